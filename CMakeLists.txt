@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.20...4.0)
+project(tinydnn LANGUAGES CXX)
+
+option(TINYDNN_SYSTEM_ONEDNN "Link an installed oneDNN 3.x instead of bundling Intel's wheel" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(OpenMP REQUIRED)
+include(cmake/onednn.cmake)
+
+# A library of its own, because nanobind optimises its module for size.
+file(GLOB kernel_sources CONFIGURE_DEPENDS
+     csrc/core/*.cpp csrc/loops/*.cpp csrc/onednn/*.cpp csrc/kernels/*.cpp)
+add_library(kernels STATIC ${kernel_sources})
+target_include_directories(kernels PUBLIC csrc)
+target_link_libraries(kernels PUBLIC DNNL::dnnl OpenMP::OpenMP_CXX)
+# Without errno and traps, loops with square roots and selects vectorise; NaN and infinity keep
+# their meaning. Integers wrap, as PyTorch's do.
+target_compile_options(kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
+                                       -fwrapv -Wall -Wextra)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+nanobind_add_module(_core NOMINSIZE ${binding_sources})
+target_link_libraries(_core PRIVATE kernels)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN"
+                                       INSTALL_RPATH_USE_LINK_PATH ${TINYDNN_SYSTEM_ONEDNN})
+nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
+                  DEPENDS _core)
+
+install(TARGETS _core LIBRARY DESTINATION tinydnn)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tinydnn)

@@ -1,0 +1,59 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
+
+.PHONY: build demo test lint format bench wheel clean
+
+build: $(VENV)/.built
+
+demo: build
+	$(BIN)/python examples/word2vec.py $(ARGS)
+
+test: build $(VENV)/.extra-test
+	$(BIN)/python -m pytest -q $(ARGS)
+
+lint: build $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: $(VENV)/.extra-lint
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(CPP)
+
+bench: build $(VENV)/.extra-torch
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+wheel: $(BIN)/python
+	$(BIN)/pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build dist tinydnn/_core.pyi $(VENV)/.built
+
+# Prints one of pyproject.toml's requirement lists, with the TOML reader that pip carries.
+requirements = $(BIN)/python -c "from pip._vendor import tomli; \
+	print(*tomli.load(open('pyproject.toml', 'rb'))$(1), sep='\n')"
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# The build requirements live in the venv, so that a rebuild compiles only what changed.
+$(VENV)/.tools: pyproject.toml | $(BIN)/python
+	$(call requirements,['build-system']['requires']) > $@.txt
+	$(BIN)/pip install -q -r $@.txt cmake ninja
+	touch $@
+
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/python
+	$(call requirements,['project']['optional-dependencies']['$*']) > $@.txt
+	$(BIN)/pip install -q -r $@.txt
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake $(CPP)
+	@echo "Compiling tinydnn; the first build takes a few minutes."
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation \
+		--config-settings=build-dir=build -e .
+	cp build/_core.pyi tinydnn/
+	touch $@

@@ -1,0 +1,76 @@
+// Bindings of dtype, Array and its views.
+#include "bindings/bindings.h"
+#include "core/views.h"
+
+namespace tinydnn {
+namespace {
+
+void bind_dtype(nb::module_& module) {
+  nb::enum_<DType> dtype(module, "dtype", "The type of a tensor's elements.");
+  for (int i = 0; i <= int(DType::Float64); ++i) dtype.value(name_of(DType(i)), DType(i));
+  auto text = [](DType self) { return std::string("tinydnn.") + name_of(self); };
+  dtype.def_prop_ro("is_floating_point", [](DType self) { return is_float(self); })
+      .def_prop_ro("itemsize", [](DType self) { return size_of(self); })
+      .def("__repr__", text)
+      .def("__str__", text);
+}
+
+Array view(const Array& x, const Dims& shape) {
+  if (auto result = try_view(x, resolve_shape("view", x, shape))) return *result;
+  fail("view", "shape ", x.shape, " with strides ", x.strides, " cannot be viewed as ", shape,
+       "; use .reshape(...)");
+}
+
+}  // namespace
+
+void bind_array(nb::module_& module) {
+  bind_dtype(module);
+  nb::class_<Array>(module, "Array", "Shape, strides and dtype over shared storage.")
+      .def_prop_ro("shape", [](const Array& x) { return x.shape; })
+      .def_prop_ro("strides", [](const Array& x) { return x.strides; })
+      .def_prop_ro("dtype", [](const Array& x) { return x.dtype; })
+      .def_prop_ro("is_float", [](const Array& x) { return is_float(x.dtype); })
+      .def_prop_ro("ndim", [](const Array& x) { return x.rank(); })
+      .def_prop_ro("numel", [](const Array& x) { return x.numel(); })
+      .def_prop_ro("offset", [](const Array& x) { return x.offset; })
+      .def_prop_ro("address", [](const Array& x) { return reinterpret_cast<uintptr_t>(x.data()); })
+      .def_prop_ro("version", [](const Array& x) { return x.storage->version; })
+      .def("bump_version", [](const Array& x) { ++x.storage->version; })
+      .def("is_contiguous", [](const Array& x) { return x.is_contiguous(); })
+      .def("is_dense", [](const Array& x) { return x.is_dense(); })
+      .def("lies_like", [](const Array& x, const Array& other) { return x.lies_like(other); })
+      .def("shares_storage",
+           [](const Array& x, const Array& other) { return x.storage == other.storage; })
+      .def(
+          "is_sole_owner",
+          [](const Array& x) {
+            return x.storage.use_count() == 1 && !x.storage->owner && x.bytes() == x.storage->bytes;
+          },
+          "Whether it fills memory that no other array can reach.")
+      .def("item", &Array::item)
+      .def("alias", [](const Array& x) { return x; })
+      .def("unversioned", &Array::unversioned)
+      .def("view", &view)
+      .def("reshape",
+           [](const Array& x, const Dims& shape) { return kernels::reshape("reshape", x, shape); })
+      .def("permute", &permute)
+      .def("transpose", &transpose)
+      .def("expand", &expand)
+      .def("unsqueeze", &unsqueeze)
+      .def("select", &tinydnn::select)
+      .def("slice", &slice)
+      .def("as_strided", &as_strided);
+
+  module
+      .def("empty",
+           [](const Dims& shape, DType dtype) {
+             check_shape("empty", shape);
+             return Array::empty(shape, dtype);
+           })
+      .def("empty_like",
+           [](const Array& x, DType dtype) { return Array::empty(x.dense_as(dtype)); })
+      .def("wrap_dim", &wrap_dim)
+      .def("broadcast_shapes", &broadcast_shapes);
+}
+
+}  // namespace tinydnn

@@ -1,0 +1,87 @@
+// What the binding files share: conversions of shapes and numbers, and their entry points.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "kernels/kernels.h"
+
+namespace nb = nanobind;
+
+namespace tinydnn {
+
+void bind_array(nb::module_& module);
+void bind_numpy(nb::module_& module);
+void bind_kernels(nb::module_& module);
+
+}  // namespace tinydnn
+
+namespace nanobind::detail {
+
+template <>
+struct type_caster<tinydnn::Dims> {
+  NB_TYPE_CASTER(tinydnn::Dims, io_name("collections.abc.Sequence[int]", "tuple[int, ...]"))
+
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    // A tuple, because an item's __index__ could change a list under us.
+    const object items = steal(PySequence_Tuple(source.ptr()));
+    for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(items.ptr()); ++i) {
+      value.push_back(PyLong_AsLongLong(PyTuple_GET_ITEM(items.ptr(), i)));
+      if (value.back() == -1 && PyErr_Occurred()) break;
+    }
+    if (!PyErr_Occurred()) return true;
+    PyErr_Clear();
+    return false;
+  }
+
+  static handle from_cpp(const tinydnn::Dims& dims, rv_policy, cleanup_list*) noexcept {
+    PyObject* result = PyTuple_New(dims.size());
+    for (int i = 0; result && i < dims.size(); ++i)
+      PyTuple_SET_ITEM(result, i, PyLong_FromLongLong(dims[i]));
+    return result;
+  }
+};
+
+template <>
+struct type_caster<tinydnn::Scalar> {
+  NB_TYPE_CASTER(tinydnn::Scalar, const_name("float"))
+
+  bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    int overflow = 0;
+    if (PyFloat_Check(source.ptr()))
+      value = PyFloat_AS_DOUBLE(source.ptr());
+    else if (PyBool_Check(source.ptr()))
+      value = source.ptr() == Py_True;
+    else if (PyLong_Check(source.ptr()))
+      value = int64_t(PyLong_AsLongLongAndOverflow(source.ptr(), &overflow));
+    else
+      return false;
+    return !overflow;
+  }
+
+  static handle from_cpp(const tinydnn::Scalar& scalar, rv_policy, cleanup_list*) noexcept {
+    return std::visit([](auto x) { return nanobind::cast(x).release(); }, scalar);
+  }
+};
+
+template <>
+struct type_caster<tinydnn::kernels::Operand> {
+  NB_TYPE_CASTER(tinydnn::kernels::Operand, const_name<tinydnn::Array>() + const_name(" | float"))
+
+  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
+    if (make_caster<tinydnn::Array> array;
+        !source.is_none() && array.from_python(source, 0, cleanup)) {
+      value.array = array.operator tinydnn::Array*();
+      return true;
+    }
+    make_caster<tinydnn::Scalar> number;
+    if (!number.from_python(source, flags, cleanup)) return false;
+    value.number = number.value;
+    return true;
+  }
+};
+
+}  // namespace nanobind::detail

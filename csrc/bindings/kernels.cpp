@@ -1,0 +1,89 @@
+// Bindings of the kernels.
+#include "bindings/bindings.h"
+
+namespace tinydnn {
+namespace {
+
+using namespace nb::literals;
+using kernels::Operand;
+
+// Each formula is a function of its inputs, then its parameters, then an optional destination.
+template <size_t... I, size_t... P>
+void bind_formula(nb::module_& module, const loops::Formula& formula, std::index_sequence<I...>,
+                  std::index_sequence<P...>) {
+  static constexpr const char *inputs[] = {"a", "b", "c"}, *parameters[] = {"first", "second"};
+  module.def(
+      formula.name,
+      [&formula](decltype(I, Operand{})... operands, decltype(P, 0.)... constants,
+                 const Array* out) {
+        const Operand all[] = {operands...};
+        return kernels::elementwise(formula, all, {constants...}, out);
+      },
+      nb::arg(inputs[I])..., nb::arg(parameters[P])..., "out"_a.none() = nb::none());
+}
+
+template <size_t Inputs, size_t Parameters = 0>
+void bind_formulas(nb::module_& module) {
+  for (const loops::Formula& formula : loops::formulas())
+    if (formula.inputs == Inputs && formula.parameters == Parameters)
+      bind_formula(module, formula, std::make_index_sequence<Inputs>{},
+                   std::make_index_sequence<Parameters>{});
+  if constexpr (Parameters < 2)
+    bind_formulas<Inputs, Parameters + 1>(module);
+  else if constexpr (Inputs < loops::kMostInputs)
+    bind_formulas<Inputs + 1>(module);
+}
+
+void bind_losses(nb::module_& module) {
+  nb::enum_<loops::LossReduction>(module, "LossReduction")
+      .value("none", loops::LossReduction::None)
+      .value("mean", loops::LossReduction::Mean)
+      .value("sum", loops::LossReduction::Sum);
+  nb::class_<loops::ClassLoss>(module, "ClassLoss")
+      .def(nb::init<int64_t, double, loops::LossReduction>(), "ignore_index"_a, "smoothing"_a,
+           "reduction"_a)
+      .def_ro("ignore_index", &loops::ClassLoss::ignore_index)
+      .def_ro("smoothing", &loops::ClassLoss::smoothing);
+  module.def("nll_loss", &kernels::nll_loss, "log_probs"_a, "target"_a, "weight"_a.none(), "loss"_a)
+      .def("cross_entropy_backward", &kernels::cross_entropy_backward, "grad"_a, "divisor"_a,
+           "log_probs"_a, "target"_a, "weight"_a.none(), "loss"_a);
+}
+
+}  // namespace
+
+void bind_kernels(nb::module_& module) {
+  bind_formulas<1>(module);
+  bind_losses(module);
+  nb::enum_<loops::Distribution>(module, "Distribution")
+      .value("uniform", loops::Distribution::Uniform)
+      .value("normal", loops::Distribution::Normal)
+      .value("integer", loops::Distribution::Integer)
+      .value("permutation", loops::Distribution::Permutation);
+
+  module.def("copy_into", &kernels::copy_into)
+      .def("fill", &kernels::fill)
+      .def("copy",
+           [](const Array& x, DType dtype) { return kernels::copy_as(x, x.dense_as(dtype)); })
+      .def("contiguous", &kernels::contiguous)
+      .def("concat", &kernels::concat)
+      .def("result_type",
+           [](Operand a, Operand b) { return kernels::result_type(std::array{a, b}); })
+      .def("sum", &kernels::sum)
+      .def("extreme", &kernels::extreme)
+      .def("locate", &kernels::locate)
+      .def("spread", &kernels::spread)
+      .def("matmul", &kernels::matmul)
+      .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
+      .def("softmax", &kernels::softmax)
+      .def("softmax_backward", &kernels::softmax_backward)
+      .def("gather", &kernels::gather)
+      .def("scatter", &kernels::scatter)
+      .def("iota", &kernels::iota)
+      .def("random", &kernels::random)
+      .def("sgd", &kernels::sgd)
+      .def("sparse_sgd", &kernels::sparse_sgd, "param"_a, "master"_a.none(), "indices"_a, "rows"_a,
+           "lr"_a)
+      .def("adam", &kernels::adam);
+}
+
+}  // namespace tinydnn

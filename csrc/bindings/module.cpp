@@ -1,0 +1,48 @@
+// The extension module: errors, the GIL and process-wide settings.
+#include "bindings/bindings.h"
+#include "core/cpu.h"
+#include "core/plan.h"
+#include "core/threads.h"
+#include "onednn/planners.h"
+
+NB_MODULE(_core, module) {
+  using namespace tinydnn;
+  module.doc() = "Arrays and kernels. Private: use tinydnn.Tensor.";
+  // Tensors that a program still holds at exit are no leak.
+  nb::set_leak_warnings(false);
+
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const NotImplementedError& unsupported) {
+      PyErr_SetString(PyExc_NotImplementedError, unsupported.what());
+    }
+  });
+
+  run_long = [](const std::function<void()>& run) {
+    nb::gil_scoped_release unlocked;
+    run();
+  };
+
+  bind_array(module);
+  bind_numpy(module);
+  bind_kernels(module);
+
+  module.def("num_threads", &num_threads)
+      .def("set_num_threads", &set_num_threads)
+      .def("default_float", [] { return default_float; })
+      .def("set_default_float",
+           [](DType dtype) {
+             if (!is_float(dtype)) throw nb::type_error("the default dtype must be floating-point");
+             default_float = dtype;
+           })
+      .def("isa", [] { return name_of(isa()); })
+      .def("onednn_version", &onednn::version)
+      .def("onednn_available", &onednn_available)
+      .def("onednn_enabled", &onednn_enabled)
+      .def("set_onednn_enabled", &set_onednn_enabled)
+      .def("onednn_has_bf16",
+           [] { return onednn::working_type(DType::BFloat16) == DType::BFloat16; })
+      .def("cached_plans", &cached_plans)
+      .def("last_plan", &last_plan);
+}

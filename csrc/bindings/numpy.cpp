@@ -1,0 +1,51 @@
+// Sharing memory with NumPy. bf16 crosses as uint16, which Python retypes.
+#include <nanobind/ndarray.h>
+
+#include "bindings/bindings.h"
+
+namespace tinydnn {
+namespace {
+
+using Borrowed = nb::ndarray<nb::ro, nb::device::cpu>;
+
+Array from_numpy(const Borrowed& source, DType dtype, bool read_only) {
+  if (int64_t(source.itemsize()) != size_of(dtype))
+    fail<ValueError>("from_numpy", "items of ", source.itemsize(), " bytes are not ", dtype);
+  Layout layout{{}, {}, dtype};
+  for (size_t axis = 0; axis < source.ndim(); ++axis) {
+    if (source.stride(axis) < 0 && source.shape(axis) > 1)
+      fail<ValueError>("from_numpy", "dim ", axis, " has a negative stride; pass array.copy()");
+    layout.shape.push_back(int64_t(source.shape(axis)));
+    layout.strides.push_back(std::abs(source.stride(axis)));
+  }
+  return Array::borrowed(layout, const_cast<void*>(source.data()),
+                         std::make_shared<Borrowed>(source), read_only);
+}
+
+nb::object to_numpy(const Array& x) {
+  const nb::dlpack::dtype dtype = with_type(x.dtype, []<class T>() {
+    if constexpr (std::is_same_v<T, boolean>)
+      return nb::dtype<bool>();
+    else if constexpr (std::is_same_v<T, bf16>)
+      return nb::dtype<uint16_t>();
+    else
+      return nb::dtype<T>();
+  });
+  const std::vector<size_t> shape(x.shape.begin(), x.shape.end());
+  const nb::object owner = nb::cast(Array(x));
+  nb::object result =
+      nb::ndarray<nb::numpy>(x.data(), shape.size(), shape.data(), owner, x.strides.begin(), dtype)
+          .cast();
+  if (x.storage->read_only) result.attr("setflags")(false);
+  return result;
+}
+
+}  // namespace
+
+void bind_numpy(nb::module_& module) {
+  module.def("from_numpy", &from_numpy,
+             nb::sig("def from_numpy(array: object, dtype: dtype, read_only: bool, /) -> Array"));
+  module.def("to_numpy", &to_numpy, nb::sig("def to_numpy(array: Array, /) -> typing.Any"));
+}
+
+}  // namespace tinydnn

@@ -1,0 +1,62 @@
+// Making arrays and comparing their memory.
+#include "core/array.h"
+
+namespace tinydnn {
+
+Array Array::empty(const Layout& layout) {
+  check_shape("allocate", layout.shape);
+  auto storage = std::make_shared<Storage>();
+  storage->bytes = layout.extent() * size_of(layout.dtype);
+  storage->buffer = Buffer(storage->bytes);
+  storage->data = storage->buffer.data();
+  return {layout, std::move(storage)};
+}
+
+Array Array::empty(const Dims& shape, DType dtype) {
+  return empty(Layout::contiguous(shape, dtype));
+}
+
+Array Array::scalar(const Scalar& value, DType dtype) {
+  Array array = empty({}, dtype);
+  with_type(dtype, [&]<class T>() {
+    *reinterpret_cast<T*>(array.data()) = std::visit([](auto x) { return cast<T>(x); }, value);
+  });
+  return array;
+}
+
+Array Array::borrowed(const Layout& layout, void* data, std::shared_ptr<void> owner,
+                      bool read_only) {
+  auto storage = std::make_shared<Storage>();
+  storage->data = static_cast<std::byte*>(data);
+  storage->bytes = layout.extent() * size_of(layout.dtype);
+  storage->owner = std::move(owner);
+  storage->read_only = read_only;
+  return {layout, std::move(storage)};
+}
+
+Scalar Array::item() const {
+  if (numel() != 1) fail("item", "a tensor with ", numel(), " elements is not one number");
+  return with_type(dtype, [&]<class T>() -> Scalar {
+    const auto value = cast<Compute<T>>(*reinterpret_cast<const T*>(data()));
+    if (dtype == DType::Bool) return value != 0;
+    if (is_float(dtype)) return double(value);
+    return int64_t(value);
+  });
+}
+
+Array Array::unversioned() const {
+  auto twin = std::make_shared<Storage>();
+  twin->data = storage->data;
+  twin->bytes = storage->bytes;
+  // Holding the first owner keeps a twin of a twin from growing into a chain.
+  twin->owner = storage->owner ? storage->owner : storage;
+  twin->read_only = storage->read_only;
+  return {*this, std::move(twin), offset};
+}
+
+bool Array::overlaps(const Array& other) const {
+  return data() < other.data() + other.extent() * size_of(other.dtype) &&
+         other.data() < data() + extent() * size_of(dtype);
+}
+
+}  // namespace tinydnn

@@ -1,0 +1,51 @@
+// Array: a layout over shared storage. It knows nothing of gradients.
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "core/buffer.h"
+#include "core/layout.h"
+
+namespace tinydnn {
+
+struct Storage {
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+  Buffer buffer;                // our own memory, or
+  std::shared_ptr<void> owner;  // whatever keeps borrowed memory alive
+  bool read_only = false;
+  int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
+};
+
+// A Python number.
+using Scalar = std::variant<bool, int64_t, double>;
+
+// Its layout never changes once it is made; its elements may.
+struct Array : Layout {
+  std::shared_ptr<Storage> storage;
+  int64_t offset = 0;  // in elements
+
+  static Array empty(const Layout& layout);
+  static Array empty(const Dims& shape, DType dtype);
+  static Array scalar(const Scalar& value, DType dtype);
+  static Array borrowed(const Layout& layout, void* data, std::shared_ptr<void> owner,
+                        bool read_only);
+
+  std::byte* data() const { return storage->data + offset * size_of(dtype); }
+  Scalar item() const;
+  // A view that starts `shift` elements further on. The caller keeps it within the storage.
+  Array viewed(const Layout& layout, int64_t shift = 0) const {
+    return {layout, storage, offset + shift};
+  }
+  // The same memory under a version counter of its own.
+  Array unversioned() const;
+  // Whether the address ranges meet. Interleaved arrays count as overlapping.
+  bool overlaps(const Array& other) const;
+  // Whether both name the same elements in the same order.
+  bool same_elements(const Array& other) const {
+    return data() == other.data() && dtype == other.dtype && lies_like(other);
+  }
+};
+
+}  // namespace tinydnn

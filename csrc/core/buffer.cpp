@@ -1,0 +1,115 @@
+// The buffer pool. A training step asks for the same sizes again and again, and fresh pages from
+// the system cost more than most kernels.
+#include "core/buffer.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "core/error.h"
+
+namespace tinydnn {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kMostIdleBytes = 1 << 30;
+constexpr int64_t kLargestRequest = int64_t(1) << 46;
+
+// Sizes rise in steps of 64 bytes up to 1 KiB, then in eight steps to each doubling.
+int size_class_of(int64_t bytes) {
+  const uint64_t units = (std::max<int64_t>(bytes, 1) - 1) / kAlignment;
+  const int shift = std::max(int(std::bit_width(units)) - 4, 0);
+  return 8 * shift + int(units >> shift);
+}
+
+int64_t bytes_of(int size_class) {
+  const int shift = std::max(size_class / 8 - 1, 0);
+  return (int64_t(size_class - 8 * shift + 1) << shift) * kAlignment;
+}
+
+std::byte* allocate(int64_t bytes) {
+  const bool huge = bytes >= 2 * kHugePage;
+  void* block = nullptr;
+  if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes)) return nullptr;
+  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(block);
+}
+
+class Pool {
+ public:
+  static Pool& instance() {
+    // Never destroyed: arrays may outlive static destructors.
+    static Pool& pool = *new Pool;
+    return pool;
+  }
+
+  std::byte* take(int size_class) {
+    const int64_t bytes = bytes_of(size_class);
+    std::lock_guard lock(mutex_);
+    std::byte* block;
+    if (auto& idle = idle_[size_class]; !idle.empty()) {
+      block = idle.back();
+      idle.pop_back();
+      idle_bytes_ -= bytes;
+    } else {
+      // More idle memory than was ever in use means that the sizes have moved on.
+      if (idle_bytes_ > peak_bytes_) release_idle();
+      if (!(block = allocate(bytes))) {
+        release_idle();
+        if (!(block = allocate(bytes))) return nullptr;
+      }
+    }
+    peak_bytes_ = std::max(peak_bytes_, live_bytes_ += bytes);
+    return block;
+  }
+
+  void give(std::byte* block, int size_class) {
+    const int64_t bytes = bytes_of(size_class);
+    std::lock_guard lock(mutex_);
+    live_bytes_ -= bytes;
+    if (idle_bytes_ + bytes > kMostIdleBytes) return std::free(block);
+    idle_[size_class].push_back(block);
+    idle_bytes_ += bytes;
+  }
+
+ private:
+  Pool() {
+    // A child must not inherit the lock from a thread that it does not have.
+    auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  void release_idle() {
+    for (auto& idle : idle_) {
+      for (std::byte* block : idle) std::free(block);
+      idle.clear();
+    }
+    idle_bytes_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::array<std::vector<std::byte*>, 320> idle_;
+  int64_t idle_bytes_ = 0, live_bytes_ = 0, peak_bytes_ = 0;
+};
+
+}  // namespace
+
+Buffer::Buffer(int64_t bytes) {
+  if (bytes <= kLargestRequest) {
+    const int size_class = size_class_of(bytes);
+    block_ = {Pool::instance().take(size_class), ReturnToPool{size_class}};
+  }
+  if (!block_) fail("allocate", "not enough memory for ", bytes, " bytes");
+}
+
+void Buffer::ReturnToPool::operator()(std::byte* block) const {
+  Pool::instance().give(block, size_class);
+}
+
+}  // namespace tinydnn

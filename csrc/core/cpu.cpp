@@ -1,0 +1,32 @@
+// CPU detection and the oneDNN switch.
+#include "core/cpu.h"
+
+#include <oneapi/dnnl/dnnl.h>
+
+namespace tinydnn {
+namespace {
+bool onednn_wanted = true;
+}
+
+Isa isa() {
+  static const Isa detected = [] {
+    // Each oneDNN ISA's bits include those of the ISAs that it extends.
+    auto has = [found = dnnl_get_effective_cpu_isa()](int isa) { return (found & isa) == isa; };
+    if (has(dnnl_cpu_isa_avx512_core_bf16)) return Isa::Avx512Bf16;
+    if (has(dnnl_cpu_isa_avx512_core)) return Isa::Avx512;
+    if (has(dnnl_cpu_isa_avx2) && __builtin_cpu_supports("fma")) return Isa::Avx2;
+    return Isa::Baseline;
+  }();
+  return detected;
+}
+
+const char* name_of(Isa isa) {
+  constexpr const char* names[] = {"x86-64", "AVX2", "AVX-512", "AVX-512 with bf16"};
+  return names[int(isa)];
+}
+
+bool onednn_available() { return isa() >= Isa::Avx2; }
+bool onednn_enabled() { return onednn_wanted && onednn_available(); }
+void set_onednn_enabled(bool enabled) { onednn_wanted = enabled; }
+
+}  // namespace tinydnn

@@ -1,0 +1,95 @@
+// Element types: their C++ forms, conversions and promotion.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <ostream>
+#include <type_traits>
+
+namespace tinydnn {
+
+// In promotion order: of two types, the later one holds the result.
+enum class DType : uint8_t { Bool, UInt8, Int32, Int64, BFloat16, Float32, Float64 };
+
+// Enums, because compilers vectorise them like the integers they are. `boolean` is not `bool`
+// because NumPy may hand over bytes other than 0 and 1.
+enum class bf16 : uint16_t {};
+enum class boolean : uint8_t {};
+
+inline const char* name_of(DType dtype) {
+  constexpr const char* names[] = {"bool",     "uint8",   "int32",  "int64",
+                                   "bfloat16", "float32", "float64"};
+  return names[int(dtype)];
+}
+inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
+
+constexpr int64_t size_of(DType dtype) {
+  constexpr int sizes[] = {1, 1, 4, 8, 2, 4, 8};
+  return sizes[int(dtype)];
+}
+constexpr bool is_float(DType dtype) { return dtype >= DType::BFloat16; }
+constexpr DType promote(DType a, DType b) { return std::max(a, b); }
+// 0 for bool, 1 for integers, 2 for floats.
+constexpr int category(DType dtype) { return is_float(dtype) ? 2 : dtype != DType::Bool; }
+
+// The type that arithmetic on `dtype` is done in.
+constexpr DType compute_type(DType dtype) {
+  return is_float(dtype) ? promote(dtype, DType::Float32) : DType::Int64;
+}
+template <class T>
+using Compute = std::conditional_t<std::is_floating_point_v<T>, T,
+                                   std::conditional_t<std::is_same_v<T, bf16>, float, int64_t>>;
+
+// The type of a result that must be a float when its operands are not.
+inline DType default_float = DType::Float32;
+
+template <class To, class From>
+inline To cast(From value) {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (std::is_same_v<From, bf16>) {
+    return cast<To>(std::bit_cast<float>(uint32_t(value) << 16));
+  } else if constexpr (std::is_same_v<From, boolean>) {
+    return cast<To>(uint8_t(uint8_t(value) != 0));
+  } else if constexpr (std::is_same_v<To, bf16>) {
+    const float x = float(value);
+    const auto bits = std::bit_cast<uint32_t>(x);
+    const uint32_t nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+    return bf16(x != x ? 0x7fc0u : nearest_even);
+  } else if constexpr (std::is_same_v<To, boolean>) {
+    return boolean(value != 0);
+  } else if constexpr (std::is_same_v<To, uint8_t> && std::is_floating_point_v<From>) {
+    return uint8_t(int64_t(value));
+  } else {
+    return To(value);
+  }
+}
+
+// Calls `f.operator()<T>()` with the C++ type of a float dtype.
+template <class F>
+auto with_float_type(DType dtype, F&& f) {
+  if (dtype == DType::BFloat16) return f.template operator()<bf16>();
+  if (dtype == DType::Float32) return f.template operator()<float>();
+  return f.template operator()<double>();
+}
+
+// The same for `compute_type(dtype)`.
+template <class F>
+auto with_compute_type(DType dtype, F&& f) {
+  if (!is_float(dtype)) return f.template operator()<int64_t>();
+  if (dtype == DType::Float64) return f.template operator()<double>();
+  return f.template operator()<float>();
+}
+
+// The same for any dtype.
+template <class F>
+auto with_type(DType dtype, F&& f) {
+  if (dtype == DType::Bool) return f.template operator()<boolean>();
+  if (dtype == DType::UInt8) return f.template operator()<uint8_t>();
+  if (dtype == DType::Int32) return f.template operator()<int32_t>();
+  if (dtype == DType::Int64) return f.template operator()<int64_t>();
+  return with_float_type(dtype, f);
+}
+
+}  // namespace tinydnn

@@ -1,0 +1,105 @@
+// The plan cache: bounded, least recently used first out.
+#include "core/plan.h"
+
+#include <list>
+#include <unordered_map>
+
+#include "core/cpu.h"
+#include "core/threads.h"
+
+namespace tinydnn {
+namespace {
+
+constexpr size_t kMostPlans = 1024;
+// Calls that touch fewer elements end sooner than another thread could use the GIL.
+constexpr int64_t kLongRun = 1 << 17;
+
+using Key = SmallVector<int64_t, 48>;
+
+struct HashKey {
+  size_t operator()(const Key& key) const {
+    uint64_t hash = 0;
+    for (int64_t word : key) hash = (std::rotl(hash, 23) ^ uint64_t(word)) * 0x9e3779b97f4a7c15;
+    return hash;
+  }
+};
+
+struct Cache {
+  // Shared, because another thread may evict a plan while it runs.
+  using Entry = std::pair<Key, std::shared_ptr<const Plan>>;
+  std::list<Entry> recent;
+  std::unordered_map<Key, std::list<Entry>::iterator, HashKey> index;
+
+  template <class Make>
+  std::shared_ptr<const Plan> find(const Key& key, const Make& make) {
+    if (auto found = index.find(key); found != index.end()) {
+      recent.splice(recent.begin(), recent, found->second);
+    } else {
+      recent.emplace_front(key, std::make_shared<const Plan>(make()));
+      index.emplace(key, recent.begin());
+      if (recent.size() > kMostPlans) {
+        index.erase(recent.back().first);
+        recent.pop_back();
+      }
+    }
+    return recent.front().second;
+  }
+};
+
+// Never destroyed: oneDNN may be gone before static destructors run.
+Cache& cache = *new Cache;
+
+}  // namespace
+
+void launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+            const Dims& attributes, const Scalars& scalars) {
+  Operands operands = outputs;
+  operands.append(inputs);
+
+  Key key{reinterpret_cast<int64_t>(&kernel), 2 * num_threads() + onednn_enabled(),
+          attributes.size()};
+  key.append(attributes);
+  SmallVector<std::byte*, 8> data;
+  int64_t elements = 0;
+  for (const Array* array : operands) {
+    data.push_back(array ? array->data() : nullptr);
+    key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
+    if (!array) continue;
+    key.append(array->shape);
+    key.append(array->strides);
+    elements = std::max(elements, array->numel());
+  }
+
+  bool writes = false;
+  for (const Array* output : outputs) {
+    if (!output) continue;
+    if (output->storage->read_only)
+      fail(kernel.name, "the tensor shares a read-only NumPy array; clone() it first");
+    if (output->is_expanded())
+      fail(kernel.name, "elements of the expanded tensor of shape ", output->shape,
+           " share memory, so it cannot be written; clone() it first");
+    ++output->storage->version;
+    writes |= output->numel() > 0;
+  }
+  if (!writes) return;
+
+  const auto plan = cache.find(key, [&] {
+    Problem problem{.operands = {}, .present = {}, .attributes = attributes};
+    for (const Array* array : operands) {
+      problem.operands.push_back(array ? Layout(*array) : Layout{});
+      problem.present.push_back(array);
+    }
+    return kernel.plan(problem);
+  });
+  if (elements < kLongRun) return plan->run(data.begin(), scalars.begin());
+  run_long([&] { plan->run(data.begin(), scalars.begin()); });
+}
+
+int64_t cached_plans() { return int64_t(cache.recent.size()); }
+
+const std::string& last_plan() {
+  static const std::string none;
+  return cache.recent.empty() ? none : cache.recent.front().second->name;
+}
+
+}  // namespace tinydnn

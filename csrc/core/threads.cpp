@@ -1,0 +1,41 @@
+// The thread count, and keeping OpenMP usable across fork.
+#include "core/threads.h"
+
+#include <pthread.h>
+
+#include "core/error.h"
+
+namespace tinydnn {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr int64_t kWorkPerThread = 16384;
+
+// Never more than OpenMP will grant.
+int granted(int64_t count) {
+  if (omp_get_max_active_levels() < 1) return 1;
+  return int(std::min<int64_t>(count, omp_get_thread_limit()));
+}
+
+int thread_count = [] {
+  // A child of fork would wait for ever on workers that it does not have.
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  return granted(std::min(omp_get_max_threads(), kMostThreads));
+}();
+
+}  // namespace
+
+int num_threads() { return thread_count; }
+
+void set_num_threads(int64_t count) {
+  if (count < 1 || count > kMostThreads)
+    fail("set_num_threads", "expected 1 to ", kMostThreads, " threads, got ", count);
+  thread_count = granted(count);
+}
+
+int threads_for(int64_t work) {
+  // All or one: libgomp ends and restarts workers whenever the team's size changes.
+  return work >= kWorkPerThread * std::min(thread_count, 8) ? thread_count : 1;
+}
+
+}  // namespace tinydnn

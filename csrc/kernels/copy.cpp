@@ -1,0 +1,117 @@
+// Kernels that only move data: copies, conversions and concatenation.
+#include "core/views.h"
+#include "kernels/kernels.h"
+#include "kernels/staging.h"
+
+namespace tinydnn::kernels {
+namespace {
+
+constexpr Kernel kCopy{"copy", [](const Problem& problem) {
+                         const Layout& out = problem.operands[0];
+                         return plan_copy(out, problem.operands[1].broadcast_to(out.shape));
+                       }};
+
+std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
+  const Layout& out = operands[0];
+  const Dims order = out.memory_order();
+  if (!onednn::takes(out.dtype) || out.numel() < onednn::kFewestElements) return std::nullopt;
+  int64_t rows = 1;
+  for (int i = 0; order[i] != axis; ++i) rows *= out.shape[order[i]];
+  Dims widths;
+  for (size_t i = 1; i < operands.size(); ++i) {
+    if (operands[i].dtype != out.dtype || !operands[i].permuted(order).is_contiguous())
+      return std::nullopt;
+    widths.push_back(operands[i].numel() / rows);
+  }
+  return onednn::concat(rows, widths, out.dtype);
+}
+
+Plan plan_concat(const Problem& problem) {
+  const Layout& out = problem.operands[0];
+  const int axis = int(problem.attributes[0]);
+  if (auto plan = concat_on_onednn(problem.operands, axis)) return *plan;
+  std::vector<std::pair<int64_t, Plan>> pieces;
+  int64_t offset = 0;
+  for (size_t i = 1; i < problem.operands.size(); ++i) {
+    const Layout& piece = problem.operands[i];
+    pieces.emplace_back(offset, plan_copy({piece.shape, out.strides, out.dtype}, piece));
+    offset += piece.shape[axis] * out.strides[axis] * size_of(out.dtype);
+  }
+  return {"loop:concat", [=](Data data, const double*) {
+            for (size_t i = 0; i < pieces.size(); ++i) {
+              std::byte* pair[] = {data[0] + pieces[i].first, data[1 + i]};
+              pieces[i].second.run(pair, nullptr);
+            }
+          }};
+}
+
+constexpr Kernel kConcat{"cat", plan_concat};
+
+}  // namespace
+
+void copy_into(const Array& out, const Array& from) {
+  if (!broadcasts_to(from.shape, out.shape))
+    fail("copy_", "shape ", from.shape, " does not broadcast to the destination's ", out.shape);
+  if (out.overlaps(from) && !out.same_elements(from))
+    return copy_into(out, copy_as(from, from.dense_as(from.dtype)));
+  launch(kCopy, {&out}, {&from});
+}
+
+void fill(const Array& out, const Scalar& value) {
+  Array distinct = out;  // filling an expanded array is well defined
+  for (int axis = 0; axis < out.rank(); ++axis)
+    if (out.strides[axis] == 0) distinct.shape[axis] = std::min<int64_t>(out.shape[axis], 1);
+  const Array number = Array::scalar(value, out.dtype);
+  launch(kCopy, {&distinct}, {&number});
+}
+
+Array copy_as(const Array& x, const Layout& layout) {
+  Array out = Array::empty(layout);
+  launch(kCopy, {&out}, {&x});
+  return out;
+}
+
+Array contiguous(const Array& x) {
+  return x.is_contiguous() ? x : copy_as(x, x.contiguous_as(x.dtype));
+}
+
+Array convert(const Array& x, DType dtype) {
+  return x.dtype == dtype ? x : copy_as(x, x.dense_as(dtype));
+}
+
+Array reshape(const char* op, const Array& x, const Dims& shape) {
+  const Dims resolved = resolve_shape(op, x, shape);
+  if (auto view = try_view(x, resolved)) return *view;
+  return contiguous(x).viewed(Layout::contiguous(resolved, x.dtype));
+}
+
+Array concat(const Arrays& arrays, int64_t dim) {
+  if (arrays.empty()) fail<ValueError>("cat", "expected at least one tensor");
+  const Array& first = arrays[0];
+  if (first.rank() == 0) fail("cat", "0-d tensors have no dim to join along; use stack");
+  const int axis = wrap_dim("cat", dim, first.rank());
+  Dims shape = first.shape, order = first.memory_order();
+  shape[axis] = 0;
+  DType dtype = first.dtype;
+  Operands inputs;
+  for (const Array& array : arrays) {
+    Dims expected = first.shape;
+    if (array.rank() == first.rank()) expected[axis] = array.shape[axis];
+    if (array.shape != expected)
+      fail("cat", "tensor ", inputs.size(), " has shape ", array.shape,
+           ", which differs from the first one's ", first.shape, " outside dim ", axis);
+    if (array.memory_order() != order) std::sort(order.begin(), order.end());
+    shape[axis] += array.shape[axis];
+    check_shape("cat", shape);
+    dtype = promote(dtype, array.dtype);
+    inputs.push_back(&array);
+  }
+  // As in PyTorch, the one order besides the plain one that survives is channels-last.
+  if (shape.size() < 4 || order != order_with_last(1, shape.size()))
+    std::sort(order.begin(), order.end());
+  Array out = Array::empty(Layout::ordered(shape, dtype, order));
+  launch(kConcat, {&out}, inputs, {axis});
+  return out;
+}
+
+}  // namespace tinydnn::kernels

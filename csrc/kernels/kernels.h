@@ -1,0 +1,78 @@
+// Every computation that Python can ask for. Each checks its arguments, allocates its result and
+// calls `launch`; its planner, beside it, chooses between oneDNN and a loop.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/array.h"
+#include "loops/formulas.h"
+#include "loops/generate.h"
+#include "loops/reduce.h"
+#include "loops/softmax.h"
+
+namespace tinydnn::kernels {
+
+using Arrays = std::vector<Array>;
+
+// An array, or a Python number, which adapts to the dtype of the arrays that it meets.
+struct Operand {
+  const Array* array = nullptr;
+  Scalar number{};
+};
+
+// copy.cpp
+void copy_into(const Array& out, const Array& from);
+void fill(const Array& out, const Scalar& value);
+Array copy_as(const Array& x, const Layout& layout);
+Array contiguous(const Array& x);
+// `x` itself if it has that dtype.
+Array convert(const Array& x, DType dtype);
+// A view where the strides allow one, else a copy.
+Array reshape(const char* op, const Array& x, const Dims& shape);
+Array concat(const Arrays& arrays, int64_t dim);
+
+// elementwise.cpp
+DType result_type(std::span<const Operand> operands);
+Array elementwise(const loops::Formula& formula, std::span<const Operand> operands,
+                  const loops::Parameters& parameters, const Array* out);
+
+// reduce.cpp. No dims means all of them.
+Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean);
+Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
+// Where along `dim` each of `values`, which `extreme` found, first stands.
+Array locate(const Array& x, const Array& values, int64_t dim);
+// `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.
+Array spread(const Array& x, const Dims& shape, double scale);
+
+// matmul.cpp. Both have at least two dims.
+Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b);
+Array linear(const Array& x, const Array& weight, const Array* bias);
+
+// softmax.cpp
+Array softmax(const Array& x, int64_t dim, bool log);
+Array softmax_backward(const Array& grad, const Array& y, int64_t dim, bool log);
+// The loss, and what its mean divides by.
+std::pair<Array, Array> nll_loss(const Array& log_probs, const Array& target, const Array* weight,
+                                 loops::ClassLoss loss);
+Array cross_entropy_backward(const Array& grad, const Array& divisor, const Array& log_probs,
+                             const Array& target, const Array* weight, loops::ClassLoss loss);
+
+// index.cpp. The indices broadcast together and address the table's leading dims.
+Array gather(const Array& table, const Arrays& indices, bool embedding);
+void scatter(const Array& table, const Arrays& indices, const Array& values, bool accumulate);
+
+// generate.cpp
+Array iota(int64_t count);
+Array random(const Array& generator, loops::Distribution distribution, const Dims& shape,
+             DType dtype, int64_t bound);
+
+// update.cpp. An update is one parameter's operands; loops/update.h names them and the scalars.
+using Update = std::vector<std::optional<Array>>;
+void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars);
+void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
+                double lr);
+void adam(const std::vector<Update>& updates, const std::vector<double>& scalars);
+
+}  // namespace tinydnn::kernels

@@ -1,0 +1,197 @@
+// Reductions over any axes, and the broadcast that is their gradient.
+#include <limits>
+
+#include "core/threads.h"
+#include "kernels/kernels.h"
+#include "kernels/staging.h"
+#include "loops/map.h"
+
+namespace tinydnn::kernels {
+namespace {
+
+using loops::Axis;
+using loops::Reduction;
+
+// A long f32 sum drifts, so a long axis is reduced in blocks, and then the blocks are. That also
+// shares one axis among threads, in a way that does not depend on their number.
+constexpr int64_t kRowBlock = 2048, kColumnBlock = 128;
+
+// `second` reads what `first` wrote to a temporary of `bytes`.
+Plan chained(Plan first, int64_t bytes, Plan second) {
+  return {first.name, [=](Data data, const double*) {
+            const Buffer middle(bytes);
+            std::byte *head[] = {middle.data(), data[1]}, *tail[] = {data[0], middle.data()};
+            first.run(head, nullptr);
+            second.run(tail, nullptr);
+          }};
+}
+
+// As `loops::reduce` with the whole axis as one block.
+Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
+  const bool mean = divisor == double(axis.length);
+  if (op == Reduction::Sum && axis.inner == 1 && axis.numel() >= onednn::kFewestElements &&
+      (mean || divisor == 1)) {
+    const Layouts operands{Layout::contiguous({axis.outer}, DType::Float32),
+                           Layout::contiguous({axis.numel()}, from)};
+    auto sum = [&](const Layouts& wanted) {
+      return onednn::sum_rows(axis.outer, axis.length, wanted[1].dtype, mean);
+    };
+    if (auto plan = on_onednn(operands, operands, sum)) return *plan;
+  }
+  return loops::reduce(op, axis, axis.length, from, divisor);
+}
+
+Plan reduce_blocks(Reduction op, Axis axis, int64_t block, DType from) {
+  const int64_t whole = axis.length / block, rest = axis.length % block;
+  if (rest && axis.outer > 1) return loops::reduce(op, axis, block, from, 1);
+  const Plan blocks = reduce_short(op, {axis.outer * whole, block, axis.inner}, from, 1);
+  if (!rest) return blocks;
+  const Plan last = reduce_short(op, {1, rest, axis.inner}, from, 1);
+  return {blocks.name, [=](Data data, const double*) {
+            blocks.run(data, nullptr);
+            std::byte* tail[] = {data[0] + whole * axis.inner * size_of(compute_type(from)),
+                                 data[1] + whole * block * axis.inner * size_of(from)};
+            last.run(tail, nullptr);
+          }};
+}
+
+// Reduces the marked axes of a contiguous array, innermost run first, to the compute type.
+Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double divisor) {
+  int end = shape.size();
+  while (end > 0 && !marked[end - 1]) --end;
+  int start = end;
+  while (start > 0 && marked[start - 1]) --start;
+  const Axis axis{product(shape, 0, start), product(shape, start, end),
+                  product(shape, end, shape.size())};
+  const int64_t block = axis.inner == 1 ? kRowBlock : kColumnBlock;
+  const bool blocked = axis.length > block;
+  if (!blocked && std::count(marked.begin(), marked.begin() + start, 1) == 0)
+    return reduce_short(op, axis, from, divisor);
+
+  std::fill(shape.begin() + start, shape.begin() + end, 1);
+  shape[start] = ceil_div(axis.length, block);
+  if (!blocked) std::fill(marked.begin() + start, marked.end(), 0);
+  const DType middle = compute_type(from);
+  return chained(blocked ? reduce_blocks(op, axis, block, from) : reduce_short(op, axis, from, 1),
+                 product(shape, 0, shape.size()) * size_of(middle),
+                 reduce_contiguous(op, shape, marked, middle, divisor));
+}
+
+// The result has the input's rank. Attributes: the reduction, and whether it is a mean.
+Plan plan_reduce(const Problem& problem) {
+  const Layout &out = problem.operands[0], &in = problem.operands[1];
+  const Dims order = in.memory_order();
+  Dims shape, marked;
+  for (int64_t axis : order) {
+    if (in.shape[axis] == 1) continue;
+    shape.push_back(in.shape[axis]);
+    marked.push_back(out.shape[axis] == 1);
+  }
+  const double divisor = problem.attributes[1] ? double(in.numel() / out.numel()) : 1;
+  return staged(
+      reduce_contiguous(Reduction(problem.attributes[0]), shape, marked, in.dtype, divisor),
+      problem.operands,
+      {Layout::ordered(out.shape, compute_type(in.dtype), order), in.dense_as(in.dtype)});
+}
+
+Plan plan_locate(const Problem& problem) {
+  const DType dtype = problem.operands[1].dtype;
+  Layouts wanted = all_contiguous(problem.operands, dtype);
+  wanted[0].dtype = DType::Int64;
+  return staged(loops::locate(Axis::of(wanted[1].shape, int(problem.attributes[0])), dtype),
+                problem.operands, wanted);
+}
+
+Plan plan_spread(const Problem& problem) {
+  const Layout &out = problem.operands[0], &in = problem.operands[1];
+  const Layouts operands{out, in.broadcast_to(out.shape)};
+  auto zero_then_add = [](const Layouts& wanted) -> std::optional<Plan> {
+    const auto add = onednn::add_scaled(wanted[0], wanted[1]);
+    if (!add) return std::nullopt;
+    // Scaling the first source by 0 instead would keep any NaN left in the fresh buffer.
+    return Plan{add->name,
+                [run = add->run, bytes = wanted[0].bytes(),
+                 threads = threads_for(wanted[0].numel())](Data data, const double* scalars) {
+                  parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
+                    std::memset(data[0] + begin, 0, end - begin);
+                  });
+                  run(data, scalars);
+                }};
+  };
+  const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
+  if (out.numel() >= onednn::kFewestElements)
+    if (auto plan = on_onednn(operands, dense, zero_then_add)) return *plan;
+
+  const Layout scale = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
+  const Plan multiply =
+      loops::map(loops::formula("mul"), {}, {out, operands[1], scale}, compute_type(out.dtype));
+  return {multiply.name, [run = multiply.run](Data data, const double* scalars) {
+            double factor = scalars[0];
+            std::byte* all[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
+            run(all, nullptr);
+          }};
+}
+
+constexpr Kernel kReduce{"reduce", plan_reduce};
+constexpr Kernel kLocate{"locate", plan_locate};
+constexpr Kernel kSpread{"spread", plan_spread};
+
+Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
+             DType dtype, bool mean) {
+  Dims marked(std::max(x.rank(), 1), dims.empty());
+  for (int64_t dim : dims)
+    if (marked[wrap_dim(name, dim, x.rank())]++) fail(name, "dims ", dims, " name one dim twice");
+  Dims kept = x.shape, dropped;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!marked[axis]) {
+      dropped.push_back(x.shape[axis]);
+      continue;
+    }
+    kept[axis] = 1;
+    if (x.shape[axis] != 0 || op == Reduction::Sum) continue;
+    if (dims.empty()) fail(name, "a tensor of shape ", x.shape, " has no elements to choose from");
+    fail<IndexError>(name, "dim ", axis, " of shape ", x.shape, " has no elements to choose from");
+  }
+  Array out = Array::empty(kept, dtype);
+  if (x.numel() == 0)
+    fill(out, mean ? std::numeric_limits<double>::quiet_NaN() : 0.);
+  else
+    launch(kReduce, {&out}, {&x}, {int(op), mean});
+  return keepdim ? out : out.viewed(Layout::contiguous(dropped, dtype));
+}
+
+}  // namespace
+
+Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean) {
+  if (mean && !is_float(x.dtype))
+    fail("mean", "expected a floating-point tensor, got ", x.dtype, "; call .float() first");
+  return reduce(mean ? "mean" : "sum", Reduction::Sum, x, dims, keepdim,
+                is_float(x.dtype) ? x.dtype : DType::Int64, mean);
+}
+
+Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest) {
+  return reduce(largest ? "max" : "min", largest ? Reduction::Max : Reduction::Min, x, dims,
+                keepdim, x.dtype, false);
+}
+
+Array locate(const Array& x, const Array& values, int64_t dim) {
+  const int axis = wrap_dim("argmax", dim, x.rank());
+  Array out = Array::empty(values.shape, DType::Int64);
+  if (x.rank() > 0 && values.numel() * x.shape[axis] != x.numel())
+    fail("argmax", "values of shape ", values.shape, " do not come from shape ", x.shape);
+  if (x.rank() == 0 || x.numel() == 0)
+    fill(out, int64_t(0));
+  else
+    launch(kLocate, {&out}, {&x, &values}, {axis});
+  return out;
+}
+
+Array spread(const Array& x, const Dims& shape, double scale) {
+  if (!broadcasts_to(x.shape, shape))
+    fail("spread", "shape ", x.shape, " does not broadcast to ", shape);
+  Array out = Array::empty(shape, x.dtype);
+  launch(kSpread, {&out}, {&x}, {}, {scale});
+  return out;
+}
+
+}  // namespace tinydnn::kernels

@@ -1,0 +1,68 @@
+// Temporaries around a plan.
+#include "kernels/staging.h"
+
+#include "loops/map.h"
+
+namespace tinydnn::kernels {
+
+Plan plan_copy(const Layout& to, const Layout& from) {
+  if (to.numel() == 0) return {"nothing", [](Data, const double*) {}};
+  // Conversions stay with our loop: oneDNN's is scalar code on AVX2.
+  if (to.dtype == from.dtype && onednn::takes(to.dtype) &&
+      onednn::working_type(to.dtype) == to.dtype && to.numel() >= onednn::kFewestElements)
+    if (auto reorder = onednn::reorder(to, from)) return *reorder;
+  return loops::copy(to, from);
+}
+
+Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs outputs) {
+  struct Stage {
+    int operand;
+    int64_t bytes;
+    Plan in, out;
+  };
+  std::vector<Stage> stages;
+  const int count = int(actual.size());
+  for (int i = 0; i < count; ++i) {
+    if (actual[i].dtype == wanted[i].dtype && actual[i].lies_like(wanted[i])) continue;
+    Stage stage{i, wanted[i].extent() * size_of(wanted[i].dtype), {}, {}};
+    // An operand that is wanted broadcast is copied once, not once for each repeat.
+    Layout from = actual[i], to = wanted[i];
+    for (int axis = 0; axis < to.rank(); ++axis)
+      if (to.strides[axis] == 0) from.shape[axis] = to.shape[axis] = 1;
+    if (i >= outputs.count || outputs.read) stage.in = plan_copy(to, from);
+    if (i < outputs.count) stage.out = plan_copy(from, to);
+    stages.push_back(std::move(stage));
+  }
+  if (stages.empty()) return plan;
+
+  return {plan.name, [stages, count, run = plan.run](Data data, const double* scalars) {
+            SmallVector<std::byte*, 8> operands(data, data + count);
+            std::vector<Buffer> temporaries;
+            for (const Stage& stage : stages) {
+              if (!data[stage.operand]) continue;
+              operands[stage.operand] = temporaries.emplace_back(stage.bytes).data();
+              std::byte* pair[] = {operands[stage.operand], data[stage.operand]};
+              if (stage.in.run) stage.in.run(pair, nullptr);
+            }
+            run(operands.begin(), scalars);
+            for (const Stage& stage : stages) {
+              std::byte* pair[] = {data[stage.operand], operands[stage.operand]};
+              if (stage.out.run && pair[0]) stage.out.run(pair, nullptr);
+            }
+          }};
+}
+
+Plan in_sequence(Plan first, Plan second) {
+  return {first.name + " + " + second.name, [=](Data data, const double* scalars) {
+            first.run(data, scalars);
+            second.run(data, scalars);
+          }};
+}
+
+Layouts all_contiguous(const Layouts& operands, DType dtype) {
+  Layouts result;
+  for (const Layout& operand : operands) result.push_back(operand.contiguous_as(dtype));
+  return result;
+}
+
+}  // namespace tinydnn::kernels

@@ -1,0 +1,97 @@
+// Optimizer steps, over a whole list of parameters in one call.
+#include "loops/update.h"
+
+#include "kernels/kernels.h"
+#include "kernels/staging.h"
+
+namespace tinydnn::kernels {
+namespace {
+
+// Every operand lies like the parameter. The last is the gradient; the rest are state.
+Plan dense_update(Plan (*loop)(int64_t, DType), const Problem& problem, int step_count = -1) {
+  const Layout& param = problem.operands[0];
+  Layouts wanted = problem.operands;
+  const int last = int(wanted.size()) - 1;
+  for (int i = 0; i <= last; ++i) {
+    if (i == step_count)
+      wanted[i].dtype = DType::Float32;
+    else if (problem.present[i])
+      wanted[i] = param.dense_as(i == 0 || i == last ? param.dtype : compute_type(param.dtype));
+  }
+  return staged(loop(param.numel(), param.dtype), problem.operands, wanted, {last, true});
+}
+
+Plan plan_sparse_sgd(const Problem& problem) {
+  const Layout& param = problem.operands[0];
+  Layouts wanted = all_contiguous(problem.operands, param.dtype);
+  wanted[1].dtype = DType::Float32;
+  wanted[3].dtype = DType::Int64;
+  const int64_t row = product(param.shape, 1, param.rank());
+  const loops::Lookup lookup{"SGD", {param.shape[0]}, {row}, wanted[3].numel(), false};
+  return staged(loops::sparse_sgd(lookup, row, param.dtype), problem.operands, wanted, {2, true});
+}
+
+constexpr Kernel kSgd{"SGD", [](const Problem& p) { return dense_update(loops::sgd, p); }};
+constexpr Kernel kAdam{"Adam", [](const Problem& p) { return dense_update(loops::adam, p, 5); }};
+constexpr Kernel kSparseSgd{"SGD", plan_sparse_sgd};
+
+// State may come from a user's checkpoint, so nothing about it is taken on trust.
+void check(const char* op, const Array* param, const Array* master, const Operands& required,
+           const Operands& optional) {
+  if (!param || !is_float(param->dtype)) fail(op, "parameters must be floating-point tensors");
+  auto check_one = [&](const Array* array, bool needed) {
+    if (!array && needed) fail(op, "state is missing for a parameter of shape ", param->shape);
+    if (array && array->shape != param->shape)
+      fail(op, "a gradient or state of shape ", array->shape, " does not fit a parameter of shape ",
+           param->shape);
+  };
+  check_one(master, param->dtype == DType::BFloat16);
+  for (const Array* array : required) check_one(array, true);
+  for (const Array* array : optional) check_one(array, false);
+}
+
+template <size_t Count>
+std::array<const Array*, Count> unpack(const Update& update) {
+  std::array<const Array*, Count> arrays;
+  for (size_t i = 0; i < Count; ++i) arrays[i] = update.at(i) ? &*update[i] : nullptr;
+  return arrays;
+}
+
+Scalars checked_scalars(const char* op, const std::vector<double>& scalars, size_t count) {
+  if (scalars.size() != count) fail(op, "expected ", count, " settings, got ", scalars.size());
+  return {scalars.data(), scalars.data() + count};
+}
+
+}  // namespace
+
+void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars) {
+  const Scalars settings = checked_scalars("SGD", scalars, 6);
+  for (const Update& update : updates) {
+    const auto [param, master, buffer, grad] = unpack<4>(update);
+    check("SGD", param, master, {grad}, {buffer});
+    launch(kSgd, {param, master, buffer}, {grad}, {}, settings);
+  }
+}
+
+void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
+                double lr) {
+  check("SGD", &param, master, {}, {});
+  Dims expected = param.shape;
+  if (!expected.empty()) expected[0] = indices.numel();
+  if (expected.empty() || rows.shape != expected)
+    fail("SGD", "sparse rows of shape ", rows.shape, " do not fit a parameter of shape ",
+         param.shape);
+  launch(kSparseSgd, {&param, master}, {&rows, &indices}, {}, {lr});
+}
+
+void adam(const std::vector<Update>& updates, const std::vector<double>& scalars) {
+  const Scalars settings = checked_scalars("Adam", scalars, 7);
+  for (const Update& update : updates) {
+    const auto [param, master, mean, square, peak, steps, grad] = unpack<7>(update);
+    check("Adam", param, master, {mean, square, grad}, {peak});
+    if (!steps || steps->numel() != 1) fail("Adam", "a step count must be one number");
+    launch(kAdam, {param, master, mean, square, peak, steps}, {grad}, {}, settings);
+  }
+}
+
+}  // namespace tinydnn::kernels

@@ -1,0 +1,56 @@
+// Reading and writing the parts of a table that integer arrays pick out.
+#pragma once
+
+#include "core/plan.h"
+#include "core/threads.h"
+
+namespace tinydnn::loops {
+
+// Turns contiguous int64 index arrays, one for each leading axis of a table, into offsets.
+struct Lookup {
+  const char* op;
+  Dims sizes, strides;  // of the indexed axes
+  int64_t count;        // elements in each index array
+  bool wrap;            // whether negative indices count from the end
+
+  // Int64 element offsets. Checks every index, so a bad one raises before anything is written.
+  Buffer offsets(Data indices) const;
+};
+
+// Operands: contiguous rows [count, ...], the table, the indices.
+Plan gather(const Lookup& lookup, const Layout& table);
+// Operands: the table, contiguous rows [count, ...], the indices. Of repeated indices the last
+// wins, unless they accumulate.
+Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate);
+
+// Calls `visit(i)` for each offset, in order, on the thread that owns that offset. There are no
+// races, and the result does not depend on the number of threads.
+template <class Prefetch, class Visit>
+void for_owned(const int64_t* offsets, int64_t count, int threads, const Prefetch& prefetch,
+               const Visit& visit) {
+  constexpr int64_t kBatch = 512, kAhead = 8;
+  parallel_for(threads, threads, [&](int64_t first_owner, int64_t last_owner) {
+    int64_t owned[kBatch];
+    for (int64_t next = 0; next < count;) {
+      int64_t n = 0;
+      for (; next < count && n < kBatch; ++next) {
+        const uint64_t hash = uint64_t(offsets[next]) * 0x9e3779b97f4a7c15 >> 32;
+        const int64_t owner = int64_t(hash * uint64_t(threads) >> 32);
+        owned[n] = next;
+        n += (owner >= first_owner) & (owner < last_owner);
+      }
+      for (int64_t i = 0; i < n; ++i) {
+        if (i + kAhead < n) prefetch(owned[i + kAhead]);
+        visit(owned[i]);
+      }
+    }
+  });
+}
+
+// Starts loading the beginning of a row; the hardware follows longer ones by itself.
+inline void prefetch_row(const void* row, int64_t bytes) {
+  for (int64_t at = 0; at < std::min<int64_t>(bytes + 63, 512); at += 64)
+    __builtin_prefetch(static_cast<const char*>(row) + at);
+}
+
+}  // namespace tinydnn::loops

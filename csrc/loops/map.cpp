@@ -1,0 +1,228 @@
+// Elementwise work goes tile by tile. An operand that is not already a dense vector of the compute
+// type is gathered into L1 first, so each formula needs only its dense loop, and bf16, mixed
+// dtypes and broadcasting cost no pass over memory.
+#include "loops/map.h"
+
+#include "core/threads.h"
+#include "loops/odometer.h"
+#include "loops/vectorise.h"
+
+namespace tinydnn::loops {
+namespace {
+
+constexpr int kMostOperands = kMostInputs + 1;
+constexpr int64_t kTile = 1024;   // elements
+constexpr int64_t kLongRow = 48;  // from here, a call for each row beats gathering rows
+constexpr int64_t kTransposeSide = 32;
+
+struct Steps {
+  int64_t row, column;  // in elements
+};
+
+template <class To, class From>
+void transfer(void* to, Steps to_steps, const void* from, Steps from_steps, int64_t rows,
+              int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    To* out = static_cast<To*>(to) + row * to_steps.row;
+    const From* in = static_cast<const From*>(from) + row * from_steps.row;
+    if (to_steps.column == 1 && from_steps.column == 1) {
+#pragma GCC ivdep
+      for (int64_t i = 0; i < columns; ++i) out[i] = cast<To>(in[i]);
+    } else if (to_steps.column == 1 && from_steps.column == 0) {
+      std::fill_n(out, columns, cast<To>(*in));
+    } else {
+      for (int64_t i = 0; i < columns; ++i)
+        out[i * to_steps.column] = cast<To>(in[i * from_steps.column]);
+    }
+  }
+}
+
+using Transfer = void (*)(void*, Steps, const void*, Steps, int64_t, int64_t);
+
+Transfer transfer_between(DType to, DType from) {
+  return with_type(to, [&]<class To>() {
+    return with_type(from,
+                     []<class From>() -> Transfer { return vectorised<transfer<To, From>>(); });
+  });
+}
+
+// Cuts operands of one shape into tiles over their two innermost axes.
+class Tiling {
+ public:
+  Tiling(const Layouts& operands, DType compute) : count_(int(operands.size())) {
+    Layouts layouts = simplified(operands);
+    if (layouts[0].rank() == 1)
+      for (Layout& layout : layouts) layout = layout.broadcast_to({1, layout.shape[0]});
+    const bool transposed = pair_with_transposed_axis(layouts);
+    const int row_axis = layouts[0].rank() - 2;
+    rows_ = layouts[0].shape[row_axis];
+    columns_ = layouts[0].shape.back();
+    const bool rows_are_ready = std::ranges::all_of(layouts, [&](const Layout& layout) {
+      return layout.dtype == compute && layout.strides.back() == 1;
+    });
+    tile_columns = std::min(columns_, transposed ? std::max(kTransposeSide, kTile / rows_) : kTile);
+    tile_rows = rows_are_ready && columns_ >= kLongRow ? 1 : std::min(rows_, kTile / tile_columns);
+
+    tiles_.shape = layouts[0].shape;
+    tiles_.shape[row_axis] = ceil_div(rows_, tile_rows);
+    tiles_.shape.back() = ceil_div(columns_, tile_columns);
+    for (int i = 0; i < kMostOperands; ++i) {
+      Dims& strides = tiles_.strides[i] = Dims(row_axis + 2, 0);
+      if (i >= count_) continue;
+      steps[i] = {layouts[i].strides[row_axis], layouts[i].strides.back()};
+      for (int axis = 0; axis < strides.size(); ++axis)
+        strides[axis] = layouts[i].strides[axis] * size_of(layouts[i].dtype);
+      strides[row_axis] *= tile_rows;
+      strides.back() *= tile_columns;
+    }
+  }
+
+  int64_t count() const { return tiles_.count(); }
+
+  // Calls `visit(addresses, rows, columns)` for the tiles numbered `begin` to `end`.
+  template <class Visit>
+  void walk(Data data, int64_t begin, int64_t end, const Visit& visit) const {
+    tiles_.walk(begin, end, [&](const auto& offsets, const Dims& index) {
+      std::array<std::byte*, kMostOperands> addresses;
+      for (int i = 0; i < count_; ++i) addresses[i] = data[i] + offsets[i];
+      visit(addresses, std::min(tile_rows, rows_ - index[index.size() - 2] * tile_rows),
+            std::min(tile_columns, columns_ - index.back() * tile_columns));
+    });
+  }
+
+  int64_t tile_rows, tile_columns;
+  std::array<Steps, kMostOperands> steps{};
+
+ private:
+  // If an input is dense along another axis than the output, makes that axis the tiles' rows, so
+  // that both use whole cache lines.
+  static bool pair_with_transposed_axis(Layouts& layouts) {
+    const int last = layouts[0].rank() - 1;
+    for (const Layout& input : layouts) {
+      const int axis = int(std::ranges::find(input.strides, 1) - input.strides.begin());
+      if (input.strides[last] <= 1 || axis >= last) continue;
+      Dims order = order_with_last(axis, last);
+      order.push_back(last);
+      for (Layout& layout : layouts) layout = layout.permuted(order);
+      return true;
+    }
+    return false;
+  }
+
+  int count_;
+  int64_t rows_, columns_;
+  Odometer<kMostOperands> tiles_;
+};
+
+// The type-erased core of a map: runs a vector loop on one tile.
+struct TileMap {
+  VectorLoop loop;
+  Parameters parameters;
+  int count;
+  std::array<Steps, kMostOperands> steps;
+  std::array<Transfer, kMostOperands> transfers{};  // null where the loop can use memory as it is
+
+  struct Scratch {
+    alignas(64) double tiles[kMostOperands][kTile];
+    // What each input's tile holds, so that a broadcast one is gathered once.
+    std::array<const std::byte*, kMostOperands> source{};
+    int64_t rows = 0, columns = 0;
+  };
+
+  TileMap(const Formula& formula, const Parameters& parameters, const Layouts& operands,
+          DType compute, const Tiling& tiling)
+      : loop(formula.loop(compute)),
+        parameters(parameters),
+        count(int(operands.size())),
+        steps(tiling.steps) {
+    for (int i = 0; i < count; ++i) {
+      const DType dtype = operands[i].dtype;
+      const bool dense =
+          steps[i].column == 1 && (tiling.tile_rows == 1 || steps[i].row == tiling.tile_columns);
+      if (dtype != compute || !dense)
+        transfers[i] = i ? transfer_between(compute, dtype) : transfer_between(dtype, compute);
+    }
+  }
+
+  void operator()(Data addresses, int64_t rows, int64_t columns, Scratch& scratch) const {
+    const bool same_size = rows == scratch.rows && columns == scratch.columns;
+    scratch.rows = rows;
+    scratch.columns = columns;
+    const void* inputs[kMostInputs];
+    for (int i = 1; i < count; ++i) {
+      inputs[i - 1] = transfers[i] ? static_cast<void*>(scratch.tiles[i]) : addresses[i];
+      if (!transfers[i] || (same_size && scratch.source[i] == addresses[i])) continue;
+      transfers[i](scratch.tiles[i], {columns, 1}, addresses[i], steps[i], rows, columns);
+      scratch.source[i] = addresses[i];
+    }
+    if (!transfers[0]) return loop(rows * columns, addresses[0], inputs, parameters);
+    loop(rows * columns, scratch.tiles[0], inputs, parameters);
+    transfers[0](addresses[0], steps[0], scratch.tiles[0], {columns, 1}, rows, columns);
+  }
+};
+
+template <class T>
+bool needs_repair(Data operands, int64_t last, int64_t n, Trusted trusted) {
+  const T *out = as<T>(operands[0]), *in = as<T>(operands[last]);
+  int wrong = 0;
+  for (int64_t i = 0; i < n; ++i) wrong |= !trusted.has(cast<float>(in[i]));
+  // A primitive multiplies by a slope of 0 where the formula picks 0, and inf * 0 is NaN.
+  for (int64_t i = 0; i < (last > 1 ? n : 0); ++i) wrong |= std::isnan(cast<float>(out[i]));
+  return wrong;
+}
+
+}  // namespace
+
+Plan map(const Formula& formula, const Parameters& parameters, const Layouts& operands,
+         DType compute) {
+  const Tiling tiling(operands, compute);
+  const TileMap tile_map(formula, parameters, operands, compute, tiling);
+  const int threads = threads_for(operands[0].numel());
+  return {"loop:map", [=](Data data, const double*) {
+            parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
+              TileMap::Scratch scratch;
+              tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
+                tile_map(at.data(), rows, columns, scratch);
+              });
+            });
+          }};
+}
+
+Plan copy(const Layout& to, const Layout& from) {
+  const Tiling tiling({to, from}, to.dtype);
+  const Transfer move = transfer_between(to.dtype, from.dtype);
+  const int threads = threads_for(to.numel() / 2);
+  return {"loop:copy", [=](Data data, const double*) {
+            parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
+              tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
+                move(at[0], tiling.steps[0], at[1], tiling.steps[1], rows, columns);
+              });
+            });
+          }};
+}
+
+Plan repair(const Formula& formula, const Parameters& parameters, const Layouts& operands,
+            Trusted trusted) {
+  constexpr int64_t kStretch = 128;
+  const Tiling tiling(operands, DType::Float32);
+  const TileMap tile_map(formula, parameters, operands, DType::Float32, tiling);
+  const auto check = operands[0].dtype == DType::BFloat16 ? vectorised<needs_repair<bf16>>()
+                                                          : vectorised<needs_repair<float>>();
+  const int64_t size = size_of(operands[0].dtype), last = int64_t(operands.size()) - 1;
+  const int threads = threads_for(operands[0].numel());
+  return {"loop:repair", [=](Data data, const double*) {
+            parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
+              TileMap::Scratch scratch;
+              tiling.walk(data, begin, end, [&](auto at, int64_t, int64_t columns) {
+                if (!check(at.data(), last, columns, trusted)) return;
+                for (; columns > 0; columns -= kStretch) {
+                  const int64_t n = std::min(columns, kStretch);
+                  if (check(at.data(), last, n, trusted)) tile_map(at.data(), 1, n, scratch);
+                  for (int i = 0; i <= last; ++i) at[i] += n * size;
+                }
+              });
+            });
+          }};
+}
+
+}  // namespace tinydnn::loops

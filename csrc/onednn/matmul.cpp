@@ -1,0 +1,41 @@
+// Matrix products on oneDNN's matmul primitive.
+#include "core/threads.h"
+#include "onednn/planners.h"
+#include "onednn/primitive.h"
+
+namespace tinydnn::onednn {
+namespace {
+
+// Gives size-1 axes the strides that oneDNN's layout tests expect of them.
+Layout canonical(const Layout& operand) {
+  if (operand.is_contiguous()) return operand.contiguous_as(operand.dtype);
+  const Dims swap = order_with_last(operand.rank() - 2, operand.rank());
+  const Layout transposed = operand.permuted(swap);
+  return transposed.is_contiguous() ? transposed.contiguous_as(operand.dtype).permuted(swap)
+                                    : operand;
+}
+
+}  // namespace
+
+bool suits_matmul(const Layout& operand) {
+  const int rank = operand.rank();
+  if (operand.is_contiguous() || operand.permuted(order_with_last(rank - 2, rank)).is_contiguous())
+    return true;
+  // One matrix may have a gap after each row.
+  return rank == 2 && operand.strides[1] == 1 && operand.strides[0] > operand.shape[1];
+}
+
+std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias) {
+  std::vector<Argument> arguments{{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC, 1}, {DNNL_ARG_WEIGHTS, 2}};
+  if (bias) arguments.push_back({DNNL_ARG_BIAS, 3});
+  Dims bias_shape(out.rank(), 1);
+  bias_shape.back() = out.shape.back();
+  return primitive(threads_for(out.numel() * (1 + a.shape.back() / 16)), arguments, [&] {
+    return dnnl::matmul::primitive_desc(
+        engine(), describe(canonical(a)), describe(canonical(b)),
+        bias ? describe(Layout::contiguous(bias_shape, out.dtype)) : dnnl::memory::desc(),
+        describe(canonical(out)), attributes());
+  });
+}
+
+}  // namespace tinydnn::onednn

@@ -1,0 +1,47 @@
+// What oneDNN can do for us. Each planner returns nothing where it would be wrong or slow.
+// Operands come outputs first, and have a dtype that `working_type` leaves as it is.
+#pragma once
+
+#include <string_view>
+
+#include "core/plan.h"
+#include "core/trusted.h"
+
+namespace tinydnn::onednn {
+
+std::string version();
+// Whether oneDNN is on and serves this dtype.
+bool takes(DType dtype);
+// What its primitives compute `dtype` in: without bf16 instructions they lack bf16 or emulate it.
+DType working_type(DType dtype);
+
+// On fewer elements a loop is done sooner than a primitive, and a new shape compiles nothing.
+constexpr int64_t kFewestElements = 32768;
+
+// An activation or its gradient, by its formula's name, and the inputs that it gets right.
+struct Eltwise {
+  Plan plan;
+  std::optional<Trusted> trusted;  // absent if it needs no repair
+};
+std::optional<Eltwise> eltwise(std::string_view formula, double first, double second, int64_t count,
+                               DType dtype);
+
+// add, sub, mul or div. The operands have one shape; an input may be broadcast.
+std::optional<Plan> binary(std::string_view formula, const Layouts& operands);
+// out += scale * in, where `in` is broadcast. Scalar: the scale.
+std::optional<Plan> add_scaled(const Layout& out, const Layout& in);
+
+// The f32 sum or mean of each row of a contiguous [rows, length].
+std::optional<Plan> sum_rows(int64_t rows, int64_t length, DType dtype, bool mean);
+
+// With the operands of `loops::gemm`. `a` and `b` must pass `suits_matmul`, and their batch dims
+// are the result's or 1.
+std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias);
+bool suits_matmul(const Layout& operand);
+
+// A copy between layouts of one shape and dtype.
+std::optional<Plan> reorder(const Layout& to, const Layout& from);
+// Joins contiguous [rows, width] inputs side by side.
+std::optional<Plan> concat(int64_t rows, const Dims& widths, DType dtype);
+
+}  // namespace tinydnn::onednn

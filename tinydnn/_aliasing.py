@@ -1,0 +1,185 @@
+"""Keeping the tape true when tensors share memory and one of them is written.
+
+A view remembers its base. A write through a view becomes an op on the base, and a view whose base
+has a new node rebuilds its own from where it lies within the base.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
+
+from tinydnn import _core
+from tinydnn._grad_mode import mode
+from tinydnn._tape import Node, next_order, node_of, record
+
+if TYPE_CHECKING:
+    from tinydnn._core import Array
+    from tinydnn._tensor import Tensor
+
+Arguments = ParamSpec("Arguments")
+
+
+class View:
+    """A view's tie to the tensor that owns its memory."""
+
+    __slots__ = ("base", "base_node", "tracked")
+
+    def __init__(self, of: Tensor) -> None:
+        parent = of._view
+        self.base: Tensor = of if parent is None else parent.base
+        self.base_node = self.base._node
+        self.tracked: bool = mode.enabled and (parent is None or parent.tracked)
+
+    def node_of(self, view: Tensor) -> Node | None:
+        base = self.base
+        if self.tracked and base._node is not self.base_node:
+            self.base_node = base._node
+            if base._array.shares_storage(view._array):
+                before, mode.enabled = mode.enabled, True
+                fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
+                mode.enabled = before
+                _replace_node(view, fresh._node)
+        return view._node
+
+
+def record_view(name: str, array: Array, input: Tensor, *rule: Any) -> Tensor:
+    """``record`` for a view of `input`. `rule` is the rule and what it saves."""
+    out = record(name, array, (input, *rule))
+    if array.is_float:
+        out._view = View(input)
+    return out
+
+
+def begin_write(name: str, target: Tensor, *sources: object) -> bool:
+    """Check that `target` may be written, and tell whether the write belongs on the tape."""
+    view = target._view
+    base = target if view is None else view.base
+    if base.is_sparse:
+        raise NotImplementedError(f"{name}: not defined for sparse tensors; use to_dense()")
+    if not mode.enabled or not target._array.is_float:
+        return False
+    if type(base._node) is Node:
+        raise RuntimeError(
+            f"{name}: {'a view of ' if view else ''}a leaf tensor that requires grad cannot be "
+            "used in an in-place operation; change it under no_grad()"
+        )
+    tracked = bool(base._node) or any(node_of(source) for source in sources)
+    if tracked and view and not view.tracked:
+        raise RuntimeError(
+            f"{name}: a view that was made under no_grad() cannot be written with gradients on"
+        )
+    return tracked
+
+
+def finish_write(target: Tensor, value: Tensor) -> None:
+    """Make the tape say that `target` now holds `value`."""
+    view = target._view
+    if view is None or not view.base._array.shares_storage(target._array):
+        return _replace_node(target, value._node)
+    base, window = view.base, _Window.of(target, view.base)
+    written = record("write", base._array, (base, _erase, window), (value, _window, window))
+    _replace_node(base, written._node)
+
+
+def in_place(
+    op: Callable[Concatenate[Tensor, Arguments], Tensor], op_name: str = ""
+) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
+    """The in-place form of an op whose result has its first argument's shape."""
+    name = (op_name or op.__name__) + "_"
+
+    @functools.wraps(op, assigned=())
+    def method(input: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
+        tracked = begin_write(name, input, *args, *kwargs.values())
+        start = next_order()
+        result = op(input, *args, **kwargs)
+        array, new = input._array, result._array
+        if (
+            new.shape != array.shape
+            or (new.is_float and not array.is_float)
+            or (array.dtype is _core.dtype.bool and new.dtype is not array.dtype)
+        ):
+            raise RuntimeError(
+                f"{name}: a {new.dtype.name} result of shape {new.shape} does not fit in place "
+                f"into a {array.dtype.name} tensor of shape {array.shape}"
+            )
+        if tracked:
+            _keep_old_values(result._node, array, start)
+        _core.copy_into(array, new)
+        if tracked:
+            finish_write(input, record(name, array, (result, None)))
+        return input
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"``{name[:-1]}``, in place."
+    return method
+
+
+def _keep_old_values(node: Node | None, array: Array, start: int) -> None:
+    """Give the nodes made since `start` copies of whatever they saved of `array`'s storage."""
+    if node is None or node._order > start:
+        return
+    for saved in node._saved():
+        for index, (value, version, source) in enumerate(saved):
+            if version is not None and value.shares_storage(array):
+                copy = _core.copy(value, value.dtype)
+                saved[index] = (copy, copy.version, source)
+    for earlier in node._inputs():
+        _keep_old_values(earlier, array, start)
+
+
+def _replace_node(tensor: Tensor, node: Node | None) -> None:
+    old, tensor._node = tensor._node, node
+    if old and node and old._sink:  # retain_grad follows the tensor to its new value
+        node._sink, old._sink = old._sink, None
+
+
+class _Window(NamedTuple):
+    """Where a view lies within its base."""
+
+    base_shape: tuple[int, ...]
+    base_strides: tuple[int, ...]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    @staticmethod
+    def of(view: Tensor, base: Tensor) -> _Window:
+        inner, outer = view._array, base._array
+        offset = inner.offset - outer.offset
+        return _Window(outer.shape, outer.strides, inner.shape, inner.strides, offset)
+
+    def lay_out(self, values: Array) -> tuple[Array, Array]:
+        """A copy of `values` that lies like the base, and the window into it."""
+        axes = zip(self.base_shape, self.base_strides, strict=True)
+        extent = 1 + sum(max(size - 1, 0) * stride for size, stride in axes)
+        whole = _core.empty((extent,), values.dtype)
+        whole = whole.as_strided(self.base_shape, self.base_strides, 0)
+        _core.copy_into(whole, values)
+        return whole, whole.as_strided(self.shape, self.strides, self.offset)
+
+
+def _window(values: Tensor, window: _Window) -> Tensor:
+    return record("view", window.lay_out(values._array)[1], (values, _unwindow, window))
+
+
+def _unwindow(values: Tensor, window: _Window) -> Tensor:
+    """Zeros like the base, with `values` added inside the window."""
+    array = values._array
+    zero = _core.empty((), array.dtype)
+    _core.fill(zero, 0)
+    whole, inside = window.lay_out(zero)
+    repeated = [
+        axis for axis, size in enumerate(window.shape) if size > 1 and not inside.strides[axis]
+    ]
+    if repeated:
+        array = _core.sum(array, repeated, True, False)
+    _core.copy_into(inside.as_strided(array.shape, inside.strides, 0), array)
+    return record("view", whole, (values, _window, window))
+
+
+def _erase(values: Tensor, window: _Window) -> Tensor:
+    whole, inside = window.lay_out(values._array)
+    _core.fill(inside, 0)
+    return record("write", whole, (values, _erase, window))

@@ -1,0 +1,238 @@
+"""Running the tape backwards."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any
+
+from tinydnn import _core, _tensor
+from tinydnn._core import dtype
+from tinydnn._grad_mode import mode
+from tinydnn._ops.convert import cast
+from tinydnn._ops.reduction import sum_to
+from tinydnn._tape import Flow, Joint, Node, node_of, wrap
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from tinydnn._tensor import Tensor
+
+    Tensors: TypeAlias = Tensor | Sequence[Tensor]
+    Gradients: TypeAlias = Tensor | Sequence[Tensor | None] | None
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradients of `tensors` to the ``.grad`` of each leaf, or only of `inputs`."""
+    targets = None if inputs is None else _input_nodes("backward", inputs)
+    for tensor in () if inputs is None else _as_list(inputs):
+        tensor.retain_grad()
+    retain = create_graph if retain_graph is None else retain_graph
+    before, mode.enabled = mode.enabled, create_graph
+    try:
+        arrived = _propagate(_roots("backward", tensors, grad_tensors), targets, retain)
+        for node in list(arrived):
+            owner = node._sink and node._sink()
+            if owner is not None and owner._node is not None:
+                _accumulate(owner, arrived, node)
+    finally:
+        mode.enabled = before
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Gradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    *,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No ``.grad`` changes.
+
+    With `create_graph` they can be differentiated in turn. With `allow_unused` an input that the
+    outputs do not depend on gets None, and with `materialize_grads` zeros.
+    """
+    targets = _input_nodes("grad", inputs)
+    retain = create_graph if retain_graph is None else retain_graph
+    before, mode.enabled = mode.enabled, create_graph
+    try:
+        arrived = _propagate(_roots("grad", outputs, grad_outputs), targets, retain)
+    finally:
+        mode.enabled = before
+    for index, node in enumerate(targets):
+        if node not in arrived and materialize_grads:
+            arrived[node] = _filled(node, 0).requires_grad_(create_graph)
+        elif node not in arrived and not allow_unused:
+            raise RuntimeError(
+                f"grad: input {index} appears to not have been used in the graph; "
+                "pass allow_unused=True to get None for it"
+            )
+    return tuple(arrived.get(node) for node in targets)
+
+
+def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    for tensor in tensors:
+        if set_to_none:
+            tensor._grad = None
+        elif tensor._grad is not None:
+            tensor._grad.detach_().zero_()
+
+
+def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> dict[Node, Tensor]:
+    """The gradients that reach `targets`, or else those that reach a ``.grad``."""
+    wanted = None
+    if targets is not None:
+        targets = set(targets)
+        wanted = _leading_to(targets, [node for node, _ in flow])
+    arrived: dict[Node, Tensor] = {}
+    pending: dict[Node, Any] = {}
+    queue: list[tuple[int, Node]] = []
+    while True:
+        for node, grad in flow:
+            if type(node) is not Joint:
+                grad = _fitted(grad, node)
+            if node not in pending:
+                pending[node] = grad
+                heappush(queue, (node._order, node))
+            elif node._dtype is dtype.bfloat16 and type(node) is not Joint:
+                pending[node] = pending[node].float() + grad  # many small terms would be lost
+            else:
+                pending[node] = pending[node] + grad
+        if not queue:
+            return arrived
+        node = heappop(queue)[1]
+        grad = pending.pop(node)
+        if node._dtype is dtype.bfloat16 and type(node) is not Joint:
+            grad = grad.bfloat16()
+        if node._hooks:
+            grad = _run_hooks(node, grad)
+        if node._sink if targets is None else node in targets:
+            arrived[node] = grad
+        flow = node._backward(grad, wanted, retain)
+
+
+def _fitted(grad: Tensor, node: Node) -> Tensor:
+    """Undo the broadcasting and promotion that an op applied to its input."""
+    if grad.is_sparse:
+        return grad if type(node) is Node else grad.to_dense()
+    if grad._array.shape != node._shape:
+        grad = sum_to(grad, node._shape)
+    return grad if grad._array.dtype is node._dtype else cast(grad, node._dtype)
+
+
+def _run_hooks(node: Node, grad: Tensor) -> Tensor:
+    for hook in list((node._hooks or {}).values()):
+        changed = hook(grad)
+        if changed is None:
+            continue
+        if not isinstance(changed, _tensor.Tensor):
+            raise TypeError(f"hook: expected a tensor or None, got {type(changed).__name__}")
+        if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
+            raise RuntimeError(
+                f"hook: it turned a {grad.dtype.name} gradient of shape {tuple(grad.shape)} into "
+                f"a {changed.dtype.name} one of shape {tuple(changed.shape)}"
+            )
+        grad = changed
+    return grad
+
+
+def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
+    """The targets, and the nodes on the way from the roots to them."""
+    oldest = max(node._order for node in targets)
+    seen, stack = set(roots), list(roots)
+    while stack:
+        for node in stack.pop()._inputs():
+            if node._order <= oldest and node not in seen:
+                seen.add(node)
+                stack.append(node)
+    wanted = set(targets)
+    for node in sorted(seen, key=lambda node: -node._order):
+        if not wanted.isdisjoint(node._inputs()):
+            wanted.add(node)
+    return wanted
+
+
+def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
+    """Move a gradient into ``.grad``, copying it only if something else can still see it."""
+    grad, total = arrived.pop(node), owner._grad
+    if total is not None:
+        if mode.enabled or total.is_sparse or total._node:
+            owner._grad = total + (grad.clone() if grad.is_sparse else grad)
+        else:
+            total.add_(grad)
+    elif grad.is_sparse:
+        owner._grad = grad._owned()  # type: ignore[attr-defined]
+    elif mode.enabled:
+        owner._grad = grad.clone()
+    else:
+        array = grad._array.alias()
+        del grad
+        if not (array.is_sole_owner() and array.lies_like(owner._array)):
+            array, shared = _core.empty_like(owner._array, array.dtype), array
+            _core.copy_into(array, shared)
+        owner._grad = wrap(array)
+
+
+def _as_list(values: Any) -> list[Any]:
+    return [values] if isinstance(values, _tensor.Tensor) else list(values)
+
+
+def _node_for(op: str, role: str, index: int, tensor: object) -> Node:
+    if not isinstance(tensor, _tensor.Tensor):
+        raise TypeError(f"{op}: {role} {index} must be a tensor, got {type(tensor).__name__}")
+    node = node_of(tensor)
+    if node is None:
+        raise RuntimeError(
+            f"{op}: {role} {index} does not require grad and does not have a grad_fn"
+        )
+    return node
+
+
+def _input_nodes(op: str, inputs: Tensors) -> list[Node]:
+    nodes = [_node_for(op, "input", *item) for item in enumerate(_as_list(inputs))]
+    if not nodes:
+        raise RuntimeError(f"{op}: inputs must not be empty")
+    return nodes
+
+
+def _filled(node: Node, value: float) -> Tensor:
+    array = _core.empty(node._shape, node._dtype)
+    _core.fill(array, value)
+    return wrap(array)
+
+
+def _roots(op: str, outputs: Tensors, gradients: Gradients) -> Flow:
+    tensors = _as_list(outputs)
+    grads = [None] * len(tensors) if gradients is None else _as_list(gradients)
+    if len(grads) != len(tensors):
+        raise RuntimeError(f"{op}: got {len(grads)} gradients for {len(tensors)} outputs")
+    roots = []
+    for index, (tensor, grad) in enumerate(zip(tensors, grads, strict=True)):
+        node = _node_for(op, "output", index, tensor)
+        if grad is None:
+            if math.prod(node._shape) != 1:
+                raise RuntimeError(
+                    f"{op}: grad can be implicitly created only for scalar outputs, but output "
+                    f"{index} has shape {node._shape}; reduce it, or pass its gradient"
+                )
+            grad = _filled(node, 1)
+        elif not isinstance(grad, _tensor.Tensor):
+            raise TypeError(f"{op}: gradient {index} must be a tensor, got {type(grad).__name__}")
+        elif grad.shape != node._shape:
+            raise RuntimeError(
+                f"{op}: gradient {index} has shape {tuple(grad.shape)}, but its output has shape "
+                f"{node._shape}"
+            )
+        roots.append((node, grad))
+    return roots

@@ -1,0 +1,32 @@
+"""Threads, and a report of what tinydnn runs on."""
+
+from __future__ import annotations
+
+from tinydnn import _core
+
+__version__ = "0.1.0"
+
+
+def get_num_threads() -> int:
+    """How many threads a large op uses."""
+    return _core.num_threads()
+
+
+def set_num_threads(num: int) -> None:
+    """Set how many threads a large op uses, for the whole process. Small ops always use one."""
+    _core.set_num_threads(num)
+
+
+def show_config() -> None:
+    """Print the oneDNN version, the instruction set, how bf16 is computed, and the threads."""
+    if not _core.onednn_enabled():
+        bf16 = "loops that compute in float32"
+    elif _core.onednn_has_bf16():
+        bf16 = "bf16 primitives"
+    else:
+        bf16 = "float32 primitives between conversions"
+    print(f"tinydnn {__version__}")
+    print(f"oneDNN: {_core.onednn_version()}, {'on' if _core.onednn_enabled() else 'off'}")
+    print(f"ISA: {_core.isa()}")
+    print(f"bfloat16: {bf16}")
+    print(f"threads: {get_num_threads()}")

@@ -1,0 +1,109 @@
+"""Whether ops are recorded on the tape. Each thread has its own setting."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Mode(threading.local):
+    def __init__(self) -> None:
+        self.enabled = True
+        self.outer: list[bool] = []
+
+
+mode = _Mode()
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records ops for backward."""
+    return mode.enabled
+
+
+class _Switch:
+    _enabled: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if args and callable(args[0]):  # a decorator written without parentheses
+            return cls()(args[0])
+        return super().__new__(cls)
+
+    def __enter__(self) -> None:
+        mode.outer.append(mode.enabled)
+        mode.enabled = self._enabled
+
+    def __exit__(self, *error: object) -> None:
+        mode.enabled = mode.outer.pop()
+
+    def __call__(self, function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        # The mode holds while a generator runs, and not while its consumer does.
+        @functools.wraps(function)
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            generator = function(*args, **kwargs)
+            resume, sent = generator.send, None
+            while True:
+                try:
+                    with self:
+                        item = resume(sent)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, sent = generator.send, (yield item)
+                except BaseException as error:
+                    resume, sent = generator.throw, error
+
+        return cast(Function, generate if inspect.isgeneratorfunction(function) else call)
+
+
+class no_grad(_Switch):
+    """A context manager or decorator under which nothing is recorded for backward."""
+
+    _enabled = False
+
+
+class enable_grad(_Switch):
+    """A context manager or decorator that turns recording back on inside ``no_grad``."""
+
+    _enabled = True
+
+
+class inference_mode(_Switch):
+    """The same as ``no_grad``, if `mode` is true."""
+
+    def __init__(self, mode: bool = True) -> None:
+        self._enabled = not mode
+
+
+class set_grad_enabled(_Switch):
+    """Turn recording on or off: from now on, for a ``with`` block, or as a decorator."""
+
+    def __init__(self, mode: bool) -> None:
+        self._enabled = bool(mode)
+        self._before: bool | None = self._swap(self._enabled)
+
+    @staticmethod
+    def _swap(enabled: bool) -> bool:
+        before, mode.enabled = mode.enabled, enabled
+        return before
+
+    def _undo(self) -> None:
+        if self._before is not None:
+            mode.enabled, self._before = self._before, None
+
+    def __enter__(self) -> None:
+        self._undo()
+        super().__enter__()
+
+    def __call__(self, function: Function) -> Function:
+        self._undo()
+        return super().__call__(function)

@@ -1,0 +1,1 @@
+"""Each op's forward beside its gradient rule."""

@@ -1,0 +1,213 @@
+"""Activations. The first derivative of each is a kernel; its `curvature` gives all later ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from tinydnn import _core
+from tinydnn._aliasing import in_place
+from tinydnn._core import Array, dtype
+from tinydnn._ops.arguments import number, numpy_keywords, unwrap
+from tinydnn._ops.compare import where
+from tinydnn._ops.convert import cast
+from tinydnn._ops.elementary import exp, zero_gradient
+from tinydnn._tape import RESULT, record
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+class _Activation(NamedTuple):
+    name: str
+    forward: Callable[..., Array]
+    backward: Callable[..., Array]  # (grad, saved, *constants) -> grad * slope
+    curvature: Callable[..., Tensor]  # (saved, *constants) -> the slope's derivative by `saved`
+    saves_result: bool = False
+
+    def __call__(self, input: Tensor, *constants: float, inplace: bool = False) -> Tensor:
+        if inplace:
+            return in_place(self.apply, self.name)(input, *constants)
+        return self.apply(input, *constants)
+
+    def apply(self, input: Tensor, *constants: float) -> Tensor:
+        out = self.forward(unwrap(self.name, input), *constants)
+        saved = RESULT if self.saves_result else input
+        return record(self.name, out, (input, self.gradient, saved, *constants))
+
+    def gradient(self, grad: Tensor, saved: Tensor, *constants: float) -> Tensor:
+        return record(
+            self.name,
+            self.backward(grad._array, saved._array, *constants),
+            (grad, self.gradient, saved, *constants),
+            (saved, self.second_gradient, grad, saved, *constants),
+        )
+
+    def second_gradient(self, outer: Tensor, grad: Tensor, *saved: Tensor) -> Tensor:
+        return outer * grad * self.curvature(*saved)
+
+
+def _flat(x: Tensor, *constants: float) -> Tensor:
+    return zero_gradient(x)
+
+
+def _bell(x: Tensor) -> Tensor:
+    """The derivative of the sigmoid."""
+    return sigmoid(x) * sigmoid(-x)
+
+
+def _gelu_curvature(x: Tensor) -> Tensor:
+    return exp(-0.5 * x * x) * (2 - x * x) / math.sqrt(2 * math.pi)
+
+
+def _gelu_tanh_curvature(x: Tensor) -> Tensor:
+    linear = math.sqrt(8 / math.pi)
+    cubic = 0.044715 * linear
+    u, slope = x * (linear + cubic * x * x), linear + 3 * cubic * x * x
+    return _bell(u) * (2 * slope + x * (6 * cubic * x - tanh(u / 2) * slope * slope))
+
+
+def _mish_curvature(x: Tensor) -> Tensor:
+    gate, slope = tanh(softplus(x)), sigmoid(x)
+    return (1 - gate * gate) * slope * (2 + x * (1 - slope - 2 * gate * slope))
+
+
+def _softplus_curvature(x: Tensor, beta: float, threshold: float) -> Tensor:
+    return where(x * beta > threshold, 0, beta * _bell(x * beta))
+
+
+def _named(name: str, curvature: Callable[..., Tensor], saves_result: bool = False) -> _Activation:
+    forward, backward = getattr(_core, name), getattr(_core, name + "_backward")
+    return _Activation(name, forward, backward, curvature, saves_result)
+
+
+_relu = _named("relu", _flat, saves_result=True)
+_hardtanh = _named("hardtanh", _flat)
+_leaky_relu = _named("leaky_relu", _flat)
+_hardsigmoid = _named("hardsigmoid", _flat)
+_hardswish = _named("hardswish", lambda x: cast(x.abs() < 3, x.dtype) / 3)
+_elu = _named("elu", lambda x, alpha: where(x > 0, 0, alpha * exp(x.clamp(max=0))))
+_sigmoid = _named("sigmoid", lambda y: 1 - 2 * y, saves_result=True)
+_tanh = _named("tanh", lambda y: -2 * y, saves_result=True)
+_softplus = _named("softplus", _softplus_curvature)
+_logsigmoid = _named("logsigmoid", lambda x: -_bell(x))
+_silu = _named("silu", lambda x: _bell(x) * (2 - x * tanh(x / 2)))
+_mish = _named("mish", _mish_curvature)
+_GELUS = {
+    "none": _named("gelu", _gelu_curvature),
+    "tanh": _named("gelu_tanh", _gelu_tanh_curvature),
+}
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``max(x, 0)``"""
+    return _relu(input, inplace=inplace)
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """``clamp(x, min_val, max_val)``, with a gradient of 0 at the bounds."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} exceeds max_val {max_val}")
+    return _hardtanh(input, min_val, max_val, inplace=inplace)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """``clamp(x, 0, 6)``"""
+    return _hardtanh(input, 0.0, 6.0, inplace=inplace)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """``x`` where it is positive, else ``negative_slope * x``."""
+    return _leaky_relu(input, number("leaky_relu", negative_slope), inplace=inplace)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """``x`` where it is positive, else ``alpha * (exp(x) - 1)``."""
+    return _elu(input, number("elu", alpha), inplace=inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """``clamp(x + 3, 0, 6) / 6``"""
+    return _hardsigmoid(input, inplace=inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * clamp(x + 3, 0, 6) / 6``"""
+    return _hardswish(input, inplace=inplace)
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """``1 / (1 + exp(-x))``"""
+    return _sigmoid.apply(input)
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return _tanh.apply(input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """``log(1 + exp(beta * x)) / beta``, and ``x`` where ``beta * x`` exceeds `threshold`."""
+    return _softplus.apply(input, number("softplus", beta), number("softplus", threshold))
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """``log(sigmoid(x))``, accurate in both tails."""
+    return _logsigmoid.apply(input)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * sigmoid(x)``"""
+    return _silu(input, inplace=inplace)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * tanh(softplus(x))``"""
+    return _mish(input, inplace=inplace)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """``x`` times the normal distribution's CDF, or its "tanh" approximation."""
+    if approximate not in _GELUS:
+        raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}")
+    return _GELUS[approximate].apply(input)
+
+
+@numpy_keywords
+def softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
+    """``exp(x)``, scaled so that it sums to 1 along `dim`."""
+    return _softmax("softmax", input, dim, dtype)
+
+
+@numpy_keywords
+def log_softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
+    """``log(softmax(x))``, without overflow or underflow."""
+    return _softmax("log_softmax", input, dim, dtype)
+
+
+def _softmax(name: str, input: Tensor, dim: int | None, dtype: dtype | None) -> Tensor:
+    input = input if dtype is None else cast(input, dtype)
+    array, log = unwrap(name, input), name == "log_softmax"
+    if dim is None:  # PyTorch's old default, which programs still rely on
+        dim = 0 if array.ndim in (0, 1, 3) else 1
+    out = _core.softmax(array, dim, log)
+    return record(name, out, (input, _softmax_gradient, RESULT, dim, log))
+
+
+def _softmax_gradient(grad: Tensor, y: Tensor, dim: int, log: bool) -> Tensor:
+    def by_grad(outer: Tensor, y: Tensor) -> Tensor:
+        if log:
+            return outer - (outer * exp(y)).sum(dim, keepdim=True)
+        return _softmax_gradient(outer, y, dim, log)
+
+    def by_result(outer: Tensor, grad: Tensor, y: Tensor) -> Tensor:
+        if log:
+            return -outer * exp(y) * grad.sum(dim, keepdim=True)
+        inner = (grad * y).sum(dim, keepdim=True)
+        return outer * (grad - inner) - grad * (outer * y).sum(dim, keepdim=True)
+
+    out = _core.softmax_backward(grad._array, y._array, dim, log)
+    return record("softmax", out, (grad, by_grad, y), (y, by_result, grad, y))

@@ -1,0 +1,74 @@
+"""Checking and unwrapping what callers pass to ops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from tinydnn import _core, _tensor
+from tinydnn._numpy import array_from_numpy
+
+if TYPE_CHECKING:
+    from tinydnn._core import Array
+    from tinydnn._tensor import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Dims = int | Sequence[int] | None
+
+
+class OperandError(TypeError):
+    """A value that is neither a tensor nor a number. Operators turn it into NotImplemented."""
+
+
+def unwrap(op: str, value: Tensor) -> Array:
+    try:
+        return value._array
+    except AttributeError:
+        raise OperandError(f"{op}: expected a tensor, got {type(value).__name__}") from None
+
+
+def number(op: str, value: object) -> float:
+    """A Python number, from one of those, a NumPy scalar or a tensor of one element."""
+    if isinstance(value, float):
+        return value
+    if isinstance(value, (np.generic, _tensor.Tensor)):
+        value = value.item()
+    if not isinstance(value, (int, float)):
+        raise OperandError(f"{op}: expected a tensor or a number, got {type(value).__name__}")
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise OverflowError(f"{op}: {value} does not fit in int64")
+    return value
+
+
+def operand(op: str, value: object) -> Array | float:
+    if isinstance(value, _tensor.Tensor):
+        return value._array
+    if isinstance(value, np.ndarray):
+        return array_from_numpy(op, value.copy())
+    return number(op, value)
+
+
+def dim_list(dim: Dims) -> Sequence[int]:
+    """One dim, several or None as a sequence, which is empty for None."""
+    return () if dim is None else dim if isinstance(dim, (tuple, list)) else (cast(int, dim),)
+
+
+def axis_of(op: str, array: Array, dim: int) -> int:
+    return _core.wrap_dim(op, dim, array.ndim)
+
+
+def numpy_keywords(op: Function) -> Function:
+    """Let `op` take NumPy's ``axis=`` and ``keepdims=``, as PyTorch's ops do."""
+
+    @functools.wraps(op)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "axis" in kwargs and "dim" not in kwargs:
+            kwargs["dim"] = kwargs.pop("axis")
+        if "keepdims" in kwargs and "keepdim" not in kwargs:
+            kwargs["keepdim"] = kwargs.pop("keepdims")
+        return op(*args, **kwargs)
+
+    return cast(Function, call)

@@ -1,0 +1,158 @@
+"""Arithmetic between tensors and numbers, with broadcasting and promotion."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tinydnn import _core, _tensor
+from tinydnn._ops.arguments import number, operand, unwrap
+from tinydnn._ops.compare import eq, ge, gt, le, lt, where
+from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
+from tinydnn._tape import RESULT, record
+
+if TYPE_CHECKING:
+    from tinydnn._ops.compare import Operand
+    from tinydnn._tensor import Tensor
+
+
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """``input + alpha * other``"""
+    a, b = operand("add", input), operand("add", other)
+    if alpha == 1:
+        return record("add", _core.add(a, b), (input, None), (other, None))
+    out = _core.add_product(a, b, number("add", alpha))
+    return record("add", out, (input, None), (other, mul, alpha))
+
+
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """``input - alpha * other``"""
+    if alpha != 1:
+        return add(input, other, alpha=-alpha)
+    out = _core.sub(operand("sub", input), operand("sub", other))
+    return record("sub", out, (input, None), (other, neg))
+
+
+def mul(input: Operand, other: Operand) -> Tensor:
+    """``input * other``"""
+    out = _core.mul(operand("mul", input), operand("mul", other))
+    return record("mul", out, (input, mul, other), (other, mul, input))
+
+
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """``input / other``; with `rounding_mode` "floor" or "trunc", rounded to a whole number."""
+    a, b = operand("div", input), operand("div", other)
+    if rounding_mode is None:
+        return record("div", _core.div(a, b), (input, div, other), (other, _divisor, input, other))
+    if rounding_mode not in ("floor", "trunc"):
+        raise RuntimeError(
+            f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}"
+        )
+    out = (_core.floor_divide if rounding_mode == "floor" else _core.trunc_divide)(a, b)
+    return record("div", out, (input, zero_gradient), (other, zero_gradient))
+
+
+def _divisor(grad: Tensor, a: Operand, b: Tensor) -> Tensor:
+    return -grad * (div(a, b) / b)
+
+
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """``input // other``"""
+    return div(input, other, rounding_mode="floor")
+
+
+def remainder(input: Operand, other: Operand) -> Tensor:
+    """``input % other``, with the sign of `other`."""
+    out = _core.remainder(operand("remainder", input), operand("remainder", other))
+    divisor = (other, lambda grad, a, b: -grad * floor_divide(a, b), input, other)
+    return record("remainder", out, (input, None), divisor)
+
+
+def reciprocal(input: Tensor) -> Tensor:
+    """``1 / input``"""
+    out = _core.div(1, unwrap("reciprocal", input))
+    return record("reciprocal", out, (input, lambda grad, y: -grad * y * y, RESULT))
+
+
+def square(input: Tensor) -> Tensor:
+    """``input * input``"""
+    array = unwrap("square", input)
+    return record("pow", _core.mul(array, array), (input, lambda grad, x: grad * (2 * x), input))
+
+
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    """``input ** exponent``"""
+    base, power = operand("pow", input), operand("pow", exponent)
+    if isinstance(input, _tensor.Tensor) and isinstance(power, (int, float)):
+        if input._array.is_float and power in _CHEAP_POWERS:
+            return _CHEAP_POWERS[power](input)
+        if not input._array.is_float and isinstance(power, int) and power < 0:
+            raise RuntimeError(f"pow: integers cannot be raised to the negative power {power}")
+    return record(
+        "pow",
+        _core.pow(base, power),
+        (input, _base, input, exponent),
+        (exponent, _exponent, input, exponent, RESULT),
+    )
+
+
+def _cube(x: Tensor) -> Tensor:
+    out = _core.mul(_core.mul(x._array, x._array), x._array)
+    return record("pow", out, (x, _base, x, 3))
+
+
+_CHEAP_POWERS = {2: square, 3: _cube, 0.5: sqrt, -0.5: rsqrt, -1: reciprocal}
+
+
+def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
+    # x ** 0 is flat even at 0, where the general formula gives 0 * inf.
+    if isinstance(power, (int, float)):
+        return grad * (power * x ** (power - 1)) if power else zero_gradient(grad)
+    return where(eq(power, 0), 0, grad * mul(power, x ** sub(power, 1)))
+
+
+def _exponent(grad: Tensor, x: Operand, power: Tensor, y: Tensor) -> Tensor:
+    base = x.to(y.dtype) if isinstance(x, _tensor.Tensor) else add(zero_gradient(y), x)
+    return grad * where(eq(base, 0) & ge(power, 0), 0, y * log(base))
+
+
+def _share(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    return where(loses, 0, where(ties, grad / 2, grad))
+
+
+def _larger(grad: Tensor, mine: Tensor, theirs: Tensor) -> Tensor:
+    return _share(grad, mine < theirs, mine == theirs)
+
+
+def maximum(input: Tensor, other: Tensor) -> Tensor:
+    """The larger of each pair. A tie splits the gradient."""
+    out = _core.maximum(unwrap("maximum", input), unwrap("maximum", other))
+    return record("maximum", out, (input, _larger, input, other), (other, _larger, other, input))
+
+
+def minimum(input: Tensor, other: Tensor) -> Tensor:
+    """The smaller of each pair. A tie splits the gradient."""
+    out = _core.minimum(unwrap("minimum", input), unwrap("minimum", other))
+    return record("minimum", out, (input, _larger, other, input), (other, _larger, input, other))
+
+
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limit each element to [min, max]. Either bound may be None."""
+    array = unwrap("clamp", input)
+    if min is not None and max is not None:
+        out = _core.clamp(array, operand("clamp", min), operand("clamp", max))
+    elif min is not None:
+        out = _core.maximum(array, operand("clamp", min))
+    elif max is not None:
+        out = _core.minimum(array, operand("clamp", max))
+    else:
+        raise RuntimeError("clamp: at least one of min and max must not be None")
+    low = float("-inf") if min is None else min
+    high = float("inf") if max is None else max
+    saved = (input, low, high)
+    return record(
+        "clamp",
+        out,
+        (input, lambda grad, x, low, high: where(ge(x, low) & le(x, high), grad, 0), *saved),
+        (min, lambda grad, x, low, high: where(lt(x, low) & lt(low, high), grad, 0), *saved),
+        (max, lambda grad, x, low, high: where(gt(x, high) | lt(high, low), grad, 0), *saved),
+    )

@@ -1,0 +1,88 @@
+"""Comparisons, logic, and choosing by a condition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tinydnn import _core
+from tinydnn._core import dtype
+from tinydnn._ops.arguments import operand, unwrap
+from tinydnn._tape import record, wrap
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from tinydnn._tensor import Tensor
+
+    Operand: TypeAlias = Tensor | float
+
+
+def eq(input: Operand, other: Operand) -> Tensor:
+    """``input == other``"""
+    return wrap(_core.eq(operand("eq", input), operand("eq", other)))
+
+
+def ne(input: Operand, other: Operand) -> Tensor:
+    """``input != other``"""
+    return wrap(_core.ne(operand("ne", input), operand("ne", other)))
+
+
+def lt(input: Operand, other: Operand) -> Tensor:
+    """``input < other``"""
+    return wrap(_core.lt(operand("lt", input), operand("lt", other)))
+
+
+def le(input: Operand, other: Operand) -> Tensor:
+    """``input <= other``"""
+    return wrap(_core.le(operand("le", input), operand("le", other)))
+
+
+def gt(input: Operand, other: Operand) -> Tensor:
+    """``input > other``"""
+    return wrap(_core.gt(operand("gt", input), operand("gt", other)))
+
+
+def ge(input: Operand, other: Operand) -> Tensor:
+    """``input >= other``"""
+    return wrap(_core.ge(operand("ge", input), operand("ge", other)))
+
+
+def isnan(input: Tensor) -> Tensor:
+    """Whether each element is NaN."""
+    return ne(input, input)
+
+
+def bitwise_and(input: Operand, other: Operand) -> Tensor:
+    """``input & other``, for bool and integers."""
+    return wrap(_core.bitwise_and(operand("bitwise_and", input), operand("bitwise_and", other)))
+
+
+def bitwise_or(input: Operand, other: Operand) -> Tensor:
+    """``input | other``, for bool and integers."""
+    return wrap(_core.bitwise_or(operand("bitwise_or", input), operand("bitwise_or", other)))
+
+
+def bitwise_xor(input: Operand, other: Operand) -> Tensor:
+    """``input ^ other``, for bool and integers."""
+    return wrap(_core.bitwise_xor(operand("bitwise_xor", input), operand("bitwise_xor", other)))
+
+
+def bitwise_not(input: Tensor) -> Tensor:
+    """``~input``, for bool and integers."""
+    array = unwrap("bitwise_not", input)
+    if array.is_float:
+        raise TypeError(f"bitwise_not: not defined for {array.dtype.name} tensors")
+    return wrap(_core.bitwise_xor(array, True if array.dtype is dtype.bool else -1))
+
+
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    """`input` where the condition holds, and `other` elsewhere."""
+    mask = unwrap("where", condition)
+    if mask.dtype is not dtype.bool:
+        raise RuntimeError(f"where: the condition must be a bool tensor, got {mask.dtype.name}")
+    return record(
+        "where",
+        _core.where(mask, operand("where", input), operand("where", other)),
+        (input, lambda grad, condition: where(condition, grad, 0), condition),
+        (other, lambda grad, condition: where(condition, 0, grad), condition),
+    )

@@ -1,0 +1,68 @@
+"""Copies: to another dtype, another layout, or just fresh memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tinydnn import _core, _tensor
+from tinydnn._core import dtype as DType
+from tinydnn._ops.arguments import unwrap
+from tinydnn._tape import record, wrap
+from tinydnn._types import Device, check_device
+from tinydnn._types import device as DeviceType
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+def cast(input: Tensor, dtype: DType) -> Tensor:
+    """`input` itself if it has that dtype."""
+    array = unwrap("to", input)
+    return input if array.dtype is dtype else record("to", _core.copy(array, dtype), (input, None))
+
+
+def wanted_dtype(
+    given: tuple[object, ...], dtype: DType | None = None, device: Device = None
+) -> DType | None:
+    """The dtype that the arguments of a ``to`` call ask for, if any."""
+    check_device(device)
+    for value in given:
+        if isinstance(value, (DType, _tensor.Tensor)):
+            dtype = value if isinstance(value, DType) else value.dtype
+        elif isinstance(value, (str, int, DeviceType)) and not isinstance(value, bool):
+            check_device(value)
+        elif value is not None and not isinstance(value, bool):  # the flag is non_blocking
+            raise TypeError(f"to: expected a dtype, a device or a tensor, got {value!r}")
+    return dtype
+
+
+def to(
+    input: Tensor,
+    *target: DType | Device | Tensor,
+    dtype: DType | None = None,
+    device: Device = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Tensor:
+    """Convert to a dtype, or to another tensor's. Without `copy` the result may be `input`."""
+    result = input._cast(wanted_dtype(target, dtype, device) or input.dtype)
+    return result.clone() if copy and result is input else result
+
+
+def clone(input: Tensor) -> Tensor:
+    """A copy in memory of its own, through which gradients flow."""
+    array = unwrap("clone", input)
+    return record("clone", _core.copy(array, array.dtype), (input, None))
+
+
+def contiguous(input: Tensor) -> Tensor:
+    """`input` if its elements lie in row-major order without gaps, else a copy whose do."""
+    array = unwrap("contiguous", input)
+    if array.is_contiguous():
+        return input
+    return record("contiguous", _core.contiguous(array), (input, None))
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same memory, cut off from the tape."""
+    return wrap(unwrap("detach", input))

@@ -1,0 +1,241 @@
+"""New tensors, from data or from a rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinydnn import _core, _tensor
+from tinydnn._core import Array
+from tinydnn._core import dtype as DType
+from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
+from tinydnn._ops.arguments import number, unwrap
+from tinydnn._tape import wrap
+from tinydnn._types import NUMPY_DTYPES, Device, Size, check_device, sizes
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+def leaf(array: Array, device: Device, requires_grad: bool) -> Tensor:
+    check_device(device)
+    return wrap(array).requires_grad_() if requires_grad else wrap(array)
+
+
+def converted(array: Array, dtype: DType) -> Array:
+    return array if array.dtype is dtype else _core.copy(array, dtype)
+
+
+def _plain(data: Any) -> Any:
+    """`data` with NumPy arrays in the place of tensors."""
+    if isinstance(data, _tensor.Tensor):
+        return array_to_numpy(data._array)
+    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= {int, float, bool}:
+        return [_plain(item) for item in data]
+    return data
+
+
+def _inferred_dtype(data: Any, values: NDArray[Any]) -> DType:
+    first = data
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    if values.dtype == np.float64:  # NumPy's choice for Python floats and for mixtures
+        own = getattr(first, "dtype", None)
+        if own not in (np.float64, np.float32):
+            return _core.default_float()
+        return dtype_from_numpy("tensor", own)
+    return dtype_from_numpy("tensor", values.dtype.newbyteorder("="))
+
+
+def tensor(
+    data: Any, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """A copy of a number, nested lists, a NumPy array or a tensor."""
+    data = _plain(data)
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"tensor: the nested sequences differ in length ({error})") from None
+    if values.dtype.kind not in "biuf" and values.dtype != NUMPY_DTYPES[DType.bfloat16]:
+        kinds = ", ".join(sorted({type(item).__name__ for item in values.flat[:100]}))
+        raise TypeError(f"tensor: expected real numbers within 64 bits, got {kinds}")
+    array = _core.empty(values.shape, dtype or _inferred_dtype(data, values))
+    with np.errstate(all="ignore"):
+        np.copyto(array_to_numpy(array), values, casting="unsafe")
+    return leaf(array, device, requires_grad)
+
+
+def from_sizes_or_data(arguments: tuple[Any, ...], dtype: DType) -> Tensor:
+    """What PyTorch's constructors make of their arguments: integers are sizes, a list is data."""
+    if len(arguments) == 1 and not isinstance(arguments[0], (int, np.integer, Size)):
+        if isinstance(arguments[0], float):
+            raise TypeError(f"Tensor: expected sizes or a sequence, got {arguments[0]}; use tensor")
+        return as_tensor(arguments[0], dtype)
+    return empty(*arguments or (0,), dtype=dtype)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
+    """Like ``tensor``, but shares memory with a tensor or a NumPy array where it can."""
+    if isinstance(data, np.ndarray) and (dtype is None or NUMPY_DTYPES[dtype] == data.dtype):
+        data = from_numpy(data)
+    if isinstance(data, _tensor.Tensor):
+        return data.to(device, dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(ndarray: NDArray[Any]) -> Tensor:
+    """A tensor that shares the array's memory."""
+    return wrap(array_from_numpy("from_numpy", ndarray))
+
+
+def empty(
+    *shape: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor whose elements are not set."""
+    array = _core.empty(sizes(shape, size), dtype or _core.default_float())
+    return leaf(array, device, requires_grad)
+
+
+def full(
+    size: Sequence[int],
+    fill_value: float | Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor with `fill_value` everywhere."""
+    value = number("full", fill_value)
+    array = _core.empty(size, dtype or _core.result_type(value, value))
+    _core.fill(array, value)
+    return leaf(array, device, requires_grad)
+
+
+def zeros(
+    *shape: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of zeros."""
+    return full(sizes(shape, size), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def ones(
+    *shape: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of ones."""
+    return full(sizes(shape, size), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def empty_like(
+    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """``empty`` with the shape, memory order and dtype of `input`."""
+    array = unwrap("empty_like", input)
+    return leaf(_core.empty_like(array, dtype or array.dtype), device, requires_grad)
+
+
+def full_like(
+    input: Tensor,
+    fill_value: float | Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``full`` with the shape, memory order and dtype of `input`."""
+    result = empty_like(input, dtype=dtype, device=device, requires_grad=requires_grad)
+    _core.fill(result._array, number("full_like", fill_value))
+    return result
+
+
+def zeros_like(
+    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """``zeros`` with the shape, memory order and dtype of `input`."""
+    return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def ones_like(
+    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """``ones`` with the shape, memory order and dtype of `input`."""
+    return full_like(input, 1, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def _ramp(start: float, step: float, count: int) -> Array:
+    """start, start + step, ... in int64, or in float64 if either is a float."""
+    positions = _core.iota(count)
+    if isinstance(start + step, float):
+        positions = _core.copy(positions, DType.float64)
+    return _core.add_product(start, positions, step, positions)
+
+
+def arange(
+    start: float | Tensor = 0,
+    end: float | Tensor | None = None,
+    step: float | Tensor = 1,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """From `start` up to but not including `end`. One argument is the end."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    first, last, by = (number("arange", value) for value in bounds)
+    if by == 0 or not math.isfinite(first + last + by) or (last - first) * by < 0:
+        raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {by}")
+    whole = isinstance(first + last + by, int)
+    count = -((first - last) // by) if whole else math.ceil((last - first) / by)
+    if count >= 2**60:
+        raise RuntimeError(f"arange: {first} to {last} in steps of {by} is too many elements")
+    dtype = dtype or (DType.int64 if whole else _core.default_float())
+    return leaf(converted(_ramp(first, by, int(count)), dtype), device, requires_grad)
+
+
+def linspace(
+    start: float | Tensor,
+    end: float | Tensor,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    first, last = float(number("linspace", start)), float(number("linspace", end))
+    if steps < 0:
+        raise RuntimeError(f"linspace: steps must not be negative, got {steps}")
+    values = _ramp(first, (last - first) / max(steps - 1, 1), steps)
+    if steps > 1:
+        _core.fill(values.select(0, -1), last)
+    return leaf(converted(values, dtype or _core.default_float()), device, requires_grad)
+
+
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """An n by m matrix with ones on its diagonal."""
+    m = n if m is None else m
+    result = zeros(n, m, dtype=dtype, device=device, requires_grad=requires_grad)
+    _core.fill(result._array.as_strided((min(n, m),), (m + 1,), 0), 1)
+    return result

@@ -1,0 +1,221 @@
+"""``tensor[key]``, read and written.
+
+A key is taken in two steps, as PyTorch takes it. Integers, slices and None make a view; index
+tensors then gather from that view or scatter into it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinydnn import _core, _tensor
+from tinydnn._aliasing import begin_write, finish_write, record_view
+from tinydnn._core import Array, dtype
+from tinydnn._numpy import array_to_numpy
+from tinydnn._ops.arguments import number, unwrap
+from tinydnn._ops.convert import cast, clone, contiguous
+from tinydnn._ops.creation import full, tensor, zeros
+from tinydnn._ops.views import permute
+from tinydnn._ops.write import copy_
+from tinydnn._tape import record
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+# (axis, None) adds an axis, (axis, index) drops one, (axis, (start, length, step)) slices one.
+Steps = Sequence[tuple[int, Any]]
+
+
+def _viewed(array: Array, steps: Steps) -> Array:
+    for axis, step in steps:
+        if step is None:
+            array = array.unsqueeze(axis)
+        elif type(step) is tuple:
+            array = array.slice(axis, *step)
+        else:
+            array = array.select(axis, step)
+    return array
+
+
+def _view(input: Tensor, steps: Steps) -> Tensor:
+    array = input._array
+    return record_view("index", _viewed(array, steps), input, _unview, array.shape, steps)
+
+
+def _unview(grad: Tensor, shape: Sequence[int], steps: Steps) -> Tensor:
+    whole = zeros(shape, dtype=grad.dtype)._array
+    _core.copy_into(_viewed(whole, steps), grad._array)
+    return record("index", whole, (grad, _view, steps))
+
+
+def take(table: Tensor, *indices: Tensor) -> Tensor:
+    """Index the leading dims of `table` with integer tensors that broadcast together."""
+    out = _core.gather(table._array, [index._array for index in indices], False)
+    return record("index", out, (table, untake, table._array.shape, *indices))
+
+
+def untake(rows: Tensor, shape: Sequence[int], *indices: Tensor) -> Tensor:
+    """Zeros of `shape`, with `rows` added at the indices."""
+    table = zeros(shape, dtype=rows.dtype)._array
+    _core.scatter(table, [index._array for index in indices], rows._array, True)
+    return record("index", table, (rows, take, *indices))
+
+
+def put_(table: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool) -> Tensor:
+    """Write or add `values` where ``take(table, *indices)`` would read."""
+    tracked = begin_write("index_put_", table, values)
+    _core.scatter(table._array, [index._array for index in indices], values._array, accumulate)
+    if tracked:
+        kept = (table, None) if accumulate else (table, _without, *indices)
+        finish_write(table, record("index_put", table._array, kept, (values, take, *indices)))
+    return table
+
+
+def _without(grad: Tensor, *indices: Tensor) -> Tensor:
+    return put_(clone(grad), indices, zeros((), dtype=grad.dtype), False)
+
+
+def true_positions(mask: Tensor) -> list[Tensor]:
+    """For each dim, the indices of the elements that are not zero."""
+    return [tensor(found) for found in np.nonzero(array_to_numpy(mask._array))]
+
+
+def _normalised(item: Any) -> Any:
+    """One item of a key as None, Ellipsis, a slice, an int, or a mask or index tensor."""
+    if item is None or item is ... or type(item) in (int, slice):
+        return item
+    if isinstance(item, (list, tuple, range)):
+        item = tensor(item) if len(item) else zeros(0, dtype=dtype.int64)
+    elif isinstance(item, (np.ndarray, bool, np.bool_)):
+        integers = np.issubdtype(np.asarray(item).dtype, np.integer)
+        item = tensor(item, dtype=dtype.int64 if integers else None)
+    if isinstance(item, _tensor.Tensor):
+        if item._array.is_float:
+            raise IndexError(f"index: indices must be integers or bool, got {item.dtype.name}")
+        if item.dtype in (dtype.bool, dtype.uint8):
+            return cast(item, dtype.bool)
+        return item if item.ndim else int(item)
+    try:
+        return operator.index(item)
+    except TypeError:
+        raise IndexError(
+            f"index: expected integers, slices, ..., None, lists or tensors, got {item!r}"
+        ) from None
+
+
+def _dims_used(item: Any) -> int:
+    if isinstance(item, _tensor.Tensor):
+        return item.ndim if item.dtype is dtype.bool else 1
+    return item is not None and item is not ...
+
+
+def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
+    """The steps that make the view, and the index tensor for each of its indexed axes."""
+    items = [_normalised(item) for item in (key if isinstance(key, tuple) else (key,))]
+    spare = len(shape) - sum(map(_dims_used, items))
+    if spare < 0:
+        raise IndexError(f"index: too many indices ({len(shape) - spare}) for shape {shape}")
+    steps: list[tuple[int, Any]] = []
+    indices: dict[int, Tensor] = {}
+    dim = axis = 0  # of the tensor, and of the view
+    for item in items:
+        if type(item) is int:
+            if not -shape[dim] <= item < shape[dim]:
+                raise IndexError(f"index: {item} is out of range for dim {dim} of shape {shape}")
+            steps.append((axis, item))
+            dim += 1
+        elif type(item) is slice:
+            start, stop, step = item.indices(shape[dim])
+            if step < 0:
+                raise ValueError(f"index: a slice's step must be positive, got {step}; use flip")
+            steps.append((axis, (start, len(range(start, stop, step)), step)))
+            dim, axis = dim + 1, axis + 1
+        elif item is ...:
+            dim, axis, spare = dim + spare, axis + spare, 0
+        elif item is None or item.ndim == 0:
+            steps.append((axis, None))
+            if item is not None:
+                indices[axis] = zeros(int(item), dtype=dtype.int64)
+            axis += 1
+        else:
+            is_mask = item.dtype is dtype.bool
+            if is_mask and item.shape != shape[dim : dim + item.ndim]:
+                raise IndexError(
+                    f"index: a mask of shape {tuple(item.shape)} does not match shape {shape} "
+                    f"from dim {dim}"
+                )
+            for index in true_positions(item) if is_mask else (item,):
+                indices[axis] = index
+                dim, axis = dim + 1, axis + 1
+    return steps, indices
+
+
+def _indexed_first(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, int]:
+    """The view with its indexed axes in front, and how many dims precede theirs in the result.
+
+    Adjacent indexed axes are replaced where they stand; scattered ones move to the front.
+    """
+    axes = list(indices)
+    if axes[-1] == len(axes) - 1:
+        return view, 0
+    others = [axis for axis in range(view.ndim) if axis not in indices]
+    return permute(view, axes + others), axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
+def _swap_leading(input: Tensor, first: int, second: int) -> Tensor:
+    """Swap the `first` leading dims with the `second` that follow them."""
+    dims = list(range(input.ndim))
+    return permute(input, dims[first : first + second] + dims[:first] + dims[first + second :])
+
+
+def getitem(input: Tensor, key: Any) -> Tensor:
+    steps, indices = _parse(input._array.shape, key)
+    if not indices:
+        return _view(input, steps)
+    table, before = _indexed_first(_view(input, steps) if steps else input, indices)
+    rows = take(table, *indices.values())
+    if not before:
+        return rows
+    return contiguous(_swap_leading(rows, rows.ndim - table.ndim + len(indices), before))
+
+
+def setitem(input: Tensor, key: Any, value: Any) -> None:
+    steps, indices = _parse(input._array.shape, key)
+    view = _view(input, steps)
+    if isinstance(value, (list, tuple, np.ndarray)):
+        value = tensor(value, dtype=input.dtype)
+    elif not isinstance(value, _tensor.Tensor):
+        value = full((), number("index_put_", value), dtype=input.dtype)
+    table, before = _indexed_first(view, indices) if indices else (view, 0)
+    index_rank = max((index.ndim for index in indices.values()), default=0)
+    rank = table.ndim - len(indices) + index_rank
+    extra = value.ndim - rank
+    if extra > 0 and set(value.shape[:extra]) == {1}:
+        value = value.view(value.shape[extra:])
+    if not indices:
+        copy_(view, value)
+        return
+    if before and extra <= 0:
+        value = value.view((1,) * -extra + tuple(value.shape))
+    if before and value.ndim == rank:
+        value = _swap_leading(value, before, index_rank)
+    put_(table, list(indices.values()), cast(value, input.dtype), False)
+
+
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """The view of `length` elements from `start` along `dim`."""
+    array = unwrap("narrow", input)
+    axis = _core.wrap_dim("narrow", dim, array.ndim)
+    if start < 0 and array.ndim:
+        start += array.shape[axis]
+    return _view(input, [(axis, (start, length, 1))])
+
+
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """The view at one index along `dim`."""
+    unwrap("select", input)
+    return _view(input, [(dim, operator.index(index))])

@@ -1,0 +1,79 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from tinydnn import _core
+from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.reduction import sum
+from tinydnn._tape import record
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
+    """The batched product of `a` and `b`, each transposed first if its flag says so."""
+    return record(
+        "matmul",
+        _core.matmul(a._array, b._array, flip_a, flip_b),
+        (a, _left_gradient, b, flip_a, flip_b),
+        (b, _right_gradient, a, flip_a, flip_b),
+    )
+
+
+def _left_gradient(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool) -> Tensor:
+    return _product(b, grad, flip_b, True) if flip_a else _product(grad, b, False, not flip_b)
+
+
+def _right_gradient(grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool) -> Tensor:
+    return _product(grad, a, True, flip_a) if flip_b else _product(a, grad, not flip_a, False)
+
+
+def _as_rows(input: Tensor) -> Tensor:
+    shape = input._array.shape
+    return input if len(shape) == 2 else input.reshape(math.prod(shape[:-1]), shape[-1])
+
+
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """``input @ other``. Leading dims are a batch and broadcast; a vector is a row or a column."""
+    a, b = unwrap("matmul", input).shape, unwrap("matmul", other).shape
+    if not a or not b or a[-1] != b[-2 if len(b) > 1 else 0]:
+        raise RuntimeError(f"matmul: shapes {a} and {b} cannot be multiplied")
+    if len(b) == 1:
+        return matmul(input, other.unsqueeze(1)).squeeze(-1)
+    if len(a) == 1:
+        return _product(input.unsqueeze(0), other).squeeze(-2)
+    if len(b) == 2 and len(a) > 2:  # one large product, and no batch of gradients for `other`
+        return _product(_as_rows(input), other).view(*a[:-1], b[1])
+    return _product(input, other)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``input @ weight.T + bias``"""
+    x, w = unwrap("linear", input), unwrap("linear", weight)
+    b = None if bias is None else unwrap("linear", bias)
+    if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]):
+        product = matmul(input, weight.t())
+        return product if bias is None else product + bias
+    return record(
+        "linear",
+        _core.linear(x, w, b),
+        (input, _input_gradient, weight),
+        (weight, _weight_gradient, input),
+        (bias, _bias_gradient),
+    )
+
+
+def _input_gradient(grad: Tensor, weight: Tensor) -> Tensor:
+    return _product(grad, weight) if grad._array.ndim == 2 else matmul(grad, weight)
+
+
+def _weight_gradient(grad: Tensor, input: Tensor) -> Tensor:
+    return _product(_as_rows(grad), _as_rows(input), True)
+
+
+def _bias_gradient(grad: Tensor) -> Tensor:
+    return sum(_as_rows(grad), 0)

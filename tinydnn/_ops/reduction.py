@@ -1,0 +1,170 @@
+"""Sums, means and extremes over dims."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from tinydnn import _core, _tensor
+from tinydnn._core import Array
+from tinydnn._core import dtype as DType
+from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
+from tinydnn._ops.arithmetic import maximum, minimum
+from tinydnn._ops.compare import isnan, where
+from tinydnn._ops.convert import cast
+from tinydnn._tape import RESULT, record, wrap
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+Shape = tuple[int, ...]
+
+
+class ValuesIndices(NamedTuple):
+    """Values chosen along a dim, and where they stood."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def _kept(shape: Shape, dims: Sequence[int]) -> Shape:
+    """The shape of a reduction over `dims`, which have been checked, with ``keepdim``."""
+    axes = {dim % len(shape) for dim in dims} if dims and shape else range(len(shape))
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def _total(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
+    array, mean = unwrap(name, input), name == "mean"
+    out = _core.sum(array, dims, bool(keepdim), mean)
+    scale = out.numel / array.numel if mean and array.numel else 1.0
+    return record(name, out, (input, _spread, array.shape, tuple(dims), scale))
+
+
+def _spread(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
+    def gather_back(outer: Tensor, reduced: Shape) -> Tensor:
+        return _total("sum", outer, dims, True).view(reduced) * scale
+
+    array = grad._array
+    out = _core.spread(array.view(_kept(shape, dims)), shape, scale)
+    return record("spread", out, (grad, gather_back, array.shape))
+
+
+@numpy_keywords
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum over `dim`, or over everything. Integers and bool sum to int64."""
+    if dtype is None:
+        return _total("sum", input, dim_list(dim), keepdim)
+    return cast(sum(cast(input, dtype), dim, keepdim), dtype)
+
+
+@numpy_keywords
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The mean over `dim`, or over everything."""
+    return _total("mean", input if dtype is None else cast(input, dtype), dim_list(dim), keepdim)
+
+
+def sum_to(input: Tensor, shape: Shape) -> Tensor:
+    """Sum away the broadcasting that turned `shape` into the input's."""
+    full = input._array.shape
+    padded = (1,) * (len(full) - len(shape)) + shape
+    dims = [axis for axis, size in enumerate(full) if size != padded[axis]]
+    total = _total("sum", input, dims, True) if dims else input
+    return total if padded == shape else total.view(shape)
+
+
+def _extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
+    def share_among_ties(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        kept = _kept(x.shape, dims)
+        ties = (x == y.view(kept)) | isnan(x)
+        return where(ties, grad.view(kept) / ties.sum(dims, keepdim=True), 0)
+
+    out = _core.extreme(unwrap(name, input), dims, bool(keepdim), name.endswith("max"))
+    return record(name, out, (input, share_among_ties, input, RESULT))
+
+
+@numpy_keywords
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest value over `dim`, or over everything. Ties share the gradient."""
+    return _extreme("amax", input, tuple(dim_list(dim)), keepdim)
+
+
+@numpy_keywords
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest value over `dim`, or over everything. Ties share the gradient."""
+    return _extreme("amin", input, tuple(dim_list(dim)), keepdim)
+
+
+def _located(array: Array, dim: int, keepdim: bool, largest: bool) -> tuple[Array, Array]:
+    values = _core.extreme(array, (dim,), bool(keepdim), largest)
+    return values, _core.locate(array, values, dim)
+
+
+def _to_chosen(grad: Tensor, indices: Tensor, shape: Shape, axis: int) -> Tensor:
+    if not shape:
+        return grad
+    kept = _kept(shape, (axis,))
+    positions = _core.iota(shape[axis]).view((shape[axis],) + (1,) * (len(shape) - axis - 1))
+    return where(indices.view(kept) == wrap(positions), grad.view(kept), 0)
+
+
+def _choose(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
+    if other is not None or isinstance(dim, _tensor.Tensor):
+        return (maximum if name == "max" else minimum)(input, dim if other is None else other)
+    if dim is None:
+        return _extreme(name, input, (), keepdim)
+    array = unwrap(name, input)
+    axis = axis_of(name, array, dim)
+    values, positions = _located(array, axis, keepdim, name == "max")
+    indices = wrap(positions)
+    return ValuesIndices(
+        record(name, values, (input, _to_chosen, indices, array.shape, axis)), indices
+    )
+
+
+@overload
+def max(input: Tensor, other: Tensor | None = None, /) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices: ...
+@numpy_keywords
+def max(
+    input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
+) -> Any:
+    """The largest element; along `dim`, ``(values, indices)``; with a tensor, ``maximum``."""
+    return _choose("max", input, dim, keepdim, other)
+
+
+@overload
+def min(input: Tensor, other: Tensor | None = None, /) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices: ...
+@numpy_keywords
+def min(
+    input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
+) -> Any:
+    """The smallest element; along `dim`, ``(values, indices)``; with a tensor, ``minimum``."""
+    return _choose("min", input, dim, keepdim, other)
+
+
+def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    array, largest = unwrap(name, input), name == "argmax"
+    if dim is not None:
+        return wrap(_located(array, axis_of(name, array, dim), keepdim, largest)[1])
+    flat = _located(array.reshape((math.prod(array.shape),)), 0, False, largest)[1]
+    return wrap(flat.view((1,) * array.ndim) if keepdim else flat)
+
+
+@numpy_keywords
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the largest value first stands: along `dim`, or in the flattened tensor."""
+    return _position("argmax", input, dim, keepdim)
+
+
+@numpy_keywords
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the smallest value first stands: along `dim`, or in the flattened tensor."""
+    return _position("argmin", input, dim, keepdim)

@@ -1,0 +1,368 @@
+"""Tensor: an array, and its place on the tape."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+
+from numpy.typing import DTypeLike, NDArray
+
+from tinydnn import _backward, _core
+from tinydnn._core import dtype as DType
+from tinydnn._grad_mode import mode
+from tinydnn._hooks import RemovableHandle
+from tinydnn._methods import Methods
+from tinydnn._numpy import array_to_numpy
+from tinydnn._ops import creation
+from tinydnn._ops.arguments import unwrap
+from tinydnn._printing import describe
+from tinydnn._tape import Node, node_of, wrap
+from tinydnn._types import Size
+from tinydnn._types import device as Device
+
+if TYPE_CHECKING:
+    from tinydnn._aliasing import View
+
+Self = TypeVar("Self", bound="Tensor")
+
+
+class Tensor(Methods):
+    """An array of numbers that can record the ops applied to it, and so has gradients.
+
+    Make one with ``tinydnn.tensor``, ``zeros``, ``randn`` and their kin. As in PyTorch,
+    ``Tensor(data)`` converts data to the default dtype, and ``Tensor(2, 3)`` is uninitialised.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_array", "_grad", "_node", "_view")
+    _array: _core.Array
+    _grad: Tensor | None
+    _node: Node | None
+    _view: View | None
+    _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
+
+    is_sparse: ClassVar[builtins.bool] = False
+    device: ClassVar[Device] = Device()
+    __array_priority__ = 1000  # `ndarray * tensor` is ours to answer
+
+    def __init__(self, *data: Any) -> None:
+        self._array = creation.from_sizes_or_data(data, _core.default_float())._array
+        self._node = self._view = self._grad = None
+
+    # What it is
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dim."""
+        return Size(self._array.shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._array.dtype
+
+    @property
+    def ndim(self) -> builtins.int:
+        """The number of dims."""
+        return self._array.ndim
+
+    def dim(self) -> builtins.int:
+        """The number of dims."""
+        return self.ndim
+
+    def numel(self) -> builtins.int:
+        """The number of elements."""
+        return self._array.numel
+
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+        """The shape, or the size of one dim."""
+        return self.shape if dim is None else _at_dim("size", self.shape, dim)
+
+    @overload
+    def stride(self, dim: None = None) -> tuple[builtins.int, ...]: ...
+    @overload
+    def stride(self, dim: builtins.int) -> builtins.int: ...
+    def stride(self, dim: builtins.int | None = None) -> tuple[builtins.int, ...] | builtins.int:
+        """How many elements apart neighbours lie along each dim, or along one."""
+        strides = self._array.strides
+        return strides if dim is None else _at_dim("stride", strides, dim)
+
+    def is_contiguous(self) -> builtins.bool:
+        """Whether the elements lie in row-major order without gaps."""
+        return self._array.is_contiguous()
+
+    def is_floating_point(self) -> builtins.bool:
+        """Whether the dtype is bfloat16, float32 or float64."""
+        return self.dtype.is_floating_point
+
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element."""
+        return self._array.address
+
+    @property
+    def T(self) -> Tensor:
+        """The view with the dims reversed."""
+        return self.permute(*reversed(range(self.ndim)))
+
+    @property
+    def mT(self) -> Tensor:
+        """The view with the last two dims swapped."""
+        return self.transpose(-2, -1)
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether ops on this tensor are recorded."""
+        return node_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        self.requires_grad_(value)
+
+    def requires_grad_(self: Self, requires_grad: builtins.bool = True) -> Self:
+        """Start or stop recording the ops on a leaf."""
+        if builtins.bool(requires_grad) == self.requires_grad:
+            return self
+        if not self.is_leaf:
+            raise RuntimeError("requires_grad_: only a leaf can change this; use detach()")
+        if not self.is_floating_point():
+            raise RuntimeError(
+                f"requires_grad_: only floating-point tensors can require gradients, got "
+                f"{self.dtype.name}"
+            )
+        if requires_grad:
+            self._node = self._frozen_leaf or Node("leaf", self._array.shape, self.dtype)
+            self._node._sink, self._view = weakref.ref(self), None
+        else:
+            self._frozen_leaf, self._node = self._node, None
+        return self
+
+    @property
+    def grad_fn(self) -> Node | None:
+        """The recorded op that made this tensor; None for a leaf."""
+        node = node_of(self)
+        return None if type(node) is Node else node
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether no recorded op made this tensor."""
+        return self.grad_fn is None
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that backward has brought so far."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        if value is not None and not isinstance(value, Tensor):
+            raise TypeError(f"grad: expected a tensor or None, got {type(value).__name__}")
+        if value is not None and (value.shape, value.dtype) != (self.shape, self.dtype):
+            raise RuntimeError(
+                f"grad: a {value.dtype.name} gradient of shape {tuple(value.shape)} does not fit "
+                f"a {self.dtype.name} tensor of shape {tuple(self.shape)}"
+            )
+        self._grad = value
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory, where autograd neither records writes nor notices them."""
+        return wrap(self._array.unversioned())
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        array = unwrap("data", value)
+        if (
+            array.address == self._array.address
+            and array.dtype is self.dtype
+            and (array.lies_like(self._array))
+        ):
+            return  # the assignment that ends `tensor.data += ...`
+        if self.requires_grad and not array.is_float:
+            raise RuntimeError(f"data: a tensor that requires grad cannot hold {array.dtype.name}")
+        self._array, self._view = array.unversioned(), None
+        if node := self._node or self._frozen_leaf:
+            node._shape, node._dtype = array.shape, array.dtype
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the ``.grad`` of each leaf that it was computed from."""
+        _backward.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook` with each gradient for this tensor. What it returns replaces the gradient."""
+        node = self._required_node("register_hook")
+        if node._hooks is None:
+            node._hooks = {}
+        return RemovableHandle(node._hooks, hook)
+
+    def retain_grad(self) -> None:
+        """Fill ``.grad`` in backward even though this is not a leaf."""
+        node = self._required_node("retain_grad")
+        if type(node) is not Node:
+            node._sink = weakref.ref(self)
+
+    def detach_(self: Self) -> Self:
+        """Cut this tensor off from the tape."""
+        self._node = self._view = None
+        return self
+
+    def _required_node(self, op: str) -> Node:
+        node = node_of(self)
+        if node is None:
+            raise RuntimeError(f"{op}: the tensor does not require grad")
+        return node
+
+    # A sparse gradient has these
+
+    def to_dense(self) -> Tensor:
+        """The dense form of a sparse tensor. A dense one is returned as it is."""
+        return self
+
+    def coalesce(self) -> Tensor:
+        """A sparse tensor with each index once, in rising order."""
+        raise RuntimeError("coalesce: the tensor is not sparse")
+
+    def indices(self) -> Tensor:
+        """A sparse tensor's distinct row indices, with shape (1, rows)."""
+        raise RuntimeError("indices: the tensor is not sparse")
+
+    def values(self) -> Tensor:
+        """A sparse tensor's row for each of its ``indices()``."""
+        raise RuntimeError("values: the tensor is not sparse")
+
+    # To Python and NumPy
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        return self._array.item()
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        exact = self.detach().float() if self.dtype is DType.bfloat16 else self
+        return array_to_numpy(exact._array).tolist()
+
+    def numpy(self, *, force: builtins.bool = False) -> NDArray[Any]:
+        """A NumPy array that shares this tensor's memory."""
+        if self.requires_grad and mode.enabled and not force:
+            raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
+        return array_to_numpy(self._array)
+
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: builtins.bool | None = None
+    ) -> NDArray[Any]:
+        values = self.numpy()
+        return values.astype(dtype or values.dtype, copy=builtins.bool(copy))
+
+    def __len__(self) -> builtins.int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __contains__(self, value: Tensor | builtins.float) -> builtins.bool:
+        return builtins.bool(self.eq(value).sum())
+
+    def __bool__(self) -> builtins.bool:
+        if self.numel() != 1:
+            raise RuntimeError(f"bool: the truth of a tensor of {self.numel()} values is ambiguous")
+        return builtins.bool(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self._only_element("float"))
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self._only_element("int"))
+
+    def _only_element(self, op: str) -> Any:
+        if self.numel() != 1:
+            raise ValueError(f"{op}: a tensor with {self.numel()} elements is not one number")
+        return self.item()
+
+    def __index__(self) -> builtins.int:
+        if self.is_floating_point() or self.numel() != 1:
+            raise TypeError("only an integer tensor of one element can be an index")
+        return builtins.int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        values = array_to_numpy(self._array)
+        return _rebuild, (type(self), values, self.requires_grad, self._attributes())
+
+    def __deepcopy__(self: Self, memo: dict[builtins.int, Any]) -> Self:
+        if not self.is_leaf:
+            raise RuntimeError("deepcopy: only a leaf tensor can be copied; detach() it first")
+        values, attributes = array_to_numpy(self._array), copy.deepcopy(self._attributes(), memo)
+        twin = _rebuild(type(self), values, self.requires_grad, attributes)
+        twin._grad = copy.deepcopy(self._grad, memo)
+        return twin
+
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_frozen_leaf"}
+
+    # To other dtypes. These come last, since their names hide Python's own.
+
+    def bfloat16(self) -> Tensor:
+        """``to(bfloat16)``"""
+        return self._cast(DType.bfloat16)
+
+    def float(self) -> Tensor:
+        """``to(float32)``"""
+        return self._cast(DType.float32)
+
+    def double(self) -> Tensor:
+        """``to(float64)``"""
+        return self._cast(DType.float64)
+
+    def long(self) -> Tensor:
+        """``to(int64)``"""
+        return self._cast(DType.int64)
+
+    def int(self) -> Tensor:
+        """``to(int32)``"""
+        return self._cast(DType.int32)
+
+    def byte(self) -> Tensor:
+        """``to(uint8)``"""
+        return self._cast(DType.uint8)
+
+    def bool(self) -> Tensor:
+        """``to(bool)``"""
+        return self._cast(DType.bool)
+
+
+def _at_dim(op: str, values: Sequence[int], dim: int) -> int:
+    if not values:
+        raise IndexError(f"{op}: dim {dim} is out of range for a 0-d tensor")
+    return values[_core.wrap_dim(op, dim, len(values))]
+
+
+def _rebuild(
+    kind: type[Self], values: NDArray[Any], requires_grad: bool, attributes: dict[str, Any]
+) -> Self:
+    tensor = object.__new__(kind)
+    tensor._array = creation.tensor(values)._array
+    tensor._node = tensor._view = tensor._grad = None
+    vars(tensor).update(attributes)
+    return tensor.requires_grad_(requires_grad)

@@ -1,0 +1,18 @@
+"""Gradients: computing them, defining your own, and checking them."""
+
+from tinydnn._backward import backward, grad
+from tinydnn._grad_mode import enable_grad, no_grad, set_grad_enabled
+from tinydnn.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
+from tinydnn.autograd.function import Function
+
+__all__ = [
+    "Function",
+    "GradcheckError",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "no_grad",
+    "set_grad_enabled",
+]

@@ -1,0 +1,192 @@
+"""Ops whose forward and backward a user writes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tinydnn._aliasing import View, begin_write, finish_write
+from tinydnn._grad_mode import mode, no_grad
+from tinydnn._ops.creation import zeros
+from tinydnn._tape import Result, node_of, record_joint
+from tinydnn._tensor import Tensor
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx:
+    """Carries values from a Function's forward to its backward. It takes any attribute."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self._saved: tuple[Any, ...] = ()
+        self._dirty: tuple[Tensor, ...] = ()
+        self._constant: tuple[Tensor, ...] = ()
+        self._materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for ``saved_tensors``; changing one before backward is then an error."""
+        for index, tensor in enumerate(tensors):
+            if tensor is not None and not isinstance(tensor, Tensor):
+                raise TypeError(
+                    f"save_for_backward: argument {index} is a {type(tensor).__name__}, not a "
+                    "tensor; keep it as an attribute of ctx"
+                )
+        self._saved = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What ``save_for_backward`` was given."""
+        return self._saved
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare the inputs that forward changes in place, and returns."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare the results that have no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros (the default) or None for a result that was not used."""
+        self._materialize = value
+
+
+def _place(value: object, among: Sequence[object]) -> int | None:
+    return next((index for index, other in enumerate(among) if other is value), None)
+
+
+class Function:
+    """Subclass this with static ``forward`` and ``backward`` methods, and call ``apply``."""
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """``forward(ctx, *inputs)``, or ``forward(*inputs)`` beside a ``setup_context``."""
+        raise NotImplementedError("a Function must define a static forward method")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        """Save what backward needs, if forward takes no ctx."""
+        raise NotImplementedError
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """From a gradient for each result, return a gradient or None for each input."""
+        raise NotImplementedError("a Function must define a static backward method")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run forward, and put backward on the tape."""
+        ctx = FunctionCtx(tuple(mode.enabled and bool(node_of(arg)) for arg in args))
+        with no_grad():
+            if cls.setup_context is Function.setup_context:
+                returned = cls.forward(ctx, *args, **kwargs)
+            else:
+                returned = cls.forward(*args, **kwargs)
+                cls.setup_context(ctx, args, returned)
+        if not any(ctx.needs_input_grad):
+            return returned
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        _record(cls, ctx, args, results)
+        return tuple(results) if isinstance(returned, tuple) else results[0]
+
+
+def _record(
+    function: type[Function], ctx: FunctionCtx, args: Sequence[Any], results: list[Any]
+) -> None:
+    """Replace each differentiable tensor in `results` with one that is on the tape."""
+    name = function.__name__
+    places = [
+        place
+        for place, result in enumerate(results)
+        if isinstance(result, Tensor) and _place(result, ctx._constant) is None
+    ]
+    outputs = [results[place] for place in places]
+    if not outputs:
+        return
+    # A saved result is saved as such, so that backward can itself be differentiated.
+    saved = [
+        value
+        if (index := _place(value, outputs)) is None
+        or (_place(value, args) is not None and _place(value, ctx._dirty) is None)
+        else Result(index)
+        for value in ctx._saved
+    ]
+    specs = [(each.shape, each.dtype) if isinstance(each, Tensor) else None for each in results]
+    shapes = [tuple(arg.shape) if isinstance(arg, Tensor) else None for arg in args]
+
+    def rule(grads: Sequence[Tensor | None], needs: Sequence[bool], *saved: Any) -> Sequence[Any]:
+        given: list[Tensor | None] = [None] * len(specs)
+        for place, grad in zip(places, grads, strict=True):
+            given[place] = grad
+        for place, spec in enumerate(specs):
+            if spec and given[place] is None and ctx._materialize:
+                given[place] = zeros(spec[0], dtype=spec[1])
+        ctx._saved = saved
+        try:
+            return _checked(name, function.backward(ctx, *given), shapes)
+        finally:
+            ctx._saved = ()
+
+    for tensor in ctx._dirty:
+        begin_write(name, tensor, *args)
+    recorded = record_joint(name, [output._array for output in outputs], args, rule, *saved)
+    for place, output, new in zip(places, outputs, recorded, strict=True):
+        if _place(output, ctx._dirty) is not None:
+            finish_write(output, new)
+            continue
+        results[place] = new
+        for arg in args:
+            # A write to it would change the input behind the custom gradient's back.
+            if isinstance(arg, Tensor) and arg._array.shares_storage(new._array):
+                new._view = View(arg)
+                new._view.tracked = False
+    ctx._saved = ctx._dirty = ctx._constant = ()
+
+
+def _checked(name: str, returned: Any, shapes: Sequence[tuple[int, ...] | None]) -> Sequence[Any]:
+    grads = list(returned) if isinstance(returned, (tuple, list)) else [returned]
+    while len(grads) > len(shapes) and grads[-1] is None:
+        grads.pop()
+    if len(grads) != len(shapes):
+        raise RuntimeError(
+            f"{name}.backward: returned {len(grads)} gradients for {len(shapes)} inputs"
+        )
+    for index, (grad, shape) in enumerate(zip(grads, shapes, strict=True)):
+        if grad is None:
+            continue
+        if not isinstance(grad, Tensor):
+            raise TypeError(f"{name}.backward: gradient {index} is a {type(grad).__name__}")
+        if shape is None:
+            raise RuntimeError(
+                f"{name}.backward: input {index} is not a tensor; return None for it"
+            )
+        pairs = zip(reversed(shape), reversed(grad.shape), strict=False)
+        if grad.ndim < len(shape) or any(size not in (1, got) for size, got in pairs):
+            raise RuntimeError(
+                f"{name}.backward: gradient {index} has shape {tuple(grad.shape)}, but its input "
+                f"has shape {shape}"
+            )
+    return grads
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a ``backward`` that cannot itself be differentiated, so that trying is an error."""
+
+    def refuse(*_: object) -> Any:
+        raise RuntimeError(f"{backward.__qualname__} is marked once_differentiable")
+
+    @functools.wraps(backward)
+    def call(ctx: FunctionCtx, *grads: Any) -> Any:
+        with no_grad():
+            returned = backward(ctx, *grads)
+        sources = (*grads, *ctx.saved_tensors)
+        return tuple(
+            record_joint("once", (each._array,), sources, refuse)[0]
+            if isinstance(each, Tensor) and mode.enabled
+            else each
+            for each in (returned if isinstance(returned, tuple) else (returned,))
+        )
+
+    return call

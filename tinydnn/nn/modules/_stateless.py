@@ -1,0 +1,43 @@
+"""The base of modules that only apply a function with fixed settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from tinydnn._tensor import Tensor
+from tinydnn.nn.modules.module import Module
+
+
+class Stateless(Module):
+    """Passes each setting to the function by name. Settings are attributes, and may be changed."""
+
+    _function: ClassVar[Callable[..., Tensor]]
+
+    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
+        if function:
+            cls._function = staticmethod(function)
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__()
+        self._settings = tuple(settings)
+        for name, value in settings.items():
+            if isinstance(value, Tensor):
+                self.register_buffer(name, value)
+            else:
+                setattr(self, name, value)
+
+    def _apply_function(self, *inputs: Tensor) -> Tensor:
+        settings = {name: getattr(self, name) for name in self._settings}
+        return type(self)._function(*inputs, **settings)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self._apply_function(input) if self._settings else type(self)._function(input)
+
+    def extra_repr(self) -> str:
+        settings = ((name, getattr(self, name)) for name in self._settings)
+        return ", ".join(
+            f"{name}={value!r}"
+            for name, value in settings
+            if value is not None and value is not False and not isinstance(value, Tensor)
+        )

@@ -1,0 +1,23 @@
+"""Parameter: a tensor that a module owns and an optimizer updates."""
+
+from __future__ import annotations
+
+from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.creation import empty
+from tinydnn._tensor import Tensor
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A leaf over the memory of `data`. Assigning it to a module registers it."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        self._array = unwrap("Parameter", empty(0) if data is None else data)
+        self._node = self._view = self._grad = None
+        self.requires_grad_(requires_grad)
+
+    def __repr__(self) -> str:
+        return "Parameter containing:\n" + super().__repr__()

@@ -1,0 +1,65 @@
+"""Adam."""
+
+from __future__ import annotations
+
+from tinydnn import _core
+from tinydnn._ops.creation import zeros
+from tinydnn._tensor import Tensor
+from tinydnn.optim.optimizer import Optimizer, _Group, _Params
+
+__all__ = ["Adam"]
+
+
+class Adam(Optimizer):
+    """Kingma and Ba's Adam.
+
+    `foreach` and `fused` are accepted and change nothing: every step is fused.
+    """
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
+        self._check_not_negative(**settings)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: betas must be two numbers in [0, 1): {betas}")
+        flags = {"amsgrad": amsgrad, "maximize": maximize}
+        flags["decoupled_weight_decay"] = decoupled_weight_decay
+        super().__init__(params, {**settings, "betas": betas, **flags})
+
+    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+        updates, amsgrad = [], group["amsgrad"]
+        for param, grad in gradients:
+            if grad.is_sparse:
+                raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
+            state = self.state[param]
+            if "step" not in state:
+                state["step"] = zeros((), dtype=_core.dtype.float32)
+                state["exp_avg"] = self._zeros_for(param)
+                state["exp_avg_sq"] = self._zeros_for(param)
+            if amsgrad and "max_exp_avg_sq" not in state:
+                state["max_exp_avg_sq"] = self._zeros_for(param)
+            updates.append(
+                (
+                    param._array,
+                    self._master(param),
+                    state["exp_avg"]._array,
+                    state["exp_avg_sq"]._array,
+                    state["max_exp_avg_sq"]._array if amsgrad else None,
+                    state["step"]._array,
+                    grad._array,
+                )
+            )
+        decay = group["weight_decay"], group["decoupled_weight_decay"]
+        _core.adam(updates, (group["lr"], *group["betas"], group["eps"], *decay, group["maximize"]))

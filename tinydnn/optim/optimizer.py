@@ -1,0 +1,134 @@
+"""What every optimizer has: parameter groups, state, and master weights for bf16."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tinydnn._backward import clear_gradients
+from tinydnn._core import Array, dtype
+from tinydnn._grad_mode import enable_grad, no_grad
+from tinydnn._ops.creation import zeros_like
+from tinydnn._tensor import Tensor
+
+__all__ = ["Optimizer"]
+
+_Group = dict[str, Any]
+_Params = Iterable[Tensor] | Iterable[_Group] | Iterable[tuple[str, Tensor]]
+
+
+class Optimizer:
+    """The base of optimizers. `params` are tensors, or dicts of "params" and their own settings.
+
+    The built-in ones keep their state in float32 for bfloat16 parameters, along with a float32
+    master copy of the parameter, so that small steps add up.
+    """
+
+    def __init__(self, params: _Params, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError("optimizer: params must be an iterable of tensors, not one tensor")
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError("optimizer got an empty parameter list")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.param_groups: list[_Group] = []
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: _Group) -> None:
+        """Optimize more parameters. Settings that the dict leaves out take the defaults."""
+        given = param_group["params"]
+        if isinstance(given, set):
+            raise TypeError("optimizer: params must be in a fixed order, so not a set")
+        given = [given] if isinstance(given, Tensor) else given
+        params = [each[1] if isinstance(each, tuple) else each for each in given]
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(f"optimizer: can only optimize tensors, got {type(param).__name__}")
+            if not param.is_leaf:
+                raise ValueError("optimizer: can't optimize a non-leaf tensor")
+        if not set(params).isdisjoint(self._params()):
+            raise ValueError("optimizer: some parameters appear in more than one group")
+        param_group["params"] = params
+        for name, value in self.defaults.items():
+            param_group.setdefault(name, value)
+        self.param_groups.append(param_group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget every parameter's gradient."""
+        for group in self.param_groups:
+            clear_gradients(group["params"], set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `closure` computes the loss to return."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        with no_grad():
+            for group in self.param_groups:
+                self._update(group, [(p, p._grad) for p in group["params"] if p._grad is not None])
+        return loss
+
+    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} does not define step")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the settings, with each parameter replaced by its number."""
+        numbers = {param: number for number, param in enumerate(self._params())}
+        return {
+            "state": {numbers[p]: dict(self.state[p]) for p in numbers if self.state.get(p)},
+            "param_groups": [
+                {**group, "params": [numbers[param] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a copy of what ``state_dict`` returned, for parameters in the same order."""
+        saved = copy.deepcopy(state_dict)
+        ours, theirs = (
+            [len(group["params"]) for group in groups]
+            for groups in (self.param_groups, saved["param_groups"])
+        )
+        if ours != theirs:
+            raise ValueError(
+                f"load_state_dict: the saved groups hold {theirs} parameters, but ours hold {ours}"
+            )
+        self.state = defaultdict(dict)
+        for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
+            for param, number in zip(group["params"], settings.pop("params"), strict=True):
+                if number in saved["state"]:
+                    self.state[param] = saved["state"][number]
+            group.update(settings)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines.append(f"Parameter Group {number}")
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
+
+    def _params(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def _master(self, param: Tensor) -> Array | None:
+        if param._array.dtype is not dtype.bfloat16:
+            return None
+        state = self.state[param]
+        if "master" not in state:
+            state["master"] = param.float()
+        master: Array = state["master"]._array
+        return master
+
+    @staticmethod
+    def _zeros_for(param: Tensor) -> Tensor:
+        return zeros_like(param, dtype=dtype.float32 if param.dtype is dtype.bfloat16 else None)
+
+    def _check_not_negative(self, **settings: float) -> None:
+        for name, value in settings.items():
+            if not value >= 0:
+                raise ValueError(f"{type(self).__name__}: {name} must not be negative, got {value}")

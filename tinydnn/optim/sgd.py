@@ -1,0 +1,60 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from tinydnn import _core
+from tinydnn._sparse import SparseTensor
+from tinydnn._tensor import Tensor
+from tinydnn.optim.optimizer import Optimizer, _Group, _Params
+
+__all__ = ["SGD"]
+
+
+class SGD(Optimizer):
+    """Gradient descent, with optional momentum.
+
+    Without momentum and weight decay, a sparse gradient updates only the rows that it names.
+    `foreach` and `fused` are accepted and change nothing: every step is fused.
+    """
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+        self._check_not_negative(**settings)
+        if nesterov and (momentum == 0 or dampening != 0):
+            raise ValueError("SGD: Nesterov momentum requires a momentum and zero dampening")
+        settings.update(dampening=dampening, nesterov=nesterov, maximize=maximize)
+        super().__init__(params, settings)
+
+    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+        lr, momentum, decay = float(group["lr"]), group["momentum"], group["weight_decay"]
+        running, starting = [], []
+        for param, grad in gradients:
+            master = self._master(param)
+            if isinstance(grad, SparseTensor) and not momentum and not decay:
+                rate = -lr if group["maximize"] else lr
+                for indices, rows in grad._pieces:
+                    _core.sparse_sgd(param._array, master, indices._array, rows._array, rate)
+            elif not momentum:
+                running.append((param._array, master, None, grad._array))
+            elif (buffer := self.state[param].get("momentum_buffer")) is not None:
+                running.append((param._array, master, buffer._array, grad._array))
+            else:
+                buffer = self.state[param]["momentum_buffer"] = self._zeros_for(param)
+                starting.append((param._array, master, buffer._array, grad._array))
+        # The first gradient becomes the momentum as it is, undampened.
+        for updates, dampening in ((running, group["dampening"]), (starting, 0)):
+            if updates:
+                settings = (lr, momentum, dampening, decay, group["nesterov"], group["maximize"])
+                _core.sgd(updates, settings)
