@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     Tensors: TypeAlias = Tensor | Sequence[Tensor]
     Gradients: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
+_BF16 = dtype.bfloat16  # looking up an enum member is slow
+
 
 def backward(
     tensors: Tensors,
@@ -40,7 +42,7 @@ def backward(
     try:
         arrived = _propagate(_roots("backward", tensors, grad_tensors), targets, retain)
         for node in list(arrived):
-            owner = node._sink and node._sink()
+            owner = node._sink() if node._sink else None
             if owner is not None and owner._node is not None:
                 _accumulate(owner, arrived, node)
     finally:
@@ -105,7 +107,7 @@ def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> di
             if node not in pending:
                 pending[node] = grad
                 heappush(queue, (node._order, node))
-            elif node._dtype is dtype.bfloat16 and type(node) is not Joint:
+            elif node._dtype is _BF16 and type(node) is not Joint:
                 pending[node] = pending[node].float() + grad  # many small terms would be lost
             else:
                 pending[node] = pending[node] + grad
@@ -113,7 +115,7 @@ def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> di
             return arrived
         node = heappop(queue)[1]
         grad = pending.pop(node)
-        if node._dtype is dtype.bfloat16 and type(node) is not Joint:
+        if node._dtype is _BF16 and type(node) is not Joint:
             grad = grad.bfloat16()
         if node._hooks:
             grad = _run_hooks(node, grad)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Switch = TypeVar("Switch", bound="_Switch")
 
 
 class _Mode(threading.local):
@@ -28,9 +29,9 @@ def is_grad_enabled() -> bool:
 class _Switch:
     _enabled: bool
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls: type[Switch], *args: Any, **kwargs: Any) -> Switch:
         if args and callable(args[0]):  # a decorator written without parentheses
-            return cls()(args[0])
+            return cast(Switch, cls()(args[0]))
         return super().__new__(cls)
 
     def __enter__(self) -> None:

@@ -9,16 +9,26 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import Array, dtype
-from tinydnn._types import NUMPY_DTYPES
 
-_DTYPES = {theirs: ours for ours, theirs in NUMPY_DTYPES.items()}
+_DTYPES = {np.dtype(each.name): each for each in dtype if each is not dtype.bfloat16}
+
+
+def numpy_dtype(ours: dtype) -> np.dtype[Any]:
+    if ours is not dtype.bfloat16:
+        return np.dtype(ours.name)
+    import ml_dtypes  # only when it is needed: it takes ten times as long to import as tinydnn
+
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 def dtype_from_numpy(op: str, given: np.dtype[Any]) -> dtype:
-    if given not in _DTYPES:
-        names = ", ".join(each.name for each in dtype)
-        raise TypeError(f"{op}: cannot hold NumPy's {given}; the dtypes are {names}")
-    return _DTYPES[given]
+    if given in _DTYPES:
+        return _DTYPES[given]
+    if given.name == "bfloat16":
+        return dtype.bfloat16
+    names = ", ".join(each.name for each in dtype)
+    raise TypeError(f"{op}: cannot hold NumPy's {given}; the dtypes are {names}")
 
 
 def array_from_numpy(op: str, source: NDArray[Any]) -> Array:
@@ -33,4 +43,4 @@ def array_from_numpy(op: str, source: NDArray[Any]) -> Array:
 
 def array_to_numpy(array: Array) -> NDArray[Any]:
     bits: NDArray[Any] = _core.to_numpy(array)
-    return bits.view(NUMPY_DTYPES[dtype.bfloat16]) if array.dtype is dtype.bfloat16 else bits
+    return bits.view(numpy_dtype(array.dtype)) if array.dtype is dtype.bfloat16 else bits

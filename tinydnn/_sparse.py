@@ -57,7 +57,7 @@ class SparseTensor(Tensor):
         pieces, self._pieces = self._pieces[::-1], []
         while pieces:
             indices, rows = pieces.pop()
-            if not rows.requires_grad:
+            if rows._node is None:
                 array = rows._array.alias()
                 del rows
                 rows = wrap(array if array.is_sole_owner() else _core.copy(array, array.dtype))
@@ -159,9 +159,11 @@ class SparseTensor(Tensor):
     def __add__(self, other: Any) -> Tensor:
         if not isinstance(other, SparseTensor) or other._shape != self._shape:
             return arithmetic.add(self, other)
-        dtype = _core.result_type(self._pieces[0][1]._array, other._pieces[0][1]._array)
-        pieces = [(indices, rows.to(dtype)) for indices, rows in self._pieces + other._pieces]
-        return self._of(self._shape, pieces)
+        total = self._of(self._shape, self._pieces + other._pieces)
+        if self.dtype is other.dtype:
+            return total
+        dtype = _core.result_type(self._pieces[0][1], other._pieces[0][1])
+        return total._map(lambda rows: rows.to(dtype))
 
     def __mul__(self, other: Any) -> Tensor:
         if getattr(other, "ndim", 0):
@@ -169,7 +171,7 @@ class SparseTensor(Tensor):
         return self._map(lambda rows: rows * other)
 
     def __truediv__(self, other: Any) -> Tensor:
-        return self * (1 / other)
+        return self.__mul__(1 / other)
 
     def __neg__(self) -> Tensor:
         return self * -1

@@ -203,16 +203,24 @@ def record(name: str, array: Array, *branches: tuple[Any, ...]) -> Tensor:
     None as the rule passes the gradient on. Backward sums away broadcasting and restores the dtype.
     A rule must close over no tensor: what it needs it saves, and RESULT saves the result.
     """
-    out = wrap(array)
-    if not mode.enabled:
-        return out
-    edges = []
+    # Every op comes through here, so `wrap` and `node_of` are spelled out.
+    tensor_type = _tensor.Tensor
+    out = _new(tensor_type)
+    out._array = array
+    out._node = out._view = out._grad = None
+    edges = None
     for branch in branches:
-        if source := node_of(branch[0]):
+        input = branch[0]
+        if isinstance(input, tensor_type):
+            source = input._node if input._view is None else input._view.node_of(input)
+            if source is None:
+                continue
+            if edges is None:
+                if not (mode.enabled and array.is_float):
+                    break
+                out._node = node = Op(name, array.shape, array.dtype)
+                node._edges = edges = []
             edges.append((source, branch[1], _pack(branch[2:], (array,))))
-    if edges and array.is_float:
-        out._node = node = Op(name, array.shape, array.dtype)
-        node._edges = edges
     return out
 
 

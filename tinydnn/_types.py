@@ -6,15 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsIndex, overload
 
-import ml_dtypes
-import numpy as np
-
 from tinydnn import _core
 from tinydnn._core import dtype as dtype
-
-NUMPY_DTYPES: dict[dtype, np.dtype[Any]] = {
-    each: np.dtype(ml_dtypes.bfloat16 if each is dtype.bfloat16 else each.name) for each in dtype
-}
 
 
 def get_default_dtype() -> dtype:

@@ -9,7 +9,11 @@ void bind_dtype(nb::module_& module) {
   nb::enum_<DType> dtype(module, "dtype", "The type of a tensor's elements.");
   for (int i = 0; i <= int(DType::Float64); ++i) dtype.value(name_of(DType(i)), DType(i));
   auto text = [](DType self) { return std::string("tinydnn.") + name_of(self); };
-  dtype.def_prop_ro("is_floating_point", [](DType self) { return is_float(self); })
+  dtype
+      .def_prop_ro(
+          "is_floating_point", [](DType self) { return is_float(self); },
+          // In the stub, a plain `bool` would mean this enum's member.
+          nb::for_getter(nb::sig("def is_floating_point(self) -> typing.Literal[True, False]")))
       .def_prop_ro("itemsize", [](DType self) { return size_of(self); })
       .def("__repr__", text)
       .def("__str__", text);
@@ -25,7 +29,7 @@ Array view(const Array& x, const Dims& shape) {
 
 void bind_array(nb::module_& module) {
   bind_dtype(module);
-  nb::class_<Array>(module, "Array", "Shape, strides and dtype over shared storage.")
+  nb::class_<Array>(module, "Array", "Shape, strides and dtype over shared storage.", nb::pooled())
       .def_prop_ro("shape", [](const Array& x) { return x.shape; })
       .def_prop_ro("strides", [](const Array& x) { return x.strides; })
       .def_prop_ro("dtype", [](const Array& x) { return x.dtype; })

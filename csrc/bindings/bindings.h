@@ -67,21 +67,4 @@ struct type_caster<tinydnn::Scalar> {
   }
 };
 
-template <>
-struct type_caster<tinydnn::kernels::Operand> {
-  NB_TYPE_CASTER(tinydnn::kernels::Operand, const_name<tinydnn::Array>() + const_name(" | float"))
-
-  bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept {
-    if (make_caster<tinydnn::Array> array;
-        !source.is_none() && array.from_python(source, 0, cleanup)) {
-      value.array = array.operator tinydnn::Array*();
-      return true;
-    }
-    make_caster<tinydnn::Scalar> number;
-    if (!number.from_python(source, flags, cleanup)) return false;
-    value.number = number.value;
-    return true;
-  }
-};
-
 }  // namespace nanobind::detail

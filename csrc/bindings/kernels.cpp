@@ -7,19 +7,44 @@ namespace {
 using namespace nb::literals;
 using kernels::Operand;
 
+// Python's `(op, value) -> Array | number`. Never released, like the module.
+nb::handle operand_reader;
+
+// Elementwise ops are the most frequent calls, so they take a Tensor without Python unwrapping it.
+// `held` keeps alive what the result points to.
+Operand read_operand(const char* op, nb::handle value, nb::object& held) {
+  static const nb::handle attribute = PyUnicode_InternFromString("_array");
+  static const nb::handle array_type = nb::type<Array>();
+  Operand operand;
+  held = nb::getattr(value, attribute, value);
+  if (!held.type().is(array_type)) {
+    if (nb::try_cast(value, operand.number, false)) return operand;
+    held = operand_reader(op, value);
+    if (!held.type().is(array_type)) return {.number = nb::cast<Scalar>(held)};
+  }
+  operand.array = nb::inst_ptr<Array>(held);
+  return operand;
+}
+
 // Each formula is a function of its inputs, then its parameters, then an optional destination.
 template <size_t... I, size_t... P>
 void bind_formula(nb::module_& module, const loops::Formula& formula, std::index_sequence<I...>,
                   std::index_sequence<P...>) {
-  static constexpr const char *inputs[] = {"a", "b", "c"}, *parameters[] = {"first", "second"};
+  auto into = [&formula](decltype(I, nb::handle())... values, decltype(P, 0.)... constants,
+                         const Array* out) {
+    nb::object held[sizeof...(I)];
+    const Operand all[] = {read_operand(formula.name, values, held[I])...};
+    return kernels::elementwise(formula, all, {constants...}, out);
+  };
+  // Two overloads, because a default argument would take nanobind off its fast path.
   module.def(
       formula.name,
-      [&formula](decltype(I, Operand{})... operands, decltype(P, 0.)... constants,
-                 const Array* out) {
-        const Operand all[] = {operands...};
-        return kernels::elementwise(formula, all, {constants...}, out);
+      [into](decltype(I, nb::handle())... values, decltype(P, 0.)... constants) {
+        return into(values..., constants..., nullptr);
       },
-      nb::arg(inputs[I])..., nb::arg(parameters[P])..., "out"_a.none() = nb::none());
+      (void(I), nb::arg().none())..., (void(P), nb::arg())...);
+  module.def(formula.name, into, (void(I), nb::arg().none())..., (void(P), nb::arg())...,
+             nb::arg());
 }
 
 template <size_t Inputs, size_t Parameters = 0>
@@ -67,7 +92,12 @@ void bind_kernels(nb::module_& module) {
       .def("contiguous", &kernels::contiguous)
       .def("concat", &kernels::concat)
       .def("result_type",
-           [](Operand a, Operand b) { return kernels::result_type(std::array{a, b}); })
+           [](nb::handle a, nb::handle b) {
+             nb::object held[2];
+             return kernels::result_type(std::array{read_operand("result_type", a, held[0]),
+                                                    read_operand("result_type", b, held[1])});
+           })
+      .def("set_operand_reader", [](nb::object reader) { operand_reader = reader.release(); })
       .def("sum", &kernels::sum)
       .def("extreme", &kernels::extreme)
       .def("locate", &kernels::locate)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
 
 namespace tinydnn {
@@ -35,8 +36,8 @@ class SmallVector {
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T* begin() { return heap_ ? heap_.get() : inline_; }
-  const T* begin() const { return heap_ ? heap_.get() : inline_; }
+  T* begin() { return data_; }
+  const T* begin() const { return data_; }
   T* end() { return begin() + size_; }
   const T* end() const { return begin() + size_; }
   T& operator[](int64_t i) { return begin()[i]; }
@@ -53,7 +54,10 @@ class SmallVector {
   }
   template <class Range>
   void append(const Range& values) {
-    for (const T& value : values) push_back(value);
+    while (size_ + std::ssize(values) > capacity_) grow();
+    T* next = end();
+    for (const T& value : values) *next++ = value;
+    size_ += int(std::ssize(values));
   }
   void insert(int64_t position, T value) {
     push_back(value);
@@ -69,9 +73,11 @@ class SmallVector {
     auto larger = std::make_unique<T[]>(capacity_ *= 2);
     std::copy(begin(), end(), larger.get());
     heap_ = std::move(larger);
+    data_ = heap_.get();
   }
 
   T inline_[Inline];
+  T* data_ = inline_;
   int size_ = 0, capacity_ = Inline;
   std::unique_ptr<T[]> heap_;
 };

@@ -101,7 +101,10 @@ Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
               T* target = as<T>(data[0]);
               for_owned(
                   offsets, lookup.count, threads,
-                  [&](int64_t i) { prefetch_row(target + offsets[i], slice.length * sizeof(T)); },
+                  [&](int64_t i) {
+                    prefetch_row(target + offsets[i], slice.length * sizeof(T));
+                    prefetch_row(as<T>(data[1]) + i * slice.numel, slice.length * sizeof(T));
+                  },
                   [&](int64_t i) {
                     slice.for_runs([&](int64_t in_table, int64_t in_row) {
                       write(target + offsets[i] + in_table,

@@ -109,6 +109,7 @@ Plan sparse_sgd(const Lookup& lookup, int64_t row_length, DType dtype) {
                   offsets, lookup.count, threads,
                   [&](int64_t i) {
                     prefetch_row(weights.values + offsets[i], row_length * sizeof(T));
+                    prefetch_row(as<T>(data[2]) + i * row_length, row_length * sizeof(T));
                     if (weights.master) prefetch_row(weights.master + offsets[i], row_length * 4);
                   },
                   [&](int64_t i) {

@@ -51,6 +51,10 @@ def operand(op: str, value: object) -> Array | float:
     return number(op, value)
 
 
+# Elementwise kernels take tensors and numbers as they are, and ask here about anything else.
+_core.set_operand_reader(operand)
+
+
 def dim_list(dim: Dims) -> Sequence[int]:
     """One dim, several or None as a sequence, which is empty for None."""
     return () if dim is None else dim if isinstance(dim, (tuple, list)) else (cast(int, dim),)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tinydnn import _core, _tensor
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import number, operand, unwrap
 from tinydnn._ops.compare import eq, ge, gt, le, lt, where
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """``input + alpha * other``"""
-    a, b = operand("add", input), operand("add", other)
     if alpha == 1:
-        return record("add", _core.add(a, b), (input, None), (other, None))
-    out = _core.add_product(a, b, number("add", alpha))
+        return record("add", _core.add(input, other), (input, None), (other, None))
+    out = _core.add_product(input, other, number("add", alpha))
     return record("add", out, (input, None), (other, mul, alpha))
 
 
@@ -28,26 +28,27 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """``input - alpha * other``"""
     if alpha != 1:
         return add(input, other, alpha=-alpha)
-    out = _core.sub(operand("sub", input), operand("sub", other))
+    out = _core.sub(input, other)
     return record("sub", out, (input, None), (other, neg))
 
 
 def mul(input: Operand, other: Operand) -> Tensor:
     """``input * other``"""
-    out = _core.mul(operand("mul", input), operand("mul", other))
+    out = _core.mul(input, other)
     return record("mul", out, (input, mul, other), (other, mul, input))
 
 
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """``input / other``; with `rounding_mode` "floor" or "trunc", rounded to a whole number."""
-    a, b = operand("div", input), operand("div", other)
     if rounding_mode is None:
-        return record("div", _core.div(a, b), (input, div, other), (other, _divisor, input, other))
+        return record(
+            "div", _core.div(input, other), (input, div, other), (other, _divisor, input, other)
+        )
     if rounding_mode not in ("floor", "trunc"):
         raise RuntimeError(
             f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}"
         )
-    out = (_core.floor_divide if rounding_mode == "floor" else _core.trunc_divide)(a, b)
+    out = (_core.floor_divide if rounding_mode == "floor" else _core.trunc_divide)(input, other)
     return record("div", out, (input, zero_gradient), (other, zero_gradient))
 
 
@@ -62,7 +63,7 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 
 def remainder(input: Operand, other: Operand) -> Tensor:
     """``input % other``, with the sign of `other`."""
-    out = _core.remainder(operand("remainder", input), operand("remainder", other))
+    out = _core.remainder(input, other)
     divisor = (other, lambda grad, a, b: -grad * floor_divide(a, b), input, other)
     return record("remainder", out, (input, None), divisor)
 
@@ -76,7 +77,7 @@ def reciprocal(input: Tensor) -> Tensor:
 def square(input: Tensor) -> Tensor:
     """``input * input``"""
     array = unwrap("square", input)
-    return record("pow", _core.mul(array, array), (input, lambda grad, x: grad * (2 * x), input))
+    return record("pow", _core.mul(array, array), (input, _base, input, 2))
 
 
 def pow(input: Operand, exponent: Operand) -> Tensor:
@@ -104,6 +105,8 @@ _CHEAP_POWERS = {2: square, 3: _cube, 0.5: sqrt, -0.5: rsqrt, -1: reciprocal}
 
 
 def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
+    if type(power) is int and power == 2 and not mode.enabled:
+        return grad * (2 * x)
     # x ** 0 is flat even at 0, where the general formula gives 0 * inf.
     if isinstance(power, (int, float)):
         return grad * (power * x ** (power - 1)) if power else zero_gradient(grad)
@@ -139,11 +142,11 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Limit each element to [min, max]. Either bound may be None."""
     array = unwrap("clamp", input)
     if min is not None and max is not None:
-        out = _core.clamp(array, operand("clamp", min), operand("clamp", max))
+        out = _core.clamp(array, min, max)
     elif min is not None:
-        out = _core.maximum(array, operand("clamp", min))
+        out = _core.maximum(array, min)
     elif max is not None:
-        out = _core.minimum(array, operand("clamp", max))
+        out = _core.minimum(array, max)
     else:
         raise RuntimeError("clamp: at least one of min and max must not be None")
     low = float("-inf") if min is None else min

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._core import dtype
-from tinydnn._ops.arguments import operand, unwrap
+from tinydnn._ops.arguments import unwrap
 from tinydnn._tape import record, wrap
 
 if TYPE_CHECKING:
@@ -19,32 +19,32 @@ if TYPE_CHECKING:
 
 def eq(input: Operand, other: Operand) -> Tensor:
     """``input == other``"""
-    return wrap(_core.eq(operand("eq", input), operand("eq", other)))
+    return wrap(_core.eq(input, other))
 
 
 def ne(input: Operand, other: Operand) -> Tensor:
     """``input != other``"""
-    return wrap(_core.ne(operand("ne", input), operand("ne", other)))
+    return wrap(_core.ne(input, other))
 
 
 def lt(input: Operand, other: Operand) -> Tensor:
     """``input < other``"""
-    return wrap(_core.lt(operand("lt", input), operand("lt", other)))
+    return wrap(_core.lt(input, other))
 
 
 def le(input: Operand, other: Operand) -> Tensor:
     """``input <= other``"""
-    return wrap(_core.le(operand("le", input), operand("le", other)))
+    return wrap(_core.le(input, other))
 
 
 def gt(input: Operand, other: Operand) -> Tensor:
     """``input > other``"""
-    return wrap(_core.gt(operand("gt", input), operand("gt", other)))
+    return wrap(_core.gt(input, other))
 
 
 def ge(input: Operand, other: Operand) -> Tensor:
     """``input >= other``"""
-    return wrap(_core.ge(operand("ge", input), operand("ge", other)))
+    return wrap(_core.ge(input, other))
 
 
 def isnan(input: Tensor) -> Tensor:
@@ -54,17 +54,17 @@ def isnan(input: Tensor) -> Tensor:
 
 def bitwise_and(input: Operand, other: Operand) -> Tensor:
     """``input & other``, for bool and integers."""
-    return wrap(_core.bitwise_and(operand("bitwise_and", input), operand("bitwise_and", other)))
+    return wrap(_core.bitwise_and(input, other))
 
 
 def bitwise_or(input: Operand, other: Operand) -> Tensor:
     """``input | other``, for bool and integers."""
-    return wrap(_core.bitwise_or(operand("bitwise_or", input), operand("bitwise_or", other)))
+    return wrap(_core.bitwise_or(input, other))
 
 
 def bitwise_xor(input: Operand, other: Operand) -> Tensor:
     """``input ^ other``, for bool and integers."""
-    return wrap(_core.bitwise_xor(operand("bitwise_xor", input), operand("bitwise_xor", other)))
+    return wrap(_core.bitwise_xor(input, other))
 
 
 def bitwise_not(input: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
         raise RuntimeError(f"where: the condition must be a bool tensor, got {mask.dtype.name}")
     return record(
         "where",
-        _core.where(mask, operand("where", input), operand("where", other)),
+        _core.where(mask, input, other),
         (input, lambda grad, condition: where(condition, grad, 0), condition),
         (other, lambda grad, condition: where(condition, 0, grad), condition),
     )

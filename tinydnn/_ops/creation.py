@@ -15,7 +15,7 @@ from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import number, unwrap
 from tinydnn._tape import wrap
-from tinydnn._types import NUMPY_DTYPES, Device, Size, check_device, sizes
+from tinydnn._types import Device, Size, check_device, sizes
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -60,7 +60,7 @@ def tensor(
         values = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"tensor: the nested sequences differ in length ({error})") from None
-    if values.dtype.kind not in "biuf" and values.dtype != NUMPY_DTYPES[DType.bfloat16]:
+    if values.dtype.kind not in "biuf" and values.dtype.name != "bfloat16":
         kinds = ", ".join(sorted({type(item).__name__ for item in values.flat[:100]}))
         raise TypeError(f"tensor: expected real numbers within 64 bits, got {kinds}")
     array = _core.empty(values.shape, dtype or _inferred_dtype(data, values))
@@ -80,7 +80,7 @@ def from_sizes_or_data(arguments: tuple[Any, ...], dtype: DType) -> Tensor:
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
     """Like ``tensor``, but shares memory with a tensor or a NumPy array where it can."""
-    if isinstance(data, np.ndarray) and (dtype is None or NUMPY_DTYPES[dtype] == data.dtype):
+    if isinstance(data, np.ndarray) and (dtype is None or dtype.name == data.dtype.name):
         data = from_numpy(data)
     if isinstance(data, _tensor.Tensor):
         return data.to(device, dtype)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def zero_gradient(grad: Tensor) -> Tensor:
     """The rule of an op that is flat wherever it has a slope."""
-    return zeros_like(grad)
+    return record("zeros", zeros_like(grad)._array, (grad, zero_gradient))
 
 
 def neg(input: Tensor) -> Tensor:

@@ -30,8 +30,10 @@ class ValuesIndices(NamedTuple):
 
 def _kept(shape: Shape, dims: Sequence[int]) -> Shape:
     """The shape of a reduction over `dims`, which have been checked, with ``keepdim``."""
-    axes = {dim % len(shape) for dim in dims} if dims and shape else range(len(shape))
-    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    kept = list(shape) if dims else [1] * len(shape)
+    for dim in dims if shape else ():
+        kept[dim] = 1
+    return tuple(kept)
 
 
 def _total(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:

@@ -51,8 +51,8 @@ _tracked_add, _tracked_sub = in_place(arithmetic.add), in_place(arithmetic.sub)
 _tracked_mul, _tracked_div = in_place(arithmetic.mul), in_place(arithmetic.div)
 
 
-def _apply(name: str, kernel: Callable[..., Array], input: Tensor, *others: object) -> Tensor:
-    kernel(input._array, *[operand(name, other) for other in others], input._array)
+def _apply(kernel: Callable[..., Array], input: Tensor, *others: Operand) -> Tensor:
+    kernel(input, *others, input._array)
     return input
 
 
@@ -63,8 +63,8 @@ def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     if isinstance(other, _tensor.Tensor) and other.is_sparse and other.shape == input.shape:
         return other._add_to(input, alpha)  # type: ignore[attr-defined, no-any-return]
     if alpha == 1:
-        return _apply("add_", _core.add, input, other)
-    return _apply("add_", _core.add_product, input, other, number("add_", alpha))
+        return _apply(_core.add, input, other)
+    return _apply(_core.add_product, input, other, number("add_", alpha))
 
 
 def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
@@ -73,18 +73,18 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
         return _tracked_sub(input, other, alpha=alpha)
     if alpha != 1 or getattr(other, "is_sparse", False):
         return add_(input, other, alpha=-alpha)
-    return _apply("sub_", _core.sub, input, other)
+    return _apply(_core.sub, input, other)
 
 
 def mul_(input: Tensor, other: Operand) -> Tensor:
     """``input *= other``"""
     if begin_write("mul_", input, other):
         return _tracked_mul(input, other)
-    return _apply("mul_", _core.mul, input, other)
+    return _apply(_core.mul, input, other)
 
 
 def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """``input /= other``"""
     if begin_write("div_", input, other) or rounding_mode:
         return _tracked_div(input, other, rounding_mode=rounding_mode)
-    return _apply("div_", _core.div, input, other)
+    return _apply(_core.div, input, other)

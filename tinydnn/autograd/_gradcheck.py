@@ -116,9 +116,9 @@ def gradcheck(
                 row, column = wrong[0]
                 raise GradcheckError(
                     f"Jacobian mismatch for output {which} with respect to input {number}: the "
-                    f"derivative of output element {_element(row, outputs[which])} by input element "
-                    f"{_element(column, input)} is {found[row, column]:.8g} analytically but "
-                    f"{expected[row, column]:.8g} numerically ({len(wrong)} of {found.size} differ)"
+                    f"derivative of output element {_element(row, outputs[which])} by input "
+                    f"element {_element(column, input)} is {found[row, column]:.8g} analytically "
+                    f"but {expected[row, column]:.8g} numerically ({len(wrong)} entries differ)"
                 )
     return True
 

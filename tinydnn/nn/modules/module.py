@@ -82,7 +82,7 @@ class Module:
         return RemovableHandle(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, args, output)`` after forward. What it returns replaces the output."""
+        """Call ``hook(module, args, output)`` after forward. It may return a new output."""
         return RemovableHandle(self._forward_hooks, hook)
 
     # Members

@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from os import environ
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tinydnn
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=15,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    tinydnn.manual_seed(0)
+
+
+@pytest.fixture(params=[True, False], ids=["onednn", "loops"])
+def backend(request):
+    """Runs a test with oneDNN as it was configured, and without it."""
+    with tinydnn.backends.onednn.flags(request.param and tinydnn.backends.onednn.enabled):
+        yield
+
+
+@pytest.fixture
+def threads():
+    """Sets the thread count until the test ends."""
+    before = tinydnn.get_num_threads()
+    yield tinydnn.set_num_threads
+    tinydnn.set_num_threads(before)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code in a new process, with more environment variables, and returns what it prints."""
+
+    def run(code, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", code],
+            env={**environ, **variables},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

@@ -1,0 +1,144 @@
+"""Right values where floating point or oneDNN makes wrong ones easy."""
+
+import numpy as np
+import pytest
+
+import tinydnn
+import tinydnn.nn.functional as F
+
+ACTIVATIONS = [
+    F.relu, F.relu6, F.leaky_relu, F.elu, F.gelu, F.silu, F.mish, F.hardsigmoid, F.hardswish,
+    F.sigmoid, F.tanh, F.softplus, F.logsigmoid,
+]  # fmt: skip
+sizes = pytest.mark.parametrize("size", [3, 600_000])
+floats = pytest.mark.parametrize("dtype", [tinydnn.float32, tinydnn.bfloat16], ids=str)
+
+
+def value_and_slope(activation, x, grad=None):
+    x = x.detach().requires_grad_()
+    y = activation(x)
+    y.backward(tinydnn.ones_like(y) if grad is None else grad.to(y.dtype))
+    return y.detach().double().numpy(), x.grad.double().numpy()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@sizes
+@floats
+def test_nan_goes_through_an_activation_and_spares_its_neighbours(activation, size, dtype):
+    x = tinydnn.ones(size, dtype=dtype)
+    x[1] = float("nan")
+    assert np.flatnonzero(activation(x).isnan().numpy()).tolist() == [1]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("grad", [1, np.inf])
+def test_large_activations_keep_tails_kinks_and_special_values(activation, grad):
+    points = [np.nan, np.inf, -np.inf, 0, 3, -3, 6, 1e-9, -1e-9, 1e15, -1e15, -7, 7, -30, 30]
+    # Far apart, so that the repair of one does not hide a fault in another.
+    x = tinydnn.full((len(points), 40_000), 0.5)
+    x[:, 0] = tinydnn.tensor(points)
+    grads = tinydnn.ones_like(x)
+    grads[:, 0] = grad
+    ours = value_and_slope(activation, x, grads)
+    small = value_and_slope(activation, x[:, :2], grads[:, :2])
+    np.testing.assert_allclose(ours[0][:, :2], small[0], rtol=2e-4, atol=1e-37)
+    np.testing.assert_allclose(ours[1][:, :2], small[1], rtol=2e-4, atol=3e-7)
+
+
+@sizes
+def test_softplus_keeps_its_tails_and_its_threshold(size):
+    def softplus(value, **settings):
+        return F.softplus(tinydnn.full((size,), value), **settings)[-1].item()
+
+    assert softplus(-20.0) == pytest.approx(2.0611537e-9, rel=1e-6, abs=0)
+    assert softplus(100.0) == 100
+    assert softplus(1.5, threshold=1) == 1.5
+    assert softplus(1.0, threshold=1) == pytest.approx(np.log1p(np.e))
+
+
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tanh", "sigmoid", "sqrt"]
+)
+def test_float32_functions_are_within_a_few_ulps_everywhere(name):
+    sizes = np.logspace(-44, 38, 20_000)
+    x = tinydnn.tensor(np.concatenate([sizes, -sizes, np.linspace(-80, 90, 20_001)])).float()
+    with tinydnn.backends.onednn.flags(enabled=False):
+        ours, exact = getattr(x, name)().numpy(), getattr(x.double(), name)().float().numpy()
+    np.testing.assert_allclose(ours, exact, rtol=5e-7, atol=1e-38)
+
+
+@pytest.mark.parametrize("shape", [(2**25,), (2**24, 2), (3, 2**23 + 1)])
+def test_long_sums_do_not_drift(shape, backend):
+    x = tinydnn.full(shape, 0.1)
+    axis = int(np.argmax(shape))
+    np.testing.assert_allclose(x.sum(axis).numpy(), shape[axis] * np.float32(0.1), rtol=1e-5)
+    assert x.mean().item() == pytest.approx(0.1, rel=1e-5)
+
+
+def test_bfloat16_accumulates_in_float32(backend):
+    ones = tinydnn.ones(1000, 64, dtype=tinydnn.bfloat16)
+    assert ones.sum(0).tolist() == [1000] * 64
+    assert (ones.T @ ones)[0, 0].item() == 1000
+    x = tinydnn.ones((), dtype=tinydnn.bfloat16, requires_grad=True)
+    tinydnn.stack([x * 1 for _ in range(1000)]).sum().backward()
+    assert x.grad.item() == 1000
+
+
+@sizes
+def test_a_nan_wins_every_extreme(size):
+    x = tinydnn.zeros(size)
+    x[2] = float("nan")
+    assert np.isnan([x.max().item(), x.min().item()]).all()
+    assert x.argmax().item() == x.argmin().item() == 2
+    assert tinydnn.full((size,), -np.inf).max().item() == -np.inf
+
+
+@sizes
+def test_softmax_takes_masks_and_huge_logits_and_spreads_nan(size):
+    x = tinydnn.full((2, size), -np.inf)
+    x[:, :2] = 1e30
+    x[1, 2] = float("nan")
+    y = x.softmax(1).numpy()
+    assert y[0, :3].tolist() == [0.5, 0.5, 0]
+    assert np.isnan(y[1]).all()
+
+
+def test_the_gradient_of_a_sum_ignores_what_the_buffer_held():
+    x = tinydnn.ones(300, 300, requires_grad=True)
+    total = x.sum(1).sum()
+    tinydnn.full((300, 300), float("nan"))  # goes back to the pool
+    total.backward()
+    assert (x.grad == 1).sum().item() == x.numel()
+
+
+def test_ties_share_the_gradient_unless_an_index_is_chosen():
+    x = tinydnn.tensor([5.0, 5.0, 1.0], requires_grad=True)
+    assert tinydnn.autograd.grad(x.max(), x)[0].tolist() == [0.5, 0.5, 0]
+    assert tinydnn.autograd.grad(x.max(0).values, x)[0].tolist() == [1, 0, 0]
+
+
+def test_an_empty_inner_dim_gives_zeros(backend):
+    tinydnn.full((300, 300), float("nan"))
+    assert (tinydnn.ones(300, 0) @ tinydnn.ones(0, 300)).abs().max().item() == 0
+    assert F.linear(tinydnn.ones(2, 0), tinydnn.ones(1, 0), tinydnn.ones(1)).tolist() == [[1], [1]]
+    assert tinydnn.ones(0, 2).sum(0).tolist() == [0, 0]
+    assert tinydnn.ones(0).mean().isnan()
+
+
+def test_large_integers_stay_exact():
+    x = tinydnn.full((50_000,), 2**30 + 1, dtype=tinydnn.int32)
+    assert (x + 2)[0].item() == 2**30 + 3
+    assert x.sum().item() == 50_000 * (2**30 + 1)
+    assert (tinydnn.tensor(-(2**63)) // -1).item() == -(2**63)
+
+
+def test_hundreds_of_tensors_join():
+    pieces = [tinydnn.full((4, 64), float(i)) for i in range(600)]
+    assert tinydnn.cat(pieces, 1)[3, ::64].tolist() == list(range(600))
+
+
+def test_rank_is_no_limit():
+    values = np.arange(2.0**16, dtype=np.float32).reshape([2] * 16)
+    x = tinydnn.from_numpy(values).permute(*reversed(range(16)))
+    odd = tuple(range(1, 16, 2))
+    np.testing.assert_array_equal((x + x.contiguous()).sum(odd).numpy(), (2 * values.T).sum(odd))

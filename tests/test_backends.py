@@ -1,0 +1,158 @@
+"""What runs on oneDNN, on which CPUs, and under threads and fork."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tinydnn as td
+from tinydnn import _core
+from tinydnn.backends import onednn
+
+needs_onednn = pytest.mark.skipif(not onednn.is_available(), reason="oneDNN needs AVX2")
+
+PROGRAM = """
+import tinydnn as td, tinydnn.nn.functional as F
+td.manual_seed(0)
+x = td.randn(1000, 1000).to(td.{dtype}).requires_grad_()
+def step(name, run):
+    print("step", name, flush=True)
+    return run()
+y = step("hardswish", lambda: F.hardswish(x))
+step("hardswish backward", lambda: y.backward(y))
+y = step("softplus", lambda: F.softplus(x))
+step("softplus backward", lambda: y.backward(y))
+step("mul", lambda: x * x)
+y = step("sum", lambda: x.sum(1))
+step("sum backward", lambda: td.autograd.grad(y, x, y))
+y = step("mean", lambda: x.mean())
+step("mean backward", lambda: td.autograd.grad(y, x))
+y = x.split([300, 700], 1)[1]
+step("split backward", lambda: td.autograd.grad(y, x, y.contiguous()))
+step("piece", lambda: y.contiguous())
+y = step("matmul", lambda: x @ x)
+print("result", y.float().abs().mean().item(), x.grad.float().abs().mean().item())
+"""
+PRIMITIVES = {
+    "hardswish": "eltwise forward",
+    "hardswish backward": "eltwise backward",
+    "softplus": "eltwise forward",
+    "softplus backward": "eltwise backward",
+    "mul": "binary",
+    "sum": "reduction",
+    "sum backward": "binary",
+    "mean": "reduction",
+    "mean backward": "binary",
+    "split backward": "concat",
+    "piece": "reorder",
+    "matmul": "matmul",
+}
+
+
+def primitives_by_step(log):
+    found = {}
+    for section in log.split("step ")[1:]:
+        runs = re.findall(r"exec,cpu,(\w+),([^,]+),(forward|backward)?", section)
+        found[section.splitlines()[0]] = [(f"{kind} {way}".strip(), how) for kind, how, way in runs]
+    return found
+
+
+def result(log):
+    return [float(word) for word in log.splitlines()[-1].split()[1:]]
+
+
+@needs_onednn
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("isa", ["ALL", "AVX2"])
+def test_large_tensors_run_on_fast_primitives_and_agree_with_the_loops(python, dtype, isa):
+    def run(switch):
+        code = PROGRAM.format(dtype=dtype)
+        return python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA=isa, TINYDNN_ONEDNN=switch)
+
+    on, off = run("1"), run("0")
+    ran = primitives_by_step(on)
+    for step, primitive in PRIMITIVES.items():
+        # Without bf16 primitives, moving bf16 data is a loop's job.
+        if dtype == "float32" or primitive not in ("concat", "reorder"):
+            assert primitive in dict(ran[step]), step
+    assert not [how for runs in ran.values() for _, how in runs if "ref" in how]
+    assert "exec" not in off
+    assert result(on) == pytest.approx(result(off), rel=1e-3)
+
+
+def test_a_cpu_without_avx2_uses_the_loops(python):
+    code = PROGRAM.format(dtype="bfloat16")
+    old = python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA="SSE41")
+    assert "exec" not in old
+    assert result(old) == pytest.approx(result(python(code)), rel=1e-3)
+
+
+@needs_onednn
+def test_the_switch_changes_the_plan_and_is_restored():
+    def backend():
+        td.ones(300, 300) @ td.ones(300, 300)
+        return _core.last_plan().split(":")[0]
+
+    with onednn.flags(enabled=True):
+        assert backend() == "onednn"
+        with onednn.flags(enabled=False):
+            assert (backend(), onednn.enabled) == ("loop", False)
+        assert backend() == "onednn"
+        onednn.enabled = False
+        assert backend() == "loop"
+
+
+def test_show_config_follows_set_num_threads(threads, capsys):
+    threads(3)
+    td.show_config()
+    assert re.search(r"oneDNN: 3\.\d+.*ISA: .*threads: 3", capsys.readouterr().out, re.S)
+
+
+def test_scalars_make_no_new_plans_and_shapes_a_bounded_number(python):
+    code = """
+import tinydnn as td
+from tinydnn._core import cached_plans
+w = td.ones(5, requires_grad=True)
+optimizer = td.optim.SGD([w])
+for step in range(1, 50):
+    (w * (step / 7)).mean().backward()
+    optimizer.param_groups[0]["lr"] = 1 / step
+    optimizer.step()
+    if step in (2, 49):
+        print(cached_plans())
+for size in range(3000):
+    td.ones(size)
+print(cached_plans())
+"""
+    early, late, many = map(int, python(code).split())
+    assert (early, many) == (late, 1024)
+
+
+def test_python_threads_each_get_their_own_result():
+    def work(value):
+        x = td.full((200, 200), float(value))
+        return {(x @ x).mean().item() for _ in range(50)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [{200 * value**2} for value in range(4)]
+
+
+PRODUCT = """
+import os, numpy as np, tinydnn as td
+td.set_num_threads(4)
+x = td.ones(500, 500)
+def report():
+    print(*np.unique((x @ x).numpy()), flush=True)
+report()
+"""
+
+
+def test_a_forked_child_computes_too(python):
+    code = PRODUCT + "if os.fork() == 0:\n    report()\n    os._exit(0)\nos.wait()\nreport()"
+    assert np.array(python(code).split(), float).tolist() == [500] * 3
+
+
+@pytest.mark.parametrize("limit", [{"OMP_THREAD_LIMIT": "1"}, {"OMP_DYNAMIC": "true"}], ids=str)
+def test_openmp_granting_fewer_threads_is_harmless(python, limit):
+    assert float(python(PRODUCT, **limit)) == 500
