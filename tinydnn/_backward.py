@@ -95,7 +95,7 @@ def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> di
     """The gradients that reach `targets`, or else those that reach a ``.grad``."""
     wanted = None
     if targets is not None:
-        targets = set(targets)
+        targets, flow = set(targets), list(flow)
         wanted = _leading_to(targets, [node for node, _ in flow])
     arrived: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}

@@ -7,7 +7,7 @@ tensors, so a graph has no cycles and is freed as soon as its last tensor is.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _tensor
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # A tensor's array, its version and its node; or any other value, with no version.
 Saved = tuple[Any, int | None, Any]
 # The gradients that a node hands on, each with the node that it is for.
-Flow = list[tuple["Node", Any]]
+Flow = Iterable[tuple["Node", Any]]
 JointRule = Callable[..., Sequence["Tensor | None"]]
 
 _FREED: Saved = (None, -1, None)
@@ -115,11 +115,10 @@ class Op(Node):
         return [saved for _, _, saved in self._edges]
 
     def _backward(self, grad: Any, wanted: Container[Node] | None, retain: bool) -> Flow:
-        flow = []
+        # One at a time, so that a broadcast gradient shrinks before the next one is allocated.
         for node, rule, saved in self._edges:
             if wanted is None or node in wanted:
-                flow.append((node, rule(grad, *self._unpack(saved, retain)) if rule else grad))
-        return flow
+                yield node, rule(grad, *self._unpack(saved, retain)) if rule else grad
 
 
 class Joint(Node):

@@ -68,6 +68,31 @@ Buffer Lookup::offsets(Data indices) const {
   return buffer;
 }
 
+// A position goes to the thread that an even split gives it to, whose cache holds its row from the
+// kernels before. Offsets that several threads claim, found by hashing, are dealt out instead.
+Ownership::Ownership(const int64_t* offsets, int64_t count, int threads)
+    : count_(count), threads_(threads) {
+  if (threads == 1 || count == 0) return;
+  const int bits = std::min(int(std::bit_width(uint64_t(count))) + 3, 20);
+  auto hash = [&](int64_t i) { return uint64_t(offsets[i]) * 0x9e3779b97f4a7c15; };
+  const Buffer table(int64_t(2) << bits);
+  uint16_t* claims = table.data<uint16_t>();
+  constexpr uint16_t kNobody = 0xffff, kSeveral = 0xfffe;
+  std::fill_n(claims, int64_t(1) << bits, kNobody);
+  for (int thread = 0; thread < threads; ++thread) {
+    for (int64_t i = count * thread / threads; i < count * (thread + 1) / threads; ++i) {
+      uint16_t& claim = claims[hash(i) >> (64 - bits)];
+      claim = (claim == kNobody) | (claim == thread) ? uint16_t(thread) : kSeveral;
+    }
+  }
+  owners_ = Buffer(2 * count);
+  for (int64_t i = 0; i < count; ++i) {
+    const uint16_t claim = claims[hash(i) >> (64 - bits)];
+    const auto dealt = uint16_t((hash(i) >> 28 & 0xffff) * threads >> 16);
+    owners_.data<uint16_t>()[i] = claim == kSeveral ? dealt : claim;
+  }
+}
+
 Plan gather(const Lookup& lookup, const Layout& table) {
   const Slice slice(table, lookup.sizes.size());
   const int threads = threads_for(2 * lookup.count * slice.numel);
@@ -99,18 +124,18 @@ Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
               const Buffer buffer = lookup.offsets(data + 2);
               const int64_t* offsets = buffer.data<int64_t>();
               T* target = as<T>(data[0]);
-              for_owned(
-                  offsets, lookup.count, threads,
-                  [&](int64_t i) {
-                    prefetch_row(target + offsets[i], slice.length * sizeof(T));
-                    prefetch_row(as<T>(data[1]) + i * slice.numel, slice.length * sizeof(T));
-                  },
-                  [&](int64_t i) {
-                    slice.for_runs([&](int64_t in_table, int64_t in_row) {
-                      write(target + offsets[i] + in_table,
-                            as<T>(data[1]) + i * slice.numel + in_row, slice.length);
-                    });
-                  });
+              Ownership(offsets, lookup.count, threads)
+                  .for_each(
+                      [&](int64_t i) {
+                        prefetch_row(target + offsets[i], slice.length * sizeof(T));
+                        prefetch_row(as<T>(data[1]) + i * slice.numel, slice.length * sizeof(T));
+                      },
+                      [&](int64_t i) {
+                        slice.for_runs([&](int64_t in_table, int64_t in_row) {
+                          write(target + offsets[i] + in_table,
+                                as<T>(data[1]) + i * slice.numel + in_row, slice.length);
+                        });
+                      });
             }};
   });
 }

@@ -23,29 +23,38 @@ Plan gather(const Lookup& lookup, const Layout& table);
 // wins, unless they accumulate.
 Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate);
 
-// Calls `visit(i)` for each offset, in order, on the thread that owns that offset. There are no
-// races, and the result does not depend on the number of threads.
-template <class Prefetch, class Visit>
-void for_owned(const int64_t* offsets, int64_t count, int threads, const Prefetch& prefetch,
-               const Visit& visit) {
-  constexpr int64_t kBatch = 512, kAhead = 8;
-  parallel_for(threads, threads, [&](int64_t first_owner, int64_t last_owner) {
-    int64_t owned[kBatch];
-    for (int64_t next = 0; next < count;) {
-      int64_t n = 0;
-      for (; next < count && n < kBatch; ++next) {
-        const uint64_t hash = uint64_t(offsets[next]) * 0x9e3779b97f4a7c15 >> 32;
-        const int64_t owner = int64_t(hash * uint64_t(threads) >> 32);
-        owned[n] = next;
-        n += (owner >= first_owner) & (owner < last_owner);
+// The positions in `offsets` that each thread is to write, in rising order. Equal offsets go to
+// one thread, so there are no races and the result does not depend on the number of threads.
+class Ownership {
+ public:
+  Ownership(const int64_t* offsets, int64_t count, int threads);
+
+  // Calls `visit(i)` for each position on its owner, with `prefetch(i)` somewhat earlier.
+  template <class Prefetch, class Visit>
+  void for_each(const Prefetch& prefetch, const Visit& visit) const {
+    constexpr int64_t kBatch = 512, kAhead = 8;
+    parallel_for(threads_, threads_, [&](int64_t first_owner, int64_t last_owner) {
+      const uint16_t* owners = owners_.data<uint16_t>();
+      int64_t owned[kBatch];
+      for (int64_t next = 0; next < count_;) {
+        int64_t n = 0;
+        for (; next < count_ && n < kBatch; ++next) {
+          owned[n] = next;
+          n += !owners || ((owners[next] >= first_owner) & (owners[next] < last_owner));
+        }
+        for (int64_t i = 0; i < n; ++i) {
+          if (i + kAhead < n) prefetch(owned[i + kAhead]);
+          visit(owned[i]);
+        }
       }
-      for (int64_t i = 0; i < n; ++i) {
-        if (i + kAhead < n) prefetch(owned[i + kAhead]);
-        visit(owned[i]);
-      }
-    }
-  });
-}
+    });
+  }
+
+ private:
+  int64_t count_;
+  int threads_;
+  Buffer owners_;  // empty on one thread
+};
 
 // Starts loading the beginning of a row; the hardware follows longer ones by itself.
 inline void prefetch_row(const void* row, int64_t bytes) {

@@ -105,17 +105,18 @@ Plan sparse_sgd(const Lookup& lookup, int64_t row_length, DType dtype) {
               const Buffer buffer = lookup.offsets(data + 3);
               const int64_t* offsets = buffer.data<int64_t>();
               const Weights<T> weights(data);
-              for_owned(
-                  offsets, lookup.count, threads,
-                  [&](int64_t i) {
-                    prefetch_row(weights.values + offsets[i], row_length * sizeof(T));
-                    prefetch_row(as<T>(data[2]) + i * row_length, row_length * sizeof(T));
-                    if (weights.master) prefetch_row(weights.master + offsets[i], row_length * 4);
-                  },
-                  [&](int64_t i) {
-                    update(weights, offsets[i], as<T>(data[2]) + i * row_length, row_length,
-                           Compute<T>(scalars[0]));
-                  });
+              Ownership(offsets, lookup.count, threads)
+                  .for_each(
+                      [&](int64_t i) {
+                        prefetch_row(weights.values + offsets[i], row_length * sizeof(T));
+                        prefetch_row(as<T>(data[2]) + i * row_length, row_length * sizeof(T));
+                        if (weights.master)
+                          prefetch_row(weights.master + offsets[i], row_length * 4);
+                      },
+                      [&](int64_t i) {
+                        update(weights, offsets[i], as<T>(data[2]) + i * row_length, row_length,
+                               Compute<T>(scalars[0]));
+                      });
             }};
   });
 }
