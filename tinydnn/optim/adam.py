@@ -32,8 +32,7 @@ class Adam(Optimizer):
     ) -> None:
         settings = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
         self._check_not_negative(**settings)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: betas must be two numbers in [0, 1): {betas}")
+        self._check_betas(betas)
         flags = {"amsgrad": amsgrad, "maximize": maximize}
         flags["decoupled_weight_decay"] = decoupled_weight_decay
         super().__init__(params, {**settings, "betas": betas, **flags})

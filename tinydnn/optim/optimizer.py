@@ -132,3 +132,7 @@ class Optimizer:
         for name, value in settings.items():
             if not value >= 0:
                 raise ValueError(f"{type(self).__name__}: {name} must not be negative, got {value}")
+
+    def _check_betas(self, betas: tuple[float, float]) -> None:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: betas must be two numbers in [0, 1): {betas}")
