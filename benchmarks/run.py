@@ -54,6 +54,11 @@ CASES: dict[str, list[dict[str, int]]] = {
     "mul_backward": [{}, {"size": 1}, {"size": 1000}],
     "tiny_mlp": [{}, {"batch": 17, "width": 24}, {"batch": 64, "width": 50}],
     "mlp": [{}, {"batch": 64, "width": 200}, {"batch": 200, "width": 320}],
+    "cnn": [{}, {"batch": 32, "width": 24}, {"batch": 100, "width": 48}],
+    "gpt": [{}, {"batch": 8, "width": 96}, {"batch": 24, "width": 160}],
+    "hardswish_detector": [{}, {"width": 24}, {"batch": 2, "width": 40}],
+    "dual_path": [{}, {"width": 48}, {"batch": 2, "width": 80}],
+    "softplus_tanh_neck": [{}, {"width": 48}, {"batch": 2, "width": 80}],
     "skipgram": [{}, {"batch": 500, "width": 64}, {"batch": 2048, "width": 128}],
 }
 

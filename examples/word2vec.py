@@ -162,6 +162,7 @@ def main() -> None:
     parser.add_argument("--min-count", type=positive, default=5, help="rarer words are dropped")
     parser.add_argument("--words", nargs="+", help="whose neighbours to print")
     args = parser.parse_args()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     source = read(args.file, args.encoding) if args.file else "\n".join(python_documentation())
     words = tokenize(source)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 Arguments = ParamSpec("Arguments")
+_UNTRACKED = "this view was made under no_grad() or by a custom Function"
 
 
 class View:
@@ -34,13 +35,18 @@ class View:
 
     def node_of(self, view: Tensor) -> Node | None:
         base = self.base
-        if self.tracked and base._node is not self.base_node:
-            self.base_node = base._node
-            if base._array.shares_storage(view._array):
-                before, mode.enabled = mode.enabled, True
-                fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
-                mode.enabled = before
-                _replace_node(view, fresh._node)
+        if base._node is self.base_node:
+            return view._node
+        if self.tracked and base._node and base._array.shares_storage(view._array):
+            before, mode.enabled = mode.enabled, True
+            fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
+            mode.enabled = before
+            _replace_node(view, fresh._node)
+        elif not self.tracked and base.grad_fn:
+            if not mode.enabled:
+                return view._node
+            raise RuntimeError(f"{_UNTRACKED}, and its base has since been written; clone() it")
+        self.base_node = base._node
         return view._node
 
 
@@ -67,9 +73,7 @@ def begin_write(name: str, target: Tensor, *sources: object) -> bool:
         )
     tracked = bool(base._node) or any(node_of(source) for source in sources)
     if tracked and view and not view.tracked:
-        raise RuntimeError(
-            f"{name}: a view that was made under no_grad() cannot be written with gradients on"
-        )
+        raise RuntimeError(f"{name}: {_UNTRACKED}, so it cannot be written; clone() it")
     return tracked
 
 

@@ -168,8 +168,10 @@ def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
 def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
     """Move a gradient into ``.grad``, copying it only if something else can still see it."""
     grad, total = arrived.pop(node), owner._grad
+    if node is not owner._node and (node._shape, node._dtype) != (owner.shape, owner.dtype):
+        raise RuntimeError(f"backward: a leaf of shape {node._shape} has since been given new data")
     if total is not None:
-        if mode.enabled or total.is_sparse or total._node:
+        if mode.enabled or total._node or (total.is_sparse and not grad.is_sparse):
             owner._grad = total + (grad.clone() if grad.is_sparse else grad)
         else:
             total.add_(grad)

@@ -10,13 +10,19 @@ from tinydnn._ops import (
     activation,
     arithmetic,
     compare,
+    composite,
     convert,
+    creation,
     elementary,
+    gather,
     indexing,
     join,
     linalg,
+    ordering,
     random,
+    rearrange,
     reduction,
+    statistics,
     views,
     write,
 )
@@ -53,12 +59,22 @@ class Methods:
     detach = convert.detach
     to = convert.to
     _cast = convert.cast
+    cpu = convert.cpu
+    cuda = convert.cuda
+    type_as = convert.type_as
+    new_empty = creation.new_empty
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+    new_zeros = creation.new_zeros
 
     # Writes
     copy_ = write.copy_
     fill_ = write.fill_
     zero_ = write.zero_
+    bernoulli_ = random.bernoulli_
     normal_ = random.normal_
+    random_ = random.random_
     uniform_ = random.uniform_
 
     # Arithmetic
@@ -72,9 +88,26 @@ class Methods:
     reciprocal, reciprocal_ = arithmetic.reciprocal, in_place(arithmetic.reciprocal)
     remainder, remainder_ = arithmetic.remainder, in_place(arithmetic.remainder)
     square, square_ = arithmetic.square, in_place(arithmetic.square)
+    clip, clip_ = clamp, clamp_
+    atan2, atan2_ = arithmetic.atan2, in_place(arithmetic.atan2)
+    fmod, fmod_ = arithmetic.fmod, in_place(arithmetic.fmod)
+    addcdiv, addcdiv_ = composite.addcdiv, in_place(composite.addcdiv)
+    addcmul, addcmul_ = composite.addcmul, in_place(composite.addcmul)
+    clamp_max, clamp_max_ = composite.clamp_max, in_place(composite.clamp_max)
+    clamp_min, clamp_min_ = composite.clamp_min, in_place(composite.clamp_min)
+    lerp, lerp_ = composite.lerp, in_place(composite.lerp)
     maximum = arithmetic.maximum
     minimum = arithmetic.minimum
+
+    # Products
+    addmm = linalg.addmm
+    bmm = linalg.bmm
+    dot = linalg.dot
     matmul = linalg.matmul
+    mm = linalg.mm
+    mv = linalg.mv
+    outer = linalg.outer
+    trace = linalg.trace
 
     # Functions of each element
     abs, abs_ = elementary.abs, in_place(elementary.abs)
@@ -93,6 +126,17 @@ class Methods:
     sin, sin_ = elementary.sin, in_place(elementary.sin)
     sqrt, sqrt_ = elementary.sqrt, in_place(elementary.sqrt)
     trunc, trunc_ = elementary.trunc, in_place(elementary.trunc)
+    acos, acos_ = composite.acos, in_place(composite.acos)
+    asin, asin_ = composite.asin, in_place(composite.asin)
+    atan, atan_ = composite.atan, in_place(composite.atan)
+    atanh, atanh_ = composite.atanh, in_place(composite.atanh)
+    cosh, cosh_ = composite.cosh, in_place(composite.cosh)
+    log10, log10_ = composite.log10, in_place(composite.log10)
+    log2, log2_ = composite.log2, in_place(composite.log2)
+    nan_to_num, nan_to_num_ = composite.nan_to_num, in_place(composite.nan_to_num)
+    sinh, sinh_ = composite.sinh, in_place(composite.sinh)
+    tan, tan_ = composite.tan, in_place(composite.tan)
+    logaddexp = composite.logaddexp
     relu, relu_ = activation.relu, in_place(activation.relu)
     sigmoid, sigmoid_ = activation.sigmoid, in_place(activation.sigmoid)
     tanh, tanh_ = activation.tanh, in_place(activation.tanh)
@@ -107,6 +151,15 @@ class Methods:
     gt = compare.gt
     ge = compare.ge
     isnan = compare.isnan
+    allclose = composite.allclose
+    equal = composite.equal
+    isclose = composite.isclose
+    isfinite = composite.isfinite
+    isinf = composite.isinf
+    logical_and = composite.logical_and
+    logical_not = composite.logical_not
+    logical_or = composite.logical_or
+    logical_xor = composite.logical_xor
     bitwise_and = compare.bitwise_and
     bitwise_not = compare.bitwise_not
     bitwise_or = compare.bitwise_or
@@ -125,17 +178,67 @@ class Methods:
     mean = reduction.mean
     min = reduction.min
     sum = reduction.sum
+    all = statistics.all
+    any = statistics.any
+    count_nonzero = statistics.count_nonzero
+    cumprod = statistics.cumprod
+    cumsum = statistics.cumsum
+    logsumexp = statistics.logsumexp
+    norm = statistics.norm
+    prod = statistics.prod
+    std = statistics.std
+    var = statistics.var
+
+    # Order and chance
+    argsort = ordering.argsort
+    bincount = ordering.bincount
+    median = ordering.median
+    nonzero = ordering.nonzero
+    sort = ordering.sort
+    topk = ordering.topk
+    unique = ordering.unique
+    bernoulli = random.bernoulli
+    multinomial = random.multinomial
+
+    # Indexing
+    index_add = gather.index_add
+    index_add_ = gather.index_add_
+    index_fill_ = gather.index_fill_
+    index_select = gather.index_select
+    masked_fill = gather.masked_fill
+    masked_fill_ = gather.masked_fill_
+    masked_select = gather.masked_select
+    scatter = gather.scatter
+    scatter_ = gather.scatter_
+    scatter_add = gather.scatter_add
+    scatter_add_ = gather.scatter_add_
+    gather = gather.gather  # last, since it hides the module
 
     # Shapes
     expand = views.expand
     flatten = views.flatten
     permute = views.permute
     reshape = views.reshape
-    squeeze = views.squeeze
+    squeeze, squeeze_ = views.squeeze, views.reshaping_in_place(views.squeeze)
     t = views.t
     transpose = views.transpose
-    unsqueeze = views.unsqueeze
+    unsqueeze, unsqueeze_ = views.unsqueeze, views.reshaping_in_place(views.unsqueeze)
     view = views.view
+    diagonal = views.diagonal
+    expand_as = views.expand_as
+    movedim = views.movedim
+    reshape_as = views.reshape_as
+    unflatten = views.unflatten
+    view_as = views.view_as
+    broadcast_to, swapaxes = expand, transpose
+    diag = rearrange.diag
+    flip = rearrange.flip
+    repeat = rearrange.repeat
+    repeat_interleave = rearrange.repeat_interleave
+    roll = rearrange.roll
+    tile = rearrange.tile
+    tril, tril_ = rearrange.tril, in_place(rearrange.tril)
+    triu, triu_ = rearrange.triu, in_place(rearrange.triu)
     narrow = indexing.narrow
     select = indexing.select
     chunk = join.chunk

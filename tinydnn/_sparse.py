@@ -140,6 +140,11 @@ class SparseTensor(Tensor):
     def detach(self) -> SparseTensor:
         return self._map(Tensor.detach)
 
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> SparseTensor:
+        if requires_grad != self.requires_grad:
+            raise NotImplementedError("requires_grad_: a sparse tensor cannot be a leaf")
+        return self
+
     def detach_(self) -> SparseTensor:
         return self._become(self.detach())
 
@@ -171,24 +176,32 @@ class SparseTensor(Tensor):
         return self._map(lambda rows: rows * other)
 
     def __truediv__(self, other: Any) -> Tensor:
-        return self.__mul__(1 / other)
+        if getattr(other, "ndim", 0):
+            return arithmetic.div(self, other)
+        return self._map(lambda rows: rows / other)
 
     def __neg__(self) -> Tensor:
         return self * -1
 
-    __rmul__ = __mul__
+    mul = __rmul__ = __mul__
 
     def mul_(self, other: Any) -> Tensor:
         if getattr(other, "ndim", 0):
             raise NotImplementedError("mul_: a sparse tensor can be scaled only by a number")
-        for _, rows in self._pieces:
-            rows.mul_(other)
-        return self
+        return self._become(self._map(lambda rows: rows * other))  # a sum shares its terms' rows
 
     def div_(self, other: Any) -> Tensor:  # type: ignore[override]
-        return self.mul_(1 / other)
+        return self.mul_(arithmetic.div(1, other))
 
-    __imul__, __itruediv__ = mul_, div_  # type: ignore[assignment]
+    def add_(self, other: Any, *, alpha: builtins.float = 1) -> Tensor:
+        if not isinstance(other, SparseTensor) or other._shape != self._shape:
+            raise RuntimeError(
+                f"add_: a sparse tensor takes only a sparse one of shape {self._shape}"
+            )
+        added = other._map(lambda rows: (rows * alpha).to(self.dtype))
+        return self._become(self._of(self._shape, self._pieces + added._pieces))
+
+    __iadd__, __imul__, __itruediv__ = add_, mul_, div_  # type: ignore[assignment]
 
     def zero_(self) -> SparseTensor:
         nothing = zeros(0, dtype=DType.int64), zeros(0, *self._shape[1:], dtype=self.dtype)

@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tinydnn import _tensor
 from tinydnn._grad_mode import mode
 
@@ -191,7 +193,7 @@ def _pack(values: Sequence[Any], results: Sequence[Array]) -> list[Saved]:
         elif type(value) is Result:
             saved.append((results[value.index], results[value.index].version, value))
         else:
-            saved.append((value, None, None))
+            saved.append((value.copy() if isinstance(value, np.ndarray) else value, None, None))
     return saved
 
 

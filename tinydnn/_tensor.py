@@ -28,6 +28,16 @@ if TYPE_CHECKING:
 
 Self = TypeVar("Self", bound="Tensor")
 
+_TYPE_NAMES = {
+    DType.bool: "torch.BoolTensor",
+    DType.uint8: "torch.ByteTensor",
+    DType.int32: "torch.IntTensor",
+    DType.int64: "torch.LongTensor",
+    DType.bfloat16: "torch.BFloat16Tensor",
+    DType.float32: "torch.FloatTensor",
+    DType.float64: "torch.DoubleTensor",
+}
+
 
 class Tensor(Methods):
     """An array of numbers that can record the ops applied to it, and so has gradients.
@@ -45,6 +55,7 @@ class Tensor(Methods):
 
     is_sparse: ClassVar[builtins.bool] = False
     device: ClassVar[Device] = Device()
+    is_cuda: ClassVar[builtins.bool] = False
     __array_priority__ = 1000  # `ndarray * tensor` is ours to answer
 
     def __init__(self, *data: Any) -> None:
@@ -75,6 +86,12 @@ class Tensor(Methods):
     def numel(self) -> builtins.int:
         """The number of elements."""
         return self._array.numel
+
+    nelement, ndimension = numel, dim
+
+    def element_size(self) -> builtins.int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
 
     @overload
     def size(self, dim: None = None) -> Size: ...
@@ -187,9 +204,16 @@ class Tensor(Methods):
             return  # the assignment that ends `tensor.data += ...`
         if self.requires_grad and not array.is_float:
             raise RuntimeError(f"data: a tensor that requires grad cannot hold {array.dtype.name}")
-        self._array, self._view = array.unversioned(), None
-        if node := self._node or self._frozen_leaf:
-            node._shape, node._dtype = array.shape, array.dtype
+        self._become_array(array.unversioned())
+        self._view = None
+
+    def _become_array(self, array: _core.Array) -> None:
+        """Take other memory. A leaf whose shape or dtype changes leaves its old graphs behind."""
+        self._array, old = array, self._node or self._frozen_leaf
+        if type(old) is Node and (old._shape, old._dtype) != (array.shape, array.dtype):
+            new = Node("leaf", array.shape, array.dtype)
+            new._hooks, new._sink = old._hooks, old._sink
+            setattr(self, "_node" if self._node else "_frozen_leaf", new)
 
     def backward(
         self,
@@ -216,6 +240,8 @@ class Tensor(Methods):
 
     def detach_(self: Self) -> Self:
         """Cut this tensor off from the tape."""
+        if self.is_leaf:
+            self.requires_grad_(False)
         self._node = self._view = None
         return self
 
@@ -310,6 +336,9 @@ class Tensor(Methods):
         values = array_to_numpy(self._array)
         return _rebuild, (type(self), values, self.requires_grad, self._attributes())
 
+    def __copy__(self: Self) -> Self:
+        return _leaf(type(self), self._array, self.requires_grad, self._attributes())
+
     def __deepcopy__(self: Self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied; detach() it first")
@@ -322,6 +351,21 @@ class Tensor(Methods):
         return {name: value for name, value in vars(self).items() if name != "_frozen_leaf"}
 
     # To other dtypes. These come last, since their names hide Python's own.
+
+    def new(self, *data: Any) -> Tensor:
+        """What ``Tensor(*data)`` makes, with this tensor's dtype."""
+        return creation.from_sizes_or_data(data, self.dtype)
+
+    def pin_memory(self) -> Tensor:
+        """This tensor: with no GPU, there is nothing to pin memory for."""
+        return self
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """Convert to a dtype or to a class such as ``LongTensor``. Alone, that class's name."""
+        if dtype is None:
+            return _TYPE_NAMES[self.dtype]
+        named = {name: kind for kind, name in _TYPE_NAMES.items()}
+        return self.to(named.get(dtype) or getattr(dtype, "dtype", dtype))
 
     def bfloat16(self) -> Tensor:
         """``to(bfloat16)``"""
@@ -361,8 +405,14 @@ def _at_dim(op: str, values: Sequence[int], dim: int) -> int:
 def _rebuild(
     kind: type[Self], values: NDArray[Any], requires_grad: bool, attributes: dict[str, Any]
 ) -> Self:
+    return _leaf(kind, creation.tensor(values)._array, requires_grad, attributes)
+
+
+def _leaf(
+    kind: type[Self], array: _core.Array, requires_grad: bool, attributes: dict[str, Any]
+) -> Self:
     tensor = object.__new__(kind)
-    tensor._array = creation.tensor(values)._array
+    tensor._array = array
     tensor._node = tensor._view = tensor._grad = None
     vars(tensor).update(attributes)
     return tensor.requires_grad_(requires_grad)

@@ -45,11 +45,32 @@ class Size(tuple[int, ...]):
         return f"tinydnn.Size({list(self)})"
 
 
-def sizes(given: tuple[Any, ...], by_name: Sequence[int] | None = None) -> Sequence[int]:
+def integers(op: str, values: Sequence[Any]) -> Sequence[int]:
+    for value in values:
+        if type(value) is not int and not hasattr(value, "__index__"):
+            raise TypeError(f"{op}: sizes and dims must be integers, got {tuple(values)}")
+    return values
+
+
+def sizes(op: str, given: tuple[Any, ...], by_name: Sequence[int] | None = None) -> Sequence[int]:
     """The sizes or dims of a call that takes them either one by one or as one sequence."""
     if by_name is not None:
-        return by_name
-    return given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given
+        return integers(op, by_name)
+    return integers(
+        op, given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given
+    )
+
+
+_PYTHON_TYPES: dict[object, dtype] = {float: dtype.float64, int: dtype.int64, bool: dtype.bool}
+
+
+def as_dtype(given: object, default: dtype | None = None) -> dtype:
+    """The dtype that a ``dtype=`` argument names, which may be Python's float, int or bool."""
+    if given is None or type(given) is dtype:
+        return given or default or _core.default_float()
+    if not isinstance(given, type) or given not in _PYTHON_TYPES:
+        raise TypeError(f"dtype must be a tinydnn.dtype such as tinydnn.float32, got {given!r}")
+    return _PYTHON_TYPES[given]
 
 
 class device:
@@ -80,3 +101,28 @@ Device = device | str | int | None
 def check_device(wanted: Device) -> None:
     if wanted is not None and str(wanted).partition(":")[0] != "cpu":
         raise RuntimeError(f"device {wanted!r} is not available: tinydnn runs on the CPU only")
+
+
+class finfo:
+    """The limits of a floating-point dtype: ``eps``, ``max``, ``min`` and ``tiny``."""
+
+    def __init__(self, type: dtype | None = None) -> None:
+        kind = type or get_default_dtype()
+        if not kind.is_floating_point:
+            raise TypeError(f"finfo: {kind.name} is not a floating-point dtype; use iinfo")
+        digits, exponent = {2: (7, 127), 4: (23, 127), 8: (52, 1023)}[kind.itemsize]
+        self.bits, self.eps = 8 * kind.itemsize, 2.0**-digits
+        self.max = (2 - self.eps) * 2.0**exponent
+        self.min = -self.max
+        self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
+
+
+class iinfo:
+    """The limits of an integer dtype: ``max`` and ``min``."""
+
+    def __init__(self, type: dtype) -> None:
+        if type.is_floating_point or type is dtype.bool:
+            raise TypeError(f"iinfo: {type.name} is not an integer dtype")
+        self.bits = 8 * type.itemsize
+        self.min: int = 0 if type is dtype.uint8 else -(2 ** (self.bits - 1))
+        self.max: int = self.min + 2**self.bits - 1

@@ -19,12 +19,6 @@ void bind_dtype(nb::module_& module) {
       .def("__str__", text);
 }
 
-Array view(const Array& x, const Dims& shape) {
-  if (auto result = try_view(x, resolve_shape("view", x, shape))) return *result;
-  fail("view", "shape ", x.shape, " with strides ", x.strides, " cannot be viewed as ", shape,
-       "; use .reshape(...)");
-}
-
 }  // namespace
 
 void bind_array(nb::module_& module) {
@@ -48,13 +42,15 @@ void bind_array(nb::module_& module) {
       .def(
           "is_sole_owner",
           [](const Array& x) {
-            return x.storage.use_count() == 1 && !x.storage->owner && x.bytes() == x.storage->bytes;
+            return x.storage.use_count() == 1 && x.storage->buffer.data() &&
+                   !x.storage->mirror_written && x.bytes() == x.storage->bytes;
           },
           "Whether it fills memory that no other array can reach.")
       .def("item", &Array::item)
+
       .def("alias", [](const Array& x) { return x; })
       .def("unversioned", &Array::unversioned)
-      .def("view", &view)
+      .def("view", &kernels::view)
       .def("reshape",
            [](const Array& x, const Dims& shape) { return kernels::reshape("reshape", x, shape); })
       .def("permute", &permute)
@@ -68,11 +64,18 @@ void bind_array(nb::module_& module) {
   module
       .def("empty",
            [](const Dims& shape, DType dtype) {
-             check_shape("empty", shape);
+             check_shape("new tensor", shape);
              return Array::empty(shape, dtype);
            })
       .def("empty_like",
            [](const Array& x, DType dtype) { return Array::empty(x.dense_as(dtype)); })
+      .def("empty_channels_last",
+           [](const Dims& shape, DType dtype) {
+             check_shape("empty", shape);
+             Array out = Array::empty(Layout::channels_last(shape, dtype));
+             out.storage->reordered = true;
+             return out;
+           })
       .def("wrap_dim", &wrap_dim)
       .def("broadcast_shapes", &broadcast_shapes);
 }

@@ -1,5 +1,7 @@
 // Bindings of the kernels.
 #include "bindings/bindings.h"
+#include "kernels/layers.h"
+#include "onednn/planners.h"
 
 namespace tinydnn {
 namespace {
@@ -59,6 +61,16 @@ void bind_formulas(nb::module_& module) {
     bind_formulas<Inputs + 1>(module);
 }
 
+void bind_layers(nb::module_& module) {
+  using kernels::MaybeArrays;
+  for (const kernels::Layer& layer : kernels::layers())
+    module.def(layer.kernel.name, [&layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
+                                           const std::vector<double>& settings) {
+      return kernels::run_layer(layer, outputs, inputs, settings);
+    });
+  module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
+}
+
 void bind_losses(nb::module_& module) {
   nb::enum_<loops::LossReduction>(module, "LossReduction")
       .value("none", loops::LossReduction::None)
@@ -78,6 +90,7 @@ void bind_losses(nb::module_& module) {
 
 void bind_kernels(nb::module_& module) {
   bind_formulas<1>(module);
+  bind_layers(module);
   bind_losses(module);
   nb::enum_<loops::Distribution>(module, "Distribution")
       .value("uniform", loops::Distribution::Uniform)
@@ -99,6 +112,10 @@ void bind_kernels(nb::module_& module) {
            })
       .def("set_operand_reader", [](nb::object reader) { operand_reader = reader.release(); })
       .def("sum", &kernels::sum)
+      .def("prod", &kernels::prod)
+      .def("cumulate", &kernels::cumulate)
+      .def("argsort", &kernels::argsort)
+      .def("searchsorted", &kernels::searchsorted)
       .def("extreme", &kernels::extreme)
       .def("locate", &kernels::locate)
       .def("spread", &kernels::spread)

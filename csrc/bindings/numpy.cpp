@@ -8,6 +8,20 @@ namespace {
 
 using Borrowed = nb::ndarray<nb::ro, nb::device::cpu>;
 
+// A NumPy array may hold one of our arrays that holds another, to any depth. Releasing one only
+// queues those that it frees, so that such a chain does not overflow the stack.
+void release(Borrowed* source) {
+  thread_local std::vector<std::unique_ptr<Borrowed>>* queue = nullptr;
+  if (queue) return void(queue->emplace_back(source));
+  std::vector<std::unique_ptr<Borrowed>> pending;
+  queue = &pending;
+  for (pending.emplace_back(source); !pending.empty();) {
+    const auto next = std::move(pending.back());
+    pending.pop_back();
+  }
+  queue = nullptr;
+}
+
 Array from_numpy(const Borrowed& source, DType dtype, bool read_only) {
   if (int64_t(source.itemsize()) != size_of(dtype))
     fail<ValueError>("from_numpy", "items of ", source.itemsize(), " bytes are not ", dtype);
@@ -19,10 +33,11 @@ Array from_numpy(const Borrowed& source, DType dtype, bool read_only) {
     layout.strides.push_back(std::abs(source.stride(axis)));
   }
   return Array::borrowed(layout, const_cast<void*>(source.data()),
-                         std::make_shared<Borrowed>(source), read_only);
+                         std::shared_ptr<Borrowed>(new Borrowed(source), release), read_only);
 }
 
 nb::object to_numpy(const Array& x) {
+  x.storage->check_current("numpy");
   const nb::dlpack::dtype dtype = with_type(x.dtype, []<class T>() {
     if constexpr (std::is_same_v<T, boolean>)
       return nb::dtype<bool>();

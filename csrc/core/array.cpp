@@ -3,6 +3,21 @@
 
 namespace tinydnn {
 
+void Storage::check_current(const char* op) {
+  if (const auto& written = memory().mirror_written; written && *written)
+    fail(op,
+         "this tensor is out of date. view() had to copy a convolution's channels-last result, "
+         "and the other of the two has been written since; call .contiguous() before .view()");
+}
+
+void Storage::note_write() {
+  ++version;
+  if (auto& written = memory().mirror_written) {
+    *written = true;
+    written = nullptr;
+  }
+}
+
 Array Array::empty(const Layout& layout) {
   check_shape("allocate", layout.shape);
   auto storage = std::make_shared<Storage>();
@@ -36,6 +51,7 @@ Array Array::borrowed(const Layout& layout, void* data, std::shared_ptr<void> ow
 
 Scalar Array::item() const {
   if (numel() != 1) fail("item", "a tensor with ", numel(), " elements is not one number");
+  storage->check_current("item");
   return with_type(dtype, [&]<class T>() -> Scalar {
     const auto value = cast<Compute<T>>(*reinterpret_cast<const T*>(data()));
     if (dtype == DType::Bool) return value != 0;
@@ -48,8 +64,7 @@ Array Array::unversioned() const {
   auto twin = std::make_shared<Storage>();
   twin->data = storage->data;
   twin->bytes = storage->bytes;
-  // Holding the first owner keeps a twin of a twin from growing into a chain.
-  twin->owner = storage->owner ? storage->owner : storage;
+  twin->origin = storage->origin ? storage->origin : storage;
   twin->read_only = storage->read_only;
   return {*this, std::move(twin), offset};
 }

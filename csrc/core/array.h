@@ -12,10 +12,21 @@ namespace tinydnn {
 struct Storage {
   std::byte* data = nullptr;
   int64_t bytes = 0;
-  Buffer buffer;                // our own memory, or
-  std::shared_ptr<void> owner;  // whatever keeps borrowed memory alive
+  Buffer buffer;                    // our own memory, or
+  std::shared_ptr<void> owner;      // whatever keeps borrowed memory alive, or
+  std::shared_ptr<Storage> origin;  // the storage whose memory this one counts versions for
   bool read_only = false;
   int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
+
+  // Whether it lies channels-last where PyTorch's would be contiguous. A view that its strides
+  // cannot express is then a copy: a mirror.
+  bool reordered = false;
+  // Shared with its mirrors, and set once one of them is written. The writer leaves the group.
+  std::shared_ptr<bool> mirror_written;
+
+  Storage& memory() { return origin ? *origin : *this; }
+  void check_current(const char* op);
+  void note_write();
 };
 
 // A Python number.

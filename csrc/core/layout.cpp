@@ -23,6 +23,11 @@ Layout Layout::ordered(const Dims& shape, DType dtype, const Dims& order) {
   return layout;
 }
 
+Layout Layout::channels_last(const Dims& shape, DType dtype) {
+  return shape.size() < 2 ? contiguous(shape, dtype)
+                          : ordered(shape, dtype, order_with_last(1, shape.size()));
+}
+
 int64_t Layout::numel() const { return product(shape, 0, rank()); }
 
 int64_t Layout::extent() const {

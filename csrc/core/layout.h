@@ -15,6 +15,8 @@ struct Layout {
   static Layout contiguous(const Dims& shape, DType dtype);
   // Without gaps, with the axes lying in `order`, outermost first.
   static Layout ordered(const Dims& shape, DType dtype, const Dims& order);
+  // With axis 1 innermost.
+  static Layout channels_last(const Dims& shape, DType dtype);
 
   int rank() const { return shape.size(); }
   int64_t numel() const;

@@ -51,39 +51,18 @@ Cache& cache = *new Cache;
 
 }  // namespace
 
-void launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
-            const Dims& attributes, const Scalars& scalars) {
-  Operands operands = outputs;
-  operands.append(inputs);
-
+std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& operands,
+                                     const Dims& attributes) {
   Key key{reinterpret_cast<int64_t>(&kernel), 2 * num_threads() + onednn_enabled(),
           attributes.size()};
   key.append(attributes);
-  SmallVector<std::byte*, 8> data;
-  int64_t elements = 0;
   for (const Array* array : operands) {
-    data.push_back(array ? array->data() : nullptr);
     key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
     if (!array) continue;
     key.append(array->shape);
     key.append(array->strides);
-    elements = std::max(elements, array->numel());
   }
-
-  bool writes = false;
-  for (const Array* output : outputs) {
-    if (!output) continue;
-    if (output->storage->read_only)
-      fail(kernel.name, "the tensor shares a read-only NumPy array; clone() it first");
-    if (output->is_expanded())
-      fail(kernel.name, "elements of the expanded tensor of shape ", output->shape,
-           " share memory, so it cannot be written; clone() it first");
-    ++output->storage->version;
-    writes |= output->numel() > 0;
-  }
-  if (!writes) return;
-
-  const auto plan = cache.find(key, [&] {
+  return cache.find(key, [&] {
     Problem problem{.operands = {}, .present = {}, .attributes = attributes};
     for (const Array* array : operands) {
       problem.operands.push_back(array ? Layout(*array) : Layout{});
@@ -91,8 +70,50 @@ void launch(const Kernel& kernel, const Operands& outputs, const Operands& input
     }
     return kernel.plan(problem);
   });
-  if (elements < kLongRun) return plan->run(data.begin(), scalars.begin());
-  run_long([&] { plan->run(data.begin(), scalars.begin()); });
+}
+
+void check_writable(const char* op, const Array& out) {
+  if (out.storage->read_only)
+    fail(op, "the tensor shares a read-only NumPy array; clone() it first");
+  if (out.is_expanded())
+    fail(op, "elements of the expanded tensor of shape ", out.shape,
+         " share memory, so it cannot be written; clone() it first");
+}
+
+bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+            const Dims& attributes, const Scalars& scalars) {
+  Operands operands = outputs;
+  operands.append(inputs);
+  SmallVector<std::byte*, 8> data;
+  int64_t elements = 0;
+  bool reordered = false;
+  for (const Array* array : operands) {
+    data.push_back(array ? array->data() : nullptr);
+    if (!array) continue;
+    array->storage->check_current(kernel.name);
+    reordered |= array->storage->memory().reordered;
+    elements = std::max(elements, array->numel());
+  }
+
+  bool writes = false;
+  for (const Array* output : outputs) {
+    if (!output) continue;
+    check_writable(kernel.name, *output);
+    // A new result that took its order from a reordered input is reordered too.
+    if (reordered && output->storage->version == 0 && !output->is_contiguous())
+      output->storage->reordered = true;
+    output->storage->note_write();
+    writes |= output->numel() > 0;
+  }
+  if (!writes) return true;
+
+  const auto plan = plan_for(kernel, operands, attributes);
+  if (!plan->run) return false;
+  if (elements < kLongRun)
+    plan->run(data.begin(), scalars.begin());
+  else
+    run_long([&] { plan->run(data.begin(), scalars.begin()); });
+  return true;
 }
 
 int64_t cached_plans() { return int64_t(cache.recent.size()); }

@@ -16,7 +16,8 @@ using Data = std::byte* const*;
 // several threads at once.
 struct Plan {
   std::string name;  // the oneDNN implementation or the loop
-  std::function<void(Data data, const double* scalars)> run;
+  std::function<void(Data data, const double* scalars)> run;  // empty if the kernel declines
+  int64_t workspace = 0;  // the bytes that it leaves for its backward kernel
 };
 
 // All that a plan may depend on, besides the thread count and the oneDNN switch.
@@ -37,8 +38,15 @@ using Scalars = SmallVector<double, 8>;
 // Runs `kernel`, whose caller has checked the arguments. `outputs` are written, and may be read.
 // `attributes` select the plan. `scalars` do not, so a changing learning rate makes no new plan.
 // The caller holds the GIL, which guards the cache.
-void launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+// False if the kernel declines the problem, which only oneDNN's layers do.
+bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
             const Dims& attributes = {}, const Scalars& scalars = {});
+
+void check_writable(const char* op, const Array& out);
+
+// The plan that `launch` would run.
+std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& operands,
+                                     const Dims& attributes);
 
 // Wraps each long run. The bindings set it, to release the GIL.
 inline void (*run_long)(const std::function<void()>&) = [](const auto& run) { run(); };

@@ -92,13 +92,16 @@ Array select(const Array& x, int64_t dim, int64_t index) {
 }
 
 Array slice(const Array& x, int64_t dim, int64_t start, int64_t length, int64_t step) {
-  if (x.rank() == 0) fail("slice", "a 0-d tensor has no dim to slice");
+  if (x.rank() == 0) fail("narrow", "a 0-d tensor has no dim to slice");
   const int axis = wrap_dim("slice", dim, x.rank());
   const int64_t size = x.shape[axis];
   if (step < 1) fail<ValueError>("slice", "step must be positive, got ", step);
-  if (start < 0 || start > size || length < 0 ||
-      (length > 0 && (start == size || length - 1 > (size - 1 - start) / step)))
-    fail("slice", length, " elements from ", start, " do not fit dim ", dim, " of shape ", x.shape);
+  if (start < 0 || start > size)
+    fail<IndexError>("narrow", "start ", start, " is out of range for dim ", dim, " of shape ",
+                     x.shape);
+  if (length < 0 || (length > 0 && (start == size || length - 1 > (size - 1 - start) / step)))
+    fail("narrow", length, " elements from ", start, " do not fit dim ", dim, " of shape ",
+         x.shape);
   Array result = x;
   result.offset += start * x.strides[axis];
   result.shape[axis] = length;

@@ -11,6 +11,15 @@ constexpr Kernel kCopy{"copy", [](const Problem& problem) {
                          return plan_copy(out, problem.operands[1].broadcast_to(out.shape));
                        }};
 
+// As in PyTorch, a uint8 takes -255 to 255.
+void check_fits(const Scalar& value, DType dtype) {
+  const double x = std::visit([](auto number) { return double(number); }, value);
+  const double limit = dtype == DType::UInt8 ? 256 : dtype == DType::Int32 ? 0x1p31 : 0x1p63;
+  const bool exact = dtype == DType::Int64 && !std::holds_alternative<double>(value);
+  if (category(dtype) == 1 && !exact && !(x < limit && x >= -limit + (dtype == DType::UInt8)))
+    fail("fill", "the value ", x, " cannot be converted to ", dtype, " without overflow");
+}
+
 std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
   const Layout& out = operands[0];
   const Dims order = out.memory_order();
@@ -58,6 +67,7 @@ void copy_into(const Array& out, const Array& from) {
 }
 
 void fill(const Array& out, const Scalar& value) {
+  check_fits(value, out.dtype);
   Array distinct = out;  // filling an expanded array is well defined
   for (int axis = 0; axis < out.rank(); ++axis)
     if (out.strides[axis] == 0) distinct.shape[axis] = std::min<int64_t>(out.shape[axis], 1);
@@ -85,6 +95,19 @@ Array reshape(const char* op, const Array& x, const Dims& shape) {
   return contiguous(x).viewed(Layout::contiguous(resolved, x.dtype));
 }
 
+Array view(const Array& x, const Dims& shape) {
+  const Dims resolved = resolve_shape("view", x, shape);
+  if (auto result = try_view(x, resolved)) return *result;
+  Storage& memory = x.storage->memory();
+  if (!memory.reordered)
+    fail("view", "shape ", x.shape, " with strides ", x.strides, " cannot be viewed as ", shape,
+         "; use .reshape(...)");
+  Array mirror = reshape("view", x, resolved);
+  if (!memory.mirror_written) memory.mirror_written = std::make_shared<bool>(false);
+  mirror.storage->mirror_written = memory.mirror_written;
+  return mirror;
+}
+
 Array concat(const Arrays& arrays, int64_t dim) {
   if (arrays.empty()) fail<ValueError>("cat", "expected at least one tensor");
   const Array& first = arrays[0];
@@ -107,7 +130,8 @@ Array concat(const Arrays& arrays, int64_t dim) {
     inputs.push_back(&array);
   }
   // As in PyTorch, the one order besides the plain one that survives is channels-last.
-  if (shape.size() < 4 || order != order_with_last(1, shape.size()))
+  if (shape.size() < (first.storage->memory().reordered ? 3 : 4) ||
+      order != order_with_last(1, shape.size()))
     std::sort(order.begin(), order.end());
   Array out = Array::empty(Layout::ordered(shape, dtype, order));
   launch(kConcat, {&out}, inputs, {axis});

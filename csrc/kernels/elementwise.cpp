@@ -13,13 +13,15 @@ std::optional<Plan> activation_on_onednn(const Formula& formula,
                                          const loops::Parameters& parameters,
                                          const Layouts& operands) {
   const Layouts dense(operands.size(), operands[0].dense_as(operands[0].dtype));
-  return on_onednn(operands, dense, [&](const Layouts& wanted) -> std::optional<Plan> {
-    const auto found = onednn::eltwise(formula.name, parameters[0], parameters[1],
-                                       wanted[0].numel(), wanted[0].dtype);
-    if (!found) return std::nullopt;
-    if (!found->trusted) return found->plan;
-    return in_sequence(found->plan, loops::repair(formula, parameters, wanted, *found->trusted));
-  });
+  return on_onednn(operands[0].dtype, operands, dense,
+                   [&](const Layouts& wanted) -> std::optional<Plan> {
+                     const auto found = onednn::eltwise(formula.name, parameters[0], parameters[1],
+                                                        wanted[0].numel(), wanted[0].dtype);
+                     if (!found) return std::nullopt;
+                     if (!found->trusted) return found->plan;
+                     return in_sequence(
+                         found->plan, loops::repair(formula, parameters, wanted, *found->trusted));
+                   });
 }
 
 // Attributes: the formula's number, the compute type, two parameters, whether it is in place.
@@ -39,7 +41,7 @@ Plan plan_elementwise(const Problem& problem) {
     if (auto plan = activation_on_onednn(formula, parameters, operands)) return *plan;
   if (one_dtype && out.numel() >= onednn::kFewestElements) {
     auto binary = [&](const Layouts& wanted) { return onednn::binary(formula.name, wanted); };
-    if (auto plan = on_onednn(operands, operands, binary)) return *plan;
+    if (auto plan = on_onednn(operands[0].dtype, operands, operands, binary)) return *plan;
   }
   return loops::map(formula, parameters, operands, DType(attributes[1]));
 }
@@ -68,6 +70,7 @@ Layout result_layout(const Dims& shape, DType dtype, const Operands& inputs) {
 void check_destination(const char* op, const Array& out, const Dims& shape, DType dtype) {
   if (!broadcasts_to(shape, out.shape))
     fail(op, "a result of shape ", shape, " does not fit in place into shape ", out.shape);
+  check_writable(op, out);
   if (category(dtype) > category(out.dtype))
     fail(op, "a ", dtype, " result cannot be stored in place in a ", out.dtype, " tensor");
 }

@@ -38,10 +38,15 @@ Plan plan_gather(const Problem& problem) {
 Plan plan_scatter(const Problem& problem) {
   const Layouts& operands = problem.operands;
   const bool accumulate = problem.attributes[0];
-  // bf16 accumulates in f32: adding 1 to a bf16 256 changes nothing.
-  const Layout table = accumulate && operands[0].dtype == DType::BFloat16
-                           ? operands[0].dense_as(DType::Float32)
-                           : operands[0];
+  // Sums that may be long get a wider type: adding 1 to a bf16 256 changes nothing, and f32 drifts
+  // too. Converting the table costs little if it is no larger than what is added to it.
+  constexpr int64_t kLongSum = 1 << 14;
+  Layout table = operands[0];
+  if (accumulate && is_float(table.dtype) && operands[2].numel() > kLongSum &&
+      table.numel() <= operands[1].numel())
+    table = table.dense_as(DType::Float64);
+  else if (accumulate && table.dtype == DType::BFloat16)
+    table = table.dense_as(DType::Float32);
   return staged(
       loops::scatter(lookup_in("index_put", table, operands, true), table, accumulate), operands,
       with_plain_indices(operands, table, operands[1].contiguous_as(table.dtype)), {.read = true});
@@ -95,6 +100,8 @@ void scatter(const Array& table, const Arrays& indices, const Array& values, boo
          selection.shape);
   if (table.numel() == 0 && product(selection.shape, 0, selection.shape.size()) > 0)
     fail<IndexError>("index_put", "every index is out of range for shape ", table.shape);
+  if (category(values.dtype) > category(table.dtype))
+    fail("index_put", values.dtype, " values cannot be stored in a ", table.dtype, " tensor");
   if (table.overlaps(values))
     return scatter(table, indices, copy_as(values, values.dense_as(values.dtype)), accumulate);
   const Array rows = values.viewed(values.broadcast_to(selection.shape));

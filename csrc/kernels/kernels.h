@@ -15,6 +15,7 @@
 namespace tinydnn::kernels {
 
 using Arrays = std::vector<Array>;
+using MaybeArrays = std::vector<std::optional<Array>>;
 
 // An array, or a Python number, which adapts to the dtype of the arrays that it meets.
 struct Operand {
@@ -31,6 +32,8 @@ Array contiguous(const Array& x);
 Array convert(const Array& x, DType dtype);
 // A view where the strides allow one, else a copy.
 Array reshape(const char* op, const Array& x, const Dims& shape);
+// A view, or for a `reordered` storage a mirror.
+Array view(const Array& x, const Dims& shape);
 Array concat(const Arrays& arrays, int64_t dim);
 
 // elementwise.cpp
@@ -40,11 +43,19 @@ Array elementwise(const loops::Formula& formula, std::span<const Operand> operan
 
 // reduce.cpp. No dims means all of them.
 Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean);
+Array prod(const Array& x, const Dims& dims, bool keepdim);
 Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
 // Where along `dim` each of `values`, which `extreme` found, first stands.
 Array locate(const Array& x, const Array& values, int64_t dim);
 // `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.
 Array spread(const Array& x, const Dims& shape, double scale);
+
+// scan.cpp. Each works along `dim`.
+Array cumulate(const Array& x, int64_t dim, bool multiply);
+// The positions of the first `count` elements in sorted order. NaN is the largest; ties keep order.
+Array argsort(const Array& x, int64_t dim, int64_t count, bool descending);
+// Where each value would go in its sorted row (the last dim): before its equals, or after them.
+Array searchsorted(const Array& sorted, const Array& values, bool right);
 
 // matmul.cpp. Both have at least two dims.
 Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b);
@@ -69,7 +80,7 @@ Array random(const Array& generator, loops::Distribution distribution, const Dim
              DType dtype, int64_t bound);
 
 // update.cpp. An update is one parameter's operands; loops/update.h names them and the scalars.
-using Update = std::vector<std::optional<Array>>;
+using Update = MaybeArrays;
 void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars);
 void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
                 double lr);

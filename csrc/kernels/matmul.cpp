@@ -41,8 +41,9 @@ Plan plan_matmul(const Problem& problem) {
       return onednn::matmul(operands[0], full_rank(operands[1]), full_rank(operands[2]),
                             problem.present[3]);
     };
-    if (auto plan = on_onednn(actual, wanted, matmul)) return *plan;
-    if (auto plan = on_onednn(actual, all_contiguous(actual, out.dtype), matmul)) return *plan;
+    if (auto plan = on_onednn(out.dtype, actual, wanted, matmul)) return *plan;
+    if (auto plan = on_onednn(out.dtype, actual, all_contiguous(actual, out.dtype), matmul))
+      return *plan;
   }
 
   Layouts wanted = all_contiguous(actual, compute_type(out.dtype));

@@ -36,7 +36,7 @@ Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
     auto sum = [&](const Layouts& wanted) {
       return onednn::sum_rows(axis.outer, axis.length, wanted[1].dtype, mean);
     };
-    if (auto plan = on_onednn(operands, operands, sum)) return *plan;
+    if (auto plan = on_onednn(operands[1].dtype, operands, operands, sum)) return *plan;
   }
   return loops::reduce(op, axis, axis.length, from, divisor);
 }
@@ -120,7 +120,7 @@ Plan plan_spread(const Problem& problem) {
   };
   const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
   if (out.numel() >= onednn::kFewestElements)
-    if (auto plan = on_onednn(operands, dense, zero_then_add)) return *plan;
+    if (auto plan = on_onednn(operands[1].dtype, operands, dense, zero_then_add)) return *plan;
 
   const Layout scale = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
   const Plan multiply =
@@ -148,13 +148,13 @@ Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, b
       continue;
     }
     kept[axis] = 1;
-    if (x.shape[axis] != 0 || op == Reduction::Sum) continue;
+    if (x.shape[axis] != 0 || op == Reduction::Sum || op == Reduction::Product) continue;
     if (dims.empty()) fail(name, "a tensor of shape ", x.shape, " has no elements to choose from");
     fail<IndexError>(name, "dim ", axis, " of shape ", x.shape, " has no elements to choose from");
   }
   Array out = Array::empty(kept, dtype);
   if (x.numel() == 0)
-    fill(out, mean ? std::numeric_limits<double>::quiet_NaN() : 0.);
+    fill(out, mean ? std::numeric_limits<double>::quiet_NaN() : double(op == Reduction::Product));
   else
     launch(kReduce, {&out}, {&x}, {int(op), mean});
   return keepdim ? out : out.viewed(Layout::contiguous(dropped, dtype));
@@ -167,6 +167,11 @@ Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean) {
     fail("mean", "expected a floating-point tensor, got ", x.dtype, "; call .float() first");
   return reduce(mean ? "mean" : "sum", Reduction::Sum, x, dims, keepdim,
                 is_float(x.dtype) ? x.dtype : DType::Int64, mean);
+}
+
+Array prod(const Array& x, const Dims& dims, bool keepdim) {
+  return reduce("prod", Reduction::Product, x, dims, keepdim,
+                is_float(x.dtype) ? x.dtype : DType::Int64, false);
 }
 
 Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest) {

@@ -35,7 +35,8 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
   }
   if (stages.empty()) return plan;
 
-  return {plan.name, [stages, count, run = plan.run](Data data, const double* scalars) {
+  return {plan.name,
+          [stages, count, run = plan.run](Data data, const double* scalars) {
             SmallVector<std::byte*, 8> operands(data, data + count);
             std::vector<Buffer> temporaries;
             for (const Stage& stage : stages) {
@@ -49,14 +50,17 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
               std::byte* pair[] = {data[stage.operand], operands[stage.operand]};
               if (stage.out.run && pair[0]) stage.out.run(pair, nullptr);
             }
-          }};
+          },
+          plan.workspace};
 }
 
 Plan in_sequence(Plan first, Plan second) {
-  return {first.name + " + " + second.name, [=](Data data, const double* scalars) {
+  return {first.name + " + " + second.name,
+          [=](Data data, const double* scalars) {
             first.run(data, scalars);
             second.run(data, scalars);
-          }};
+          },
+          first.workspace};
 }
 
 Layouts all_contiguous(const Layouts& operands, DType dtype) {

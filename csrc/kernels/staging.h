@@ -23,15 +23,19 @@ Plan in_sequence(Plan first, Plan second);
 // Each operand's shape, contiguous, in `dtype`.
 Layouts all_contiguous(const Layouts& operands, DType dtype);
 
-// The plan that `make(wanted)` gets from oneDNN, if oneDNN serves the inputs' dtype. On a CPU
+// The plan that `make(wanted)` gets from oneDNN, if oneDNN serves `dtype`. On a CPU
 // without bf16 it is the f32 primitive between conversions; nothing else tells the two apart.
 template <class Make>
-std::optional<Plan> on_onednn(const Layouts& actual, Layouts wanted, const Make& make) {
-  if (!onednn::takes(wanted[1].dtype)) return std::nullopt;
+std::optional<Plan> on_onednn(DType dtype, const Layouts& actual, Layouts wanted, const Make& make,
+                              Outputs outputs = {}) {
+  if (!onednn::takes(dtype)) return std::nullopt;
   for (Layout& layout : wanted) layout.dtype = onednn::working_type(layout.dtype);
+  // Parts of oneDNN count in 32 bits, and crash on more.
+  for (const Layout& layout : wanted)
+    if (std::max(layout.numel(), layout.extent()) > INT32_MAX) return std::nullopt;
   const std::optional<Plan> plan = make(wanted);
   if (!plan) return std::nullopt;
-  return staged(*plan, actual, wanted);
+  return staged(*plan, actual, wanted, outputs);
 }
 
 }  // namespace tinydnn::kernels

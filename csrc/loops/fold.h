@@ -13,6 +13,12 @@ struct Add {
     return a + b;
   }
 };
+struct Multiply {
+  template <class T>
+  T operator()(T a, T b) const {
+    return a * b;
+  }
+};
 struct Larger {
   template <class T>
   T operator()(T a, T b) const {
@@ -73,10 +79,11 @@ auto fold(int64_t n, Combine combine, const Item& item) {
 template <class Item>
 auto sum(int64_t n, const Item& item) {
   constexpr int64_t kBlock = 4096;
-  double total = 0;
+  using T = decltype(item(0));
+  std::conditional_t<std::is_integral_v<T>, T, double> total = 0;
   for (int64_t first = 0; first < n; first += kBlock)
     total += fold(std::min(kBlock, n - first), Add{}, [&](int64_t i) { return item(first + i); });
-  return decltype(item(0))(total);
+  return T(total);
 }
 
 }  // namespace tinydnn::loops

@@ -163,6 +163,10 @@ std::vector<Formula> arithmetic() {
       op<Float, 1>("log", [](auto x) { return math::log(x); }),
       op<Float, 1>("log1p", [](auto x) { return math::log1p(x); }),
       op<Float, 1>("erf", [](auto x) { return math::erf(x); }),
+      op<Float, 2>("atan2", [](auto y, auto x) { return math::atan2(y, x); }),
+      op<Numeric, 2>("fmod", [](auto a, auto b) { return fmod(a, b); }),
+      op<FloatOnly, 1, 2>(
+          "keep", []<class T>(T uniform, T p, T scale) { return uniform < p ? T(0) : scale; }),
       periodic("sin", [](auto x) { return math::sin(x); }),
       periodic("cos", [](auto x) { return math::cos(x); }),
   };

@@ -84,7 +84,7 @@ void thin_task(const Shape& s, T* out, const T* a, const T* b, const T* bias, in
   for (int64_t row = 0; row < rows; ++row, out += s.n, a += s.a_row) {
     for (int64_t j = 0; j < width; ++j) {
       const T* column = b + j * s.b_column;
-      out[j] = fold(s.k, Add{}, [&](int64_t k) { return a[k] * column[k]; }) + (bias ? bias[j] : 0);
+      out[j] = sum(s.k, [&](int64_t k) { return a[k] * column[k]; }) + (bias ? bias[j] : 0);
     }
   }
 }

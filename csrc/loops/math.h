@@ -174,6 +174,18 @@ inline float pow(float x, float y) {
   return one ? 1.f : ((x < 0) & ordinary & !whole ? not_a_number<float> : value);
 }
 
+inline float atan2(float y, float x) {
+  const float a = std::abs(y), b = std::abs(x), low = a < b ? a : b, high = a < b ? b : a;
+  const float ratio = low == high ? (high == 0 ? 0.f : 1.f) : low / high;
+  // Halving the angle twice brings its tangent below 0.2, where the series is short.
+  const float half = ratio / (1 + std::sqrt(1 + ratio * ratio));
+  const float t = half / (1 + std::sqrt(1 + half * half));
+  float angle = 4 * t * polynomial(t * t, 1, -1. / 3, 1. / 5, -1. / 7, 1. / 9);
+  angle = a > b ? std::numbers::pi_v<float> / 2 - angle : angle;
+  return std::copysign(std::copysign(1.f, x) < 0 ? std::numbers::pi_v<float> - angle : angle, y);
+}
+
+inline double atan2(double y, double x) { return std::atan2(y, x); }
 inline double exp(double x) { return std::exp(x); }
 inline double expm1(double x) { return std::expm1(x); }
 inline double log(double x) { return std::log(x); }

@@ -93,12 +93,39 @@ void locate_tasks(Data data, Axis axis, int64_t begin, int64_t end) {
   }
 }
 
+template <class Combine, class T>
+void cumulate_tasks(Data data, Axis axis, int64_t begin, int64_t end) {
+  using Wide = std::conditional_t<std::is_integral_v<T>, T, double>;  // a running f32 sum drifts
+  const int64_t strips = ceil_div(axis.inner, kStrip);
+  for (int64_t task = begin; task < end; ++task) {
+    const int64_t column = task % strips * kStrip, width = std::min(kStrip, axis.inner - column);
+    const int64_t first = task / strips * axis.length * axis.inner + column;
+    Wide totals[kStrip];
+    std::fill_n(totals, width, Wide(std::is_same_v<Combine, Multiply>));
+    for (int64_t at = first, row = 0; row < axis.length; ++row, at += axis.inner)
+      for (int64_t i = 0; i < width; ++i)
+        as<T>(data[0])[at + i] = T(totals[i] = Combine{}(totals[i], Wide(as<T>(data[1])[at + i])));
+  }
+}
+
 }  // namespace
+
+Plan cumulate(Axis axis, DType dtype, bool multiply) {
+  const auto tasks = with_compute_type(dtype, [&]<class T>() {
+    return multiply ? &cumulate_tasks<Multiply, T> : &cumulate_tasks<Add, T>;
+  });
+  const int threads = threads_for(axis.numel());
+  return {"loop:cumulate", [=](Data data, const double*) {
+            parallel_for(axis.outer * ceil_div(axis.inner, kStrip), threads,
+                         [&](int64_t begin, int64_t end) { tasks(data, axis, begin, end); });
+          }};
+}
 
 Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor) {
   const auto tasks = with_type(from, [&]<class S>() {
     if (op == Reduction::Max) return vectorised<reduce_tasks<Larger, S>>();
     if (op == Reduction::Min) return vectorised<reduce_tasks<Smaller, S>>();
+    if (op == Reduction::Product) return &reduce_tasks<Multiply, S>;  // too rare to compile thrice
     return vectorised<reduce_tasks<Add, S>>();
   });
   const int64_t count = axis.outer * ceil_div(axis.length, block) * ceil_div(axis.inner, kStrip);

@@ -5,7 +5,7 @@
 
 namespace tinydnn::loops {
 
-enum class Reduction { Sum, Max, Min };
+enum class Reduction { Sum, Product, Max, Min };
 
 struct Axis {
   int64_t outer, length, inner;
@@ -23,5 +23,8 @@ Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor);
 // Operands: int64 positions [outer, inner], the array, and values [outer, inner] that are in it.
 // Finds where each value first stands; NaN matches NaN.
 Plan locate(Axis axis, DType dtype);
+
+// Running sums or products, in a compute type. Operands: the result, and the array.
+Plan cumulate(Axis axis, DType dtype, bool multiply);
 
 }  // namespace tinydnn::loops

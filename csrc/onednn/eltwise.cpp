@@ -35,7 +35,7 @@ float below_threshold(float beta, float threshold) {
 // turn an infinite gradient into NaN where they are flat.
 std::optional<Activation> forward(std::string_view name, float first, float second) {
   if (name == "hardswish") return {{eltwise_hardswish, 1.f / 6, 0.5f}};
-  if (name == "leaky_relu") return {{eltwise_relu, first}};
+  if (name == "leaky_relu" && first != 0) return {{eltwise_relu, first}};
   if (name == "sigmoid") return {{eltwise_logistic}};
   if (name == "silu") return {{eltwise_swish, 1}};
   if (name == "tanh" && tanh_is_fast()) return {{eltwise_tanh}};

@@ -18,9 +18,6 @@ class Runner {
         scratch_bytes_(int64_t(pd.scratchpad_desc().get_size())),
         threads_(threads) {
     if (scratch_bytes_) arguments_.push_back({DNNL_ARG_SCRATCHPAD, -1, pd.scratchpad_desc()});
-    for (Argument& argument : arguments_)
-      if (argument.desc.is_zero())
-        argument.desc = pd.query_md(dnnl::query::exec_arg_md, argument.name);
     handles_ = make_handles();
   }
 
@@ -68,6 +65,44 @@ class Runner {
   std::atomic<bool> busy_ = false;
 };
 
+// An operand that the primitive wants in a layout of its own, such as blocked weights.
+struct Packing {
+  int operand;
+  Access access;
+  int64_t bytes;
+  std::shared_ptr<Runner> reorder;  // null if the layouts agree
+};
+
+Packing packing(const Argument& argument, const dnnl::memory::desc& wanted, bool differs,
+                int threads) {
+  Packing result{argument.operand, argument.access, int64_t(wanted.get_size()), nullptr};
+  if (!differs) return result;
+  const bool read = argument.access == Access::Read;
+  const auto &from = read ? argument.desc : wanted, &to = read ? wanted : argument.desc;
+  threads = std::min(threads, threads_for(result.bytes / 2));
+  const TeamSize team(threads);
+  result.reorder = std::make_shared<Runner>(
+      dnnl::reorder::primitive_desc(engine(), from, engine(), to, attributes()),
+      std::vector<Argument>{{DNNL_ARG_TO, !read, to}, {DNNL_ARG_FROM, read, from}}, threads);
+  return result;
+}
+
+using Run = decltype(Plan::run);
+
+Run packed(Run run, Packing packing, const std::vector<Argument>& arguments) {
+  const int count = 1 + std::ranges::max(arguments, {}, &Argument::operand).operand;
+  return [=](Data data, const double*) {
+    SmallVector<std::byte*, 8> operands(data, data + count);
+    const Buffer temporary = packing.reorder ? Buffer(packing.bytes) : Buffer();
+    if (packing.reorder) operands[packing.operand] = temporary.data();
+    std::byte* pair[] = {operands[packing.operand], data[packing.operand]};
+    if (packing.access == Access::AddTo) std::memset(pair[0], 0, packing.bytes);
+    if (packing.reorder && packing.access == Access::Read) packing.reorder->run(pair);
+    run(operands.begin(), nullptr);
+    if (packing.reorder && packing.access != Access::Read) packing.reorder->run(pair);
+  };
+}
+
 }  // namespace
 
 const dnnl::engine& engine() {
@@ -88,16 +123,30 @@ dnnl::primitive_attr attributes() {
   return result;
 }
 
-std::optional<Plan> primitive(int threads, const std::vector<Argument>& arguments,
+std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
                               const std::function<dnnl::primitive_desc_base()>& make) {
   const TeamSize team(threads);  // a primitive is tuned to the team that it is created under
   try {
     const dnnl::primitive_desc_base pd = make();
     const std::string implementation = pd.impl_info_str();
-    if (implementation.find("ref") != std::string::npos) return std::nullopt;
-    return Plan{"onednn:" + implementation,
-                [runner = std::make_shared<Runner>(pd, arguments, threads)](
-                    Data data, const double*) { runner->run(data); }};
+    // The recurrent primitives call their fast implementation `ref` too.
+    if (implementation.find("ref") != std::string::npos &&
+        pd.get_kind() != dnnl::primitive::kind::rnn)
+      return std::nullopt;
+    std::vector<Packing> packings;
+    for (Argument& argument : arguments) {
+      const auto wanted = pd.query_md(dnnl::query::exec_arg_md, argument.name);
+      if (wanted.is_zero()) continue;
+      const bool differs = !argument.desc.is_zero() && argument.desc != wanted;
+      if (differs || argument.access == Access::AddTo)
+        packings.push_back(packing(argument, wanted, differs, threads));
+      argument.desc = wanted;
+    }
+    auto runner = std::make_shared<Runner>(pd, arguments, threads);
+    Plan plan{"onednn:" + implementation, [runner](Data data, const double*) { runner->run(data); },
+              int64_t(pd.workspace_desc().get_size())};
+    for (const Packing& each : packings) plan.run = packed(plan.run, each, arguments);
+    return plan;
   } catch (const dnnl::error&) {
     return std::nullopt;
   }

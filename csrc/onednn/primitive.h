@@ -13,14 +13,18 @@ dnnl::memory::desc describe(const Layout& layout);
 // a thread other than its creator can crash.
 dnnl::primitive_attr attributes();
 
+enum class Access { Read, Write, AddTo };  // what a primitive adds to is zeroed first
+
 struct Argument {
-  int name;                   // DNNL_ARG_...
-  int operand;                // its place in the plan's data
-  dnnl::memory::desc desc{};  // only where the primitive descriptor cannot be asked for it
+  int name;     // DNNL_ARG_...
+  int operand;  // its place in the plan's data
+  // How the operand lies, if not as the primitive descriptor says. It is reordered to suit.
+  dnnl::memory::desc desc{};
+  Access access = Access::Read;
 };
 
 // Nothing if oneDNN has no implementation, or only a slow reference one.
-std::optional<Plan> primitive(int threads, const std::vector<Argument>& arguments,
+std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
                               const std::function<dnnl::primitive_desc_base()>& make);
 
 }  // namespace tinydnn::onednn

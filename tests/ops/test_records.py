@@ -103,7 +103,7 @@ def test_low_precision_matches_float64(case, size, dtype, backend):
     assert_like_float64(case, [tinydnn.tensor(x, dtype=dtype) for x in values])
 
 
-def laid_out(values, draw):
+def laid_out(values, draw, expand):
     """A float32 tensor of these values, its axes shuffled, gapped or broadcast in memory."""
     rank = values.ndim
     order = draw(st.permutations(range(rank)))
@@ -113,7 +113,7 @@ def laid_out(values, draw):
     view = memory[(*(slice(step - 1, None, step) for step in steps), ...)]
     view[...] = values
     tensor = tinydnn.from_numpy(view)
-    if rank and values.size and draw(st.integers(0, 5)) == 0:
+    if expand and rank and values.size and draw(st.integers(0, 5)) == 0:
         return tensor.narrow(draw(st.integers(0, rank - 1)), 0, 1).expand(values.shape)
     return tensor
 
@@ -132,11 +132,12 @@ def test_any_shape_and_strides_match_float64(case, data):
         shapes = [tuple(data.draw(st.sampled_from([n, n, 1])) for n in size) for _ in shapes]
     values = case.inputs(shapes)
     assert_like_numpy(case, values)
-    inputs = [laid_out(x, data.draw) for x in values]
+    inputs = [laid_out(x, data.draw, case.constant_inputs) for x in values]
     assert_like_float64(case, inputs, [tinydnn.tensor(x) for x in values])
 
 
 @records()
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_values_and_gradients_match_pytorch(case):
     torch = pytest.importorskip("torch")
     values = case.inputs(case.shapes(3, 4, 5))

@@ -1,5 +1,6 @@
 """One record for each op. ops/test_records.py runs every check on every record."""
 
-from records import elementwise, layers, shapes
+from records import elementwise, layers, losses, networks, rearranging, shapes, statistics
 
-CASES = [*elementwise.CASES, *shapes.CASES, *layers.CASES]
+MODULES = (elementwise, shapes, rearranging, statistics, layers, losses, networks)
+CASES = [case for module in MODULES for case in module.CASES]

@@ -60,6 +60,7 @@ class OpCase:
     kinks: tuple = ()
     elementwise: bool = False
     integers: bool = False  # whether it also takes integer tensors
+    constant_inputs: bool = True  # whether it is well conditioned along a dim that is constant
     orders: int = 3  # of the derivatives that it has
     roundings: int = 1  # how many times a composed op rounds to its dtype on the way
 

@@ -95,6 +95,54 @@ CASES = [
     unary("erf", erf, roundings=2),
     unary("sin", np.sin),
     unary("cos", np.cos),
+    unary("tan", np.tan, domain=(-1, 1), roundings=3),
+    unary("atan", np.arctan, roundings=2),
+    unary("asin", np.arcsin, domain=(-0.8, 0.8), roundings=4),
+    unary("acos", np.arccos, domain=(-0.8, 0.8), roundings=4),
+    unary("atanh", np.arctanh, domain=(-0.8, 0.8), roundings=3),
+    unary("sinh", np.sinh, roundings=3),
+    unary("cosh", np.cosh, roundings=3),
+    unary("log2", np.log2, domain=POSITIVE),
+    unary("log10", np.log10, domain=POSITIVE),
+    unary("clamp_min", lambda x: np.maximum(x, 1), 1, kinks=(1,)),
+    unary("clamp_max", lambda x: np.minimum(x, 1), 1, kinks=(1,)),
+    unary(
+        "nan_to_num",
+        lambda x: np.where(x < 0, 7, x),
+        op=lambda x: T.where(x < 0, np.nan, x).nan_to_num(7, 8, 9),
+        kinks=(0,),
+    ),
+    unary("isinf", np.isinf, orders=0),
+    unary("isfinite", np.isfinite, orders=0),
+    unary("logical_not", np.logical_not, orders=0, integers=True),
+    *(
+        binary(name, getattr(np, name), orders=0, integers=True)
+        for name in ("logical_and", "logical_or", "logical_xor")
+    ),
+    binary(
+        "isclose", lambda a, b: np.isclose(a, b, 0.5), lambda a, b: T.isclose(a, b, 0.5), orders=0
+    ),
+    binary("fmod", np.fmod, domain=(1, 9), integers=True),
+    binary("atan2", np.arctan2, kinks=(0,), roundings=3),
+    binary("logaddexp", np.logaddexp, roundings=4),
+    binary("lerp", lambda a, b: a + (b - a) / 4, lambda a, b: T.lerp(a, b, 0.25), roundings=3),
+    binary(
+        "addcmul", lambda a, b: a + 2 * a * b, lambda a, b: T.addcmul(a, a, b, value=2), roundings=3
+    ),
+    binary(
+        "addcdiv",
+        lambda a, b: a + 2 * a / b,
+        lambda a, b: T.addcdiv(a, a, b, value=2),
+        domain=POSITIVE,
+        roundings=3,
+    ),
+    unary(
+        "masked_fill",
+        lambda x: np.where(x > 1, 2, x),
+        op=lambda x: x.masked_fill(x > 1, 2),
+        kinks=(1,),
+        integers=True,
+    ),
     unary("isnan", np.isnan, orders=0),
     unary("clone", np.copy, integers=True),
     unary("clamp", lambda x: np.clip(x, -1, 2), -1, 2, kinks=(-1, 2), integers=True),

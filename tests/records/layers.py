@@ -1,8 +1,8 @@
-"""Records of matrix products, softmax, embedding and losses."""
+"""Records of matrix products, softmax and embedding."""
 
 import numpy as np
 
-from records.case import F, OpCase, T, ids, pair
+from records.case import F, OpCase, T, ids
 
 
 def matmul(name, shapes):
@@ -12,33 +12,6 @@ def matmul(name, shapes):
 def log_softmax(x, axis):
     shifted = x - x.max(axis, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-
-
-def classes(x, ignore):
-    target = ids(x.shape[1], x.shape[0], *x.shape[2:])
-    target.flat[1::3] = ignore
-    return target
-
-
-def class_weights(x):
-    return 1 + np.arange(x.shape[1]) % 3 / 2
-
-
-def cross_entropy(name, shapes, weighted=False, smoothing=0.0, reduction="mean"):
-    def op(x):
-        weight = T.tensor(class_weights(x), dtype=x.dtype) if weighted else None
-        options = {"ignore_index": -1, "label_smoothing": smoothing, "reduction": reduction}
-        return F.cross_entropy(x, T.tensor(classes(x, -1)), weight, **options)
-
-    def reference(x):
-        target, count = classes(x, -1), x.shape[1]
-        weight = class_weights(x) if weighted else np.ones(count)
-        wanted = (np.eye(count)[target] * (1 - smoothing) + smoothing / count) * weight
-        losses = -(wanted * np.moveaxis(log_softmax(x, 1), 1, -1)).sum(-1) * (target >= 0)
-        total = weight[target][target >= 0].sum()
-        return {"none": losses, "sum": losses.sum(), "mean": losses.sum() / total}[reduction]
-
-    return OpCase(f"cross_entropy {name}", op, reference, shapes)
 
 
 def rows(a, b, c):
@@ -101,20 +74,5 @@ CASES = [
             rows,
         )
         for sparse in (False, True)
-    ),
-    cross_entropy("plain", rows),
-    cross_entropy("weighted, smoothed", rows, True, 0.2),
-    cross_entropy("sum", rows, True, reduction="sum"),
-    cross_entropy("none, 3-d", lambda a, b, c: [(a, b, c)], False, 0.1, "none"),
-    OpCase(
-        "cross_entropy probabilities",
-        lambda x, p: F.cross_entropy(x, p, label_smoothing=0.5),
-        lambda x, p: -((p / 2 + 0.5 / x.shape[1]) * log_softmax(x, 1)).sum(1).mean(),
-        pair,
-        domain=(0, 1),
-        roundings=4,
-    ),
-    OpCase(
-        "mse_loss", lambda *x: F.mse_loss(*x), lambda a, b: np.mean((a - b) ** 2), pair, roundings=2
     ),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 
 from tinydnn import _core, _tensor
 from tinydnn._numpy import array_from_numpy
+from tinydnn._types import integers, sizes
 
 if TYPE_CHECKING:
     from tinydnn._core import Array
@@ -55,13 +56,18 @@ def operand(op: str, value: object) -> Array | float:
 _core.set_operand_reader(operand)
 
 
-def dim_list(dim: Dims) -> Sequence[int]:
+def dim_list(op: str, dim: Dims) -> Sequence[int]:
     """One dim, several or None as a sequence, which is empty for None."""
-    return () if dim is None else dim if isinstance(dim, (tuple, list)) else (cast(int, dim),)
+    return () if dim is None else (dim,) if type(dim) is int else sizes(op, (dim,))
 
 
 def axis_of(op: str, array: Array, dim: int) -> int:
-    return _core.wrap_dim(op, dim, array.ndim)
+    return _core.wrap_dim(op, dim if type(dim) is int else integers(op, (dim,))[0], array.ndim)
+
+
+def tensor_list(given: tuple[Any, ...]) -> Sequence[Tensor]:
+    """The tensors of a call that takes them either one by one or as one sequence."""
+    return given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given
 
 
 def numpy_keywords(op: Function) -> Function:

@@ -159,3 +159,19 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
         (min, lambda grad, x, low, high: where(lt(x, low) & lt(low, high), grad, 0), *saved),
         (max, lambda grad, x, low, high: where(gt(x, high) | lt(high, low), grad, 0), *saved),
     )
+
+
+def fmod(input: Operand, other: Operand) -> Tensor:
+    """The remainder, with the sign of `input`."""
+    divisor = (other, lambda grad, a, b: -grad * div(a, b, rounding_mode="trunc"), input, other)
+    return record("fmod", _core.fmod(input, other), (input, None), divisor)
+
+
+def atan2(input: Operand, other: Operand) -> Tensor:
+    """The angle of the point (x, y) = (`other`, `input`)."""
+    return record(
+        "atan2",
+        _core.atan2(input, other),
+        (input, lambda grad, y, x: grad * x / (x * x + y * y), input, other),
+        (other, lambda grad, y, x: -grad * y / (x * x + y * y), input, other),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 from tinydnn import _core
 from tinydnn._core import dtype
@@ -75,9 +75,15 @@ def bitwise_not(input: Tensor) -> Tensor:
     return wrap(_core.bitwise_xor(array, True if array.dtype is dtype.bool else -1))
 
 
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
+def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """`input` where the condition holds, and `other` elsewhere. Alone, it is ``nonzero``."""
     mask = unwrap("where", condition)
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
     if mask.dtype is not dtype.bool:
         raise RuntimeError(f"where: the condition must be a bool tensor, got {mask.dtype.name}")
     return record(

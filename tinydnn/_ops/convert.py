@@ -8,7 +8,7 @@ from tinydnn import _core, _tensor
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
 from tinydnn._tape import record, wrap
-from tinydnn._types import Device, check_device
+from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType
 
 if TYPE_CHECKING:
@@ -29,11 +29,13 @@ def wanted_dtype(
     for value in given:
         if isinstance(value, (DType, _tensor.Tensor)):
             dtype = value if isinstance(value, DType) else value.dtype
+        elif isinstance(value, type):
+            dtype = as_dtype(value)
         elif isinstance(value, (str, int, DeviceType)) and not isinstance(value, bool):
             check_device(value)
         elif value is not None and not isinstance(value, bool):  # the flag is non_blocking
             raise TypeError(f"to: expected a dtype, a device or a tensor, got {value!r}")
-    return dtype
+    return dtype and as_dtype(dtype)
 
 
 def to(
@@ -66,3 +68,18 @@ def contiguous(input: Tensor) -> Tensor:
 def detach(input: Tensor) -> Tensor:
     """The same memory, cut off from the tape."""
     return wrap(unwrap("detach", input))
+
+
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    """Convert to another tensor's dtype."""
+    return to(input, unwrap("type_as", other).dtype)
+
+
+def cpu(input: Tensor) -> Tensor:
+    """The tensor itself, which is on the CPU already."""
+    return input
+
+
+def cuda(input: Tensor, device: Device = None, non_blocking: bool = False) -> Tensor:
+    """Raises an error: tinydnn runs on the CPU only."""
+    return to(input, "cuda")

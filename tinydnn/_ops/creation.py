@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import number, unwrap
 from tinydnn._tape import wrap
-from tinydnn._types import Device, Size, check_device, sizes
+from tinydnn._types import Device, Size, as_dtype, check_device, iinfo, integers, sizes
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -39,20 +39,37 @@ def _plain(data: Any) -> Any:
     return data
 
 
+def _has_float64(data: Any) -> bool:
+    if isinstance(data, (list, tuple)):
+        return not set(map(type, data)) <= {int, float, bool} and any(map(_has_float64, data))
+    return bool(getattr(data, "dtype", None) == "float64")
+
+
 def _inferred_dtype(data: Any, values: NDArray[Any]) -> DType:
-    first = data
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    if values.dtype == np.float64:  # NumPy's choice for Python floats and for mixtures
-        own = getattr(first, "dtype", None)
-        if own not in (np.float64, np.float32):
-            return _core.default_float()
-        return dtype_from_numpy("tensor", own)
+    # NumPy also makes float64 of Python floats, and of some mixtures.
+    if values.dtype == np.float64 and not _has_float64(data):
+        return _core.default_float()
     return dtype_from_numpy("tensor", values.dtype.newbyteorder("="))
 
 
+def _check_fits(values: NDArray[Any], dtype: DType) -> None:
+    if dtype.is_floating_point or dtype is DType.bool or not values.size:
+        return
+    limits = iinfo(dtype)
+    for value in (values.min().item(), values.max().item()):
+        if not min(limits.min, -limits.max) <= value < limits.max + 1:
+            raise RuntimeError(
+                f"tensor: {value} cannot be converted to {dtype.name} without overflow"
+            )
+
+
 def tensor(
-    data: Any, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, nested lists, a NumPy array or a tensor."""
     data = _plain(data)
@@ -63,7 +80,9 @@ def tensor(
     if values.dtype.kind not in "biuf" and values.dtype.name != "bfloat16":
         kinds = ", ".join(sorted({type(item).__name__ for item in values.flat[:100]}))
         raise TypeError(f"tensor: expected real numbers within 64 bits, got {kinds}")
-    array = _core.empty(values.shape, dtype or _inferred_dtype(data, values))
+    array = _core.empty(values.shape, as_dtype(dtype or _inferred_dtype(data, values)))
+    if dtype is not None and not isinstance(data, np.ndarray):
+        _check_fits(values, array.dtype)
     with np.errstate(all="ignore"):
         np.copyto(array_to_numpy(array), values, casting="unsafe")
     return leaf(array, device, requires_grad)
@@ -80,7 +99,7 @@ def from_sizes_or_data(arguments: tuple[Any, ...], dtype: DType) -> Tensor:
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
     """Like ``tensor``, but shares memory with a tensor or a NumPy array where it can."""
-    if isinstance(data, np.ndarray) and (dtype is None or dtype.name == data.dtype.name):
+    if isinstance(data, np.ndarray) and getattr(dtype or data.dtype, "name", "") == data.dtype.name:
         data = from_numpy(data)
     if isinstance(data, _tensor.Tensor):
         return data.to(device, dtype)
@@ -100,7 +119,7 @@ def empty(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor whose elements are not set."""
-    array = _core.empty(sizes(shape, size), dtype or _core.default_float())
+    array = _core.empty(sizes("empty", shape, size), as_dtype(dtype))
     return leaf(array, device, requires_grad)
 
 
@@ -114,7 +133,7 @@ def full(
 ) -> Tensor:
     """A tensor with `fill_value` everywhere."""
     value = number("full", fill_value)
-    array = _core.empty(size, dtype or _core.result_type(value, value))
+    array = _core.empty(integers("full", size), as_dtype(dtype, _core.result_type(value, value)))
     _core.fill(array, value)
     return leaf(array, device, requires_grad)
 
@@ -127,7 +146,9 @@ def zeros(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of zeros."""
-    return full(sizes(shape, size), 0.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(
+        sizes("zeros", shape, size), 0.0, dtype=dtype, device=device, requires_grad=requires_grad
+    )
 
 
 def ones(
@@ -138,7 +159,9 @@ def ones(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of ones."""
-    return full(sizes(shape, size), 1.0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full(
+        sizes("ones", shape, size), 1.0, dtype=dtype, device=device, requires_grad=requires_grad
+    )
 
 
 def empty_like(
@@ -146,7 +169,7 @@ def empty_like(
 ) -> Tensor:
     """``empty`` with the shape, memory order and dtype of `input`."""
     array = unwrap("empty_like", input)
-    return leaf(_core.empty_like(array, dtype or array.dtype), device, requires_grad)
+    return leaf(_core.empty_like(array, as_dtype(dtype, array.dtype)), device, requires_grad)
 
 
 def full_like(
@@ -203,7 +226,7 @@ def arange(
     count = -((first - last) // by) if whole else math.ceil((last - first) / by)
     if count >= 2**60:
         raise RuntimeError(f"arange: {first} to {last} in steps of {by} is too many elements")
-    dtype = dtype or (DType.int64 if whole else _core.default_float())
+    dtype = as_dtype(dtype, DType.int64 if whole else _core.default_float())
     return leaf(converted(_ramp(first, by, int(count)), dtype), device, requires_grad)
 
 
@@ -223,7 +246,7 @@ def linspace(
     values = _ramp(first, (last - first) / max(steps - 1, 1), steps)
     if steps > 1:
         _core.fill(values.select(0, -1), last)
-    return leaf(converted(values, dtype or _core.default_float()), device, requires_grad)
+    return leaf(converted(values, as_dtype(dtype)), device, requires_grad)
 
 
 def eye(
@@ -239,3 +262,15 @@ def eye(
     result = zeros(n, m, dtype=dtype, device=device, requires_grad=requires_grad)
     _core.fill(result._array.as_strided((min(n, m),), (m + 1,), 0), 1)
     return result
+
+
+def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(input: Tensor, *args: Any, dtype: DType | None = None, **kwargs: Any) -> Tensor:
+        return make(*args, dtype=dtype or input.dtype, **kwargs)
+
+    method.__name__ = method.__qualname__ = "new_" + make.__name__
+    method.__doc__ = f"``{make.__name__}``, with this tensor's dtype."
+    return method
+
+
+new_empty, new_full, new_ones, new_tensor, new_zeros = map(_new, (empty, full, ones, tensor, zeros))

@@ -16,12 +16,12 @@ from tinydnn import _core, _tensor
 from tinydnn._aliasing import begin_write, finish_write, record_view
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import array_to_numpy
-from tinydnn._ops.arguments import number, unwrap
+from tinydnn._ops.arguments import axis_of, number, unwrap
 from tinydnn._ops.convert import cast, clone, contiguous
 from tinydnn._ops.creation import full, tensor, zeros
 from tinydnn._ops.views import permute
 from tinydnn._ops.write import copy_
-from tinydnn._tape import record
+from tinydnn._tape import node_of, record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -187,6 +187,8 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
     steps, indices = _parse(input._array.shape, key)
     view = _view(input, steps)
     if isinstance(value, (list, tuple, np.ndarray)):
+        if not isinstance(value, np.ndarray) and any(map(node_of, value)):
+            raise TypeError("index_put_: a list would lose its tensors' gradients; stack() them")
         value = tensor(value, dtype=input.dtype)
     elif not isinstance(value, _tensor.Tensor):
         value = full((), number("index_put_", value), dtype=input.dtype)
@@ -209,7 +211,11 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` elements from `start` along `dim`."""
     array = unwrap("narrow", input)
-    axis = _core.wrap_dim("narrow", dim, array.ndim)
+    axis, start, length = (
+        axis_of("narrow", array, dim),
+        operator.index(start),
+        operator.index(length),
+    )
     if start < 0 and array.ndim:
         start += array.shape[axis]
     return _view(input, [(axis, (start, length, 1))])

@@ -31,9 +31,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     arrays = _arrays("cat", tensors)
     # Programs start from tensor([]) and append to it, whatever the shape of what they append.
     model = next((array for array in arrays if array.shape != (0,)), None)
-    if model is None and arrays:
-        dim = 0
-    elif model is not None and model.ndim > 1 and any(array.shape == (0,) for array in arrays):
+    dim = axis_of("cat", model, dim) if model else 0
+    if model and model.ndim > 1 and any(array.shape == (0,) for array in arrays):
         nothing = model.slice(dim, 0, 0, 1).shape
         tensors = [each.view(nothing) if each.shape == (0,) else each for each in tensors]
         arrays = _arrays("cat", tensors)

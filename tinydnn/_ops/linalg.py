@@ -77,3 +77,62 @@ def _weight_gradient(grad: Tensor, input: Tensor) -> Tensor:
 
 def _bias_gradient(grad: Tensor) -> Tensor:
     return sum(_as_rows(grad), 0)
+
+
+def _with_ranks(op: str, a: Tensor, b: Tensor, *ranks: int) -> Tensor:
+    first, second = unwrap(op, a).shape, unwrap(op, b).shape
+    if (len(first), len(second)) != ranks or (op == "bmm" and first[0] != second[0]):
+        raise RuntimeError(
+            f"{op}: expected {ranks[0]} and {ranks[1]} dims that need no broadcasting, got shapes "
+            f"{first} and {second}"
+        )
+    return matmul(a, b)
+
+
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _with_ranks("mm", input, mat2, 2, 2)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two batches of matrices."""
+    return _with_ranks("bmm", input, mat2, 3, 3)
+
+
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix times a vector."""
+    return _with_ranks("mv", input, vec, 2, 1)
+
+
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    return _with_ranks("dot", input, tensor, 1, 1)
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product of two vectors."""
+    if (unwrap("outer", input).ndim, unwrap("outer", vec2).ndim) != (1, 1):
+        raise RuntimeError(
+            f"outer: expected vectors, got {tuple(input.shape)}, {tuple(vec2.shape)}"
+        )
+    return input.unsqueeze(1) * vec2
+
+
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    """``beta * input + alpha * mat1 @ mat2``"""
+    product = mm(mat1, mat2) if alpha == 1 else mm(mat1, mat2) * alpha
+    return product.add(input, alpha=beta) if beta else product
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if unwrap("trace", input).ndim != 2:
+        raise RuntimeError(f"trace: expected a matrix, got shape {tuple(input.shape)}")
+    return input.diagonal().sum()
+
+
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    return (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1)

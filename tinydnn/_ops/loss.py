@@ -1,132 +1,170 @@
-"""Losses."""
+"""Losses that compare a prediction with a target of its shape."""
 
 from __future__ import annotations
 
+import functools
+import typing
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
-from tinydnn._core import ClassLoss, LossReduction, dtype
-from tinydnn._grad_mode import mode
-from tinydnn._ops.activation import log_softmax, softmax
-from tinydnn._ops.arguments import unwrap
+from tinydnn._core import LossReduction
+from tinydnn._ops.activation import logsigmoid
+from tinydnn._ops.arguments import Function, unwrap
 from tinydnn._ops.compare import where
-from tinydnn._ops.convert import cast
-from tinydnn._ops.creation import arange
-from tinydnn._tape import record, wrap
+from tinydnn._tape import record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
-_REDUCTIONS = dict(LossReduction.__members__)
+REDUCTIONS = dict(LossReduction.__members__)
 
 
-def _check_reduction(op: str, reduction: str) -> None:
-    if reduction not in _REDUCTIONS:
+def legacy_reduction(loss: Function) -> Function:
+    """Let a loss take ``size_average=`` and ``reduce=``, the keywords before ``reduction=``."""
+
+    @functools.wraps(loss)
+    def call(
+        *args: Any, size_average: bool | None = None, reduce: bool | None = None, **kwargs: Any
+    ) -> Any:
+        if size_average is not None or reduce is not None:
+            kwargs["reduction"] = (
+                "none" if reduce is False else "sum" if size_average is False else "mean"
+            )
+        return loss(*args, **kwargs)
+
+    return typing.cast(Function, call)
+
+
+def check_reduction(op: str, reduction: str) -> None:
+    if reduction not in REDUCTIONS:
         raise ValueError(f"{op}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
 
 
 def reduced(op: str, losses: Tensor, reduction: str) -> Tensor:
-    _check_reduction(op, reduction)
+    check_reduction(op, reduction)
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
 
 
-def difference(op: str, input: Tensor, target: Tensor) -> Tensor:
+def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
     ours, theirs = unwrap(op, input).shape, unwrap(op, target).shape
     if ours != theirs:
         _core.broadcast_shapes(op, ours, theirs)
         warnings.warn(
             f"{op}: the target's shape {theirs} differs from the input's {ours}; they are "
             "broadcast, which is probably not what you mean",
-            stacklevel=3,
+            stacklevel=4,
         )
     return input - target
 
 
+@legacy_reduction
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared error."""
-    return reduced("mse_loss", difference("mse_loss", input, target).square(), reduction)
+    return reduced("mse_loss", _difference("mse_loss", input, target).square(), reduction)
 
 
-def cross_entropy(
+@legacy_reduction
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The absolute error."""
+    return reduced("l1_loss", _difference("l1_loss", input, target).abs(), reduction)
+
+
+def _huber(error: Tensor, delta: float) -> Tensor:
+    size = error.abs()
+    return where(size < delta, 0.5 * error.square(), delta * (size - 0.5 * delta))
+
+
+@legacy_reduction
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """The absolute error, rounded off to a parabola within `beta` of zero."""
+    if beta < 0:
+        raise RuntimeError(f"smooth_l1_loss: beta must not be negative, got {beta}")
+    error = _difference("smooth_l1_loss", input, target)
+    return reduced("smooth_l1_loss", _huber(error, beta) / beta if beta else error.abs(), reduction)
+
+
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Half the squared error within `delta` of zero, and a straight line beyond."""
+    if delta <= 0:
+        raise RuntimeError(f"huber_loss: delta must be positive, got {delta}")
+    return reduced("huber_loss", _huber(_difference("huber_loss", input, target), delta), reduction)
+
+
+def _same_shape(op: str, input: Tensor, target: Tensor) -> None:
+    ours, theirs = unwrap(op, input).shape, unwrap(op, target).shape
+    if ours != theirs:
+        raise ValueError(f"{op}: the target's shape {theirs} must be the input's, {ours}")
+
+
+def _log_loss(p: Tensor, target: Tensor) -> Tensor:
+    # PyTorch's limits on both, so that a saturated sigmoid gives neither infinity nor NaN.
+    def logs(p: Tensor) -> tuple[Tensor, Tensor]:
+        return p.log().clamp(min=-100), (-p).log1p().clamp(min=-100)
+
+    def by_input(grad: Tensor, p: Tensor, target: Tensor) -> Tensor:
+        return grad * (p - target) / (p * (1 - p)).clamp(min=1e-12)
+
+    def by_target(grad: Tensor, p: Tensor) -> Tensor:
+        yes, no = logs(p)
+        return grad * (no - yes)
+
+    (yes, no), wanted = logs(p.detach()), target.detach()
+    out = ((wanted - 1) * no - wanted * yes)._array
+    return record("binary_cross_entropy", out, (p, by_input, p, target), (target, by_target, p))
+
+
+@legacy_reduction
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """The cross-entropy of probabilities. No logarithm counts as less than -100."""
+    op = "binary_cross_entropy"
+    _same_shape(op, input, target)
+    if not (input.detach().clamp(0, 1) == input).all():
+        raise RuntimeError(
+            f"{op}: the input must be between 0 and 1; for logits use {op}_with_logits"
+        )
+    losses = _log_loss(input, target)
+    return reduced(op, losses if weight is None else losses * weight, reduction)
+
+
+@legacy_reduction
+def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
     *,
-    ignore_index: int = -100,
     reduction: str = "mean",
-    label_smoothing: float = 0.0,
+    pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """The cross-entropy of logits, whose classes lie along dim 1 (or dim 0 of a vector).
+    """``binary_cross_entropy`` of ``sigmoid(input)``. `pos_weight` scales the positive term."""
+    op = "binary_cross_entropy_with_logits"
+    _same_shape(op, input, target)
+    log_yes = logsigmoid(input)
+    if pos_weight is not None:
+        log_yes = log_yes * (1 + (pos_weight - 1) * target)
+    losses = (1 - target) * input - log_yes
+    return reduced(op, losses if weight is None else losses * weight, reduction)
 
-    `target` holds class indices, or probabilities in the input's shape. `weight` scales each class;
-    the mean over class indices divides by their total weight.
+
+@legacy_reduction
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """``target * (log(target) - input)``, where `input` holds log-probabilities.
+
+    The reduction "batchmean" gives the divergence for each sample; "mean" is for each element.
     """
-    logits, classes = unwrap("cross_entropy", input), unwrap("cross_entropy", target)
-    _check_reduction("cross_entropy", reduction)
-    if not 0 <= label_smoothing <= 1:
-        raise RuntimeError(f"cross_entropy: label_smoothing {label_smoothing} is not within [0, 1]")
-    if classes.is_float and classes.shape == logits.shape:
-        return _against_probabilities(input, target, weight, reduction, label_smoothing)
-    settings = ClassLoss(ignore_index, label_smoothing, _REDUCTIONS[reduction])
-    if logits.ndim == 2 and classes.ndim == 1:
-        return _against_classes(input, target, weight, settings)
-    loss = _against_classes(*class_rows("cross_entropy", input, target), weight, settings)
-    return loss.view(classes.shape) if reduction == "none" else loss
-
-
-def class_rows(op: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """The input with one row for each class index, and those indices as a vector."""
-    shape, axis = tuple(input.shape), min(1, input.ndim - 1)
-    if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
-        batches_differ = len(shape) > 1 and target.shape[:1] != shape[:1]
-        raise (ValueError if batches_differ else RuntimeError)(
-            f"{op}: a target of shape {tuple(target.shape)} does not fit an input of shape {shape}"
-            ", whose classes lie along dim 1"
-        )
-    order = [*range(axis), *range(axis + 1, len(shape)), axis]
-    return input.permute(order).reshape(target.numel(), shape[axis]), target.reshape(-1)
-
-
-def _against_probabilities(
-    input: Tensor, target: Tensor, weight: Tensor | None, reduction: str, smoothing: float
-) -> Tensor:
-    axis = 1 if input.ndim > 1 else 0
-    if smoothing:
-        target = target * (1 - smoothing) + smoothing / input.shape[axis]
-    if weight is not None:
-        target = target * weight.view(input.shape[axis], *[1] * (input.ndim - axis - 1))
-    return reduced("cross_entropy", -(log_softmax(input, axis) * target).sum(axis), reduction)
-
-
-def _against_classes(
-    input: Tensor, target: Tensor, weight: Tensor | None, settings: ClassLoss
-) -> Tensor:
-    if input._array.dtype is dtype.bfloat16:  # log-probabilities need more than bf16's 8 bits
-        return cast(_against_classes(input.float(), target, weight, settings), dtype.bfloat16)
-    log_probs = _core.softmax(input._array, 1, True)
-    weights = None if weight is None else unwrap("cross_entropy", weight)
-    loss, divisor = _core.nll_loss(log_probs, target._array, weights, settings)
-    saved = (input, wrap(log_probs), target, weight, wrap(divisor), settings)
-    return record("cross_entropy", loss, (input, _logits_gradient, *saved))
-
-
-def _logits_gradient(
-    grad: Tensor,
-    logits: Tensor,
-    log_probs: Tensor,
-    target: Tensor,
-    weight: Tensor | None,
-    divisor: Tensor,
-    settings: ClassLoss,
-) -> Tensor:
-    if not mode.enabled:
-        weights = None if weight is None else weight._array
-        arrays = (grad._array, divisor._array, log_probs._array, target._array)
-        return wrap(_core.cross_entropy_backward(*arrays, weights, settings))
-    # The kernel's formula again, in ops that can be differentiated.
-    count, column = logits.shape[1], target.unsqueeze(1)
-    wanted = cast(column == arange(count), logits.dtype) * (1 - settings.smoothing)
-    wanted = (wanted + settings.smoothing / count) * (1 if weight is None else weight.detach())
-    slope = softmax(logits, 1) * wanted.sum(1, keepdim=True) - wanted
-    return where(column == settings.ignore_index, 0, slope * (grad / divisor).unsqueeze(-1))
+    unwrap("kl_div", input), unwrap("kl_div", target)
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        losses = target * where(target == 0, 1, target).log() - target * input
+    if reduction == "batchmean":
+        return losses.sum() / (len(input) if input.ndim else 1)
+    return reduced("kl_div", losses, reduction)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import converted, leaf
 from tinydnn._ops.write import copy_
 from tinydnn._tape import wrap
-from tinydnn._types import Device, check_device, sizes
+from tinydnn._types import Device, as_dtype, check_device, iinfo, sizes
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -85,9 +86,12 @@ def draw(
     generator = generator or default_generator
     if not isinstance(generator, Generator):
         raise TypeError(f"random: expected a Generator, got {type(generator).__name__}")
-    return _core.random(
-        generator._state, distribution, shape, dtype or _core.default_float(), bound
-    )
+    return _core.random(generator._state, distribution, shape, as_dtype(dtype), bound)
+
+
+def _check_largest(op: str, largest: int, dtype: DType | None) -> None:
+    if dtype in (DType.uint8, DType.int32) and largest > iinfo(dtype).max:
+        raise RuntimeError(f"{op}: {largest} does not fit in {dtype.name}")
 
 
 def rand(
@@ -99,7 +103,7 @@ def rand(
     requires_grad: bool = False,
 ) -> Tensor:
     """Uniform random numbers in [0, 1)."""
-    array = draw(generator, Distribution.uniform, sizes(shape, size), dtype)
+    array = draw(generator, Distribution.uniform, sizes("rand", shape, size), dtype)
     return leaf(array, device, requires_grad)
 
 
@@ -112,7 +116,7 @@ def randn(
     requires_grad: bool = False,
 ) -> Tensor:
     """Normal random numbers with mean 0 and variance 1."""
-    array = draw(generator, Distribution.normal, sizes(shape, size), dtype)
+    array = draw(generator, Distribution.normal, sizes("randn", shape, size), dtype)
     return leaf(array, device, requires_grad)
 
 
@@ -132,12 +136,13 @@ def randint(
     if size is None:
         raise TypeError("randint: size is missing; it must be a tuple, such as (3,)")
     low, high = (0, int(low)) if high is None else (int(low), int(high))
+    _check_largest("randint", high - 1, dtype)
     if not 0 < high - low < 2**63:
         raise RuntimeError(f"randint: cannot draw from low {low} up to high {high}")
     array = draw(generator, Distribution.integer, size, bound=high - low)
     if low:
         _core.add(array, low, array)
-    return leaf(converted(array, dtype or DType.int64), device, requires_grad)
+    return leaf(converted(array, as_dtype(dtype, DType.int64)), device, requires_grad)
 
 
 def randperm(
@@ -149,8 +154,9 @@ def randperm(
     requires_grad: bool = False,
 ) -> Tensor:
     """The integers 0 to n - 1 in random order."""
+    _check_largest("randperm", n - 1, dtype)
     array = draw(generator, Distribution.permutation, (n,))
-    return leaf(converted(array, dtype or DType.int64), device, requires_grad)
+    return leaf(converted(array, as_dtype(dtype, DType.int64)), device, requires_grad)
 
 
 def rand_like(
@@ -158,7 +164,9 @@ def rand_like(
 ) -> Tensor:
     """``rand`` with the shape and dtype of `input`."""
     array = unwrap("rand_like", input)
-    return rand(array.shape, dtype=dtype or array.dtype, device=device, requires_grad=requires_grad)
+    return rand(
+        array.shape, dtype=as_dtype(dtype, array.dtype), device=device, requires_grad=requires_grad
+    )
 
 
 def randn_like(
@@ -166,7 +174,7 @@ def randn_like(
 ) -> Tensor:
     """``randn`` with the shape and dtype of `input`."""
     array = unwrap("randn_like", input)
-    dtype = dtype or array.dtype
+    dtype = as_dtype(dtype, array.dtype)
     return randn(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
@@ -181,7 +189,7 @@ def randint_like(
 ) -> Tensor:
     """``randint`` with the shape and dtype of `input`."""
     array = unwrap("randint_like", input)
-    dtype = dtype or array.dtype
+    dtype = as_dtype(dtype, array.dtype)
     return randint(low, high, array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
@@ -209,3 +217,93 @@ def normal_(
     if std < 0:
         raise RuntimeError(f"normal_: std must not be negative, got {std}")
     return _refill(input, generator, Distribution.normal, mean, std)
+
+
+def random_(
+    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with random integers in [low, high), or below the one bound given."""
+    return copy_(input, randint(low, high, input.shape, generator=generator))
+
+
+def normal(
+    mean: Tensor | float,
+    std: Tensor | float = 1.0,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Normal random numbers. `mean` and `std` are tensors, or numbers beside a `size`."""
+    if wrap(_core.lt(std, 0)).any():
+        raise RuntimeError(f"normal: std must not be negative, got {std}")
+    model = _core.add(mean, std)
+    dtype = dtype or (model.dtype if model.is_float else None)
+    noise = draw(generator, Distribution.normal, model.shape if size is None else size, dtype)
+    return leaf(_core.add_product(mean, noise, std, noise), device, requires_grad)
+
+
+def bernoulli(
+    input: Tensor, p: Tensor | float | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """1 with the probability in each element, or with `p` if that is given; else 0."""
+    array, chance = unwrap("bernoulli", input), input if p is None else p
+    if not wrap(_core.eq(_core.clamp(chance, 0, 1), chance)).all():
+        raise RuntimeError("bernoulli: probabilities must be between 0 and 1")
+    uniform = draw(generator, Distribution.uniform, array.shape, DType.float64)
+    return wrap(converted(_core.lt(uniform, chance), array.dtype))
+
+
+def bernoulli_(
+    input: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with 1 with probability `p`, else with 0."""
+    return copy_(input, bernoulli(input, p, generator=generator))
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw indices from each row of weights, which need not sum to 1."""
+    shape = unwrap("multinomial", input).shape
+    if len(shape) not in (1, 2) or not shape[-1] or not input._array.is_float:
+        raise RuntimeError(f"multinomial: expected rows of float weights, got shape {shape}")
+    if num_samples < 1 or (num_samples > shape[-1] and not replacement):
+        raise RuntimeError(f"multinomial: cannot draw {num_samples} of {shape[-1]} indices")
+    weights = input.detach().double()
+    ends = weights.cumsum(-1)
+    totals = ends.narrow(-1, -1, 1)
+    if totals.numel() and not (weights.min() >= 0 and totals.min() > 0 and totals.max() < math.inf):
+        raise RuntimeError("multinomial: weights must be finite, not negative, and not all zero")
+    if replacement or num_samples == 1:
+        points = rand(*shape[:-1], num_samples, generator=generator, dtype=DType.float64) * totals
+        return wrap(_core.searchsorted(ends._array, points._array, True))
+    # Each index waits an exponential time at its own rate; the first to finish are the draw.
+    waits = -(1 - rand(shape, generator=generator, dtype=DType.float64)).log() / weights
+    return waits.topk(num_samples, largest=False).indices
+
+
+def initial_seed() -> int:
+    """The default generator's seed."""
+    return default_generator.initial_seed()
+
+
+def seed() -> int:
+    """Seed the default generator from the operating system, and return the seed."""
+    return default_generator.seed()
+
+
+def get_rng_state() -> Tensor:
+    """The default generator's state."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Resume the default generator at a state from ``get_rng_state``."""
+    default_generator.set_state(new_state)

@@ -58,7 +58,7 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. Integers and bool sum to int64."""
     if dtype is None:
-        return _total("sum", input, dim_list(dim), keepdim)
+        return _total("sum", input, dim_list("sum", dim), keepdim)
     return cast(sum(cast(input, dtype), dim, keepdim), dtype)
 
 
@@ -67,7 +67,9 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The mean over `dim`, or over everything."""
-    return _total("mean", input if dtype is None else cast(input, dtype), dim_list(dim), keepdim)
+    return _total(
+        "mean", input if dtype is None else cast(input, dtype), dim_list("mean", dim), keepdim
+    )
 
 
 def sum_to(input: Tensor, shape: Shape) -> Tensor:
@@ -75,6 +77,8 @@ def sum_to(input: Tensor, shape: Shape) -> Tensor:
     full = input._array.shape
     padded = (1,) * (len(full) - len(shape)) + shape
     dims = [axis for axis, size in enumerate(full) if size != padded[axis]]
+    if len(padded) != len(full) or any(padded[axis] != 1 for axis in dims):
+        raise RuntimeError(f"backward: a gradient of shape {full} does not fit shape {shape}")
     total = _total("sum", input, dims, True) if dims else input
     return total if padded == shape else total.view(shape)
 
@@ -92,13 +96,13 @@ def _extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Te
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`, or over everything. Ties share the gradient."""
-    return _extreme("amax", input, tuple(dim_list(dim)), keepdim)
+    return _extreme("amax", input, tuple(dim_list("amax", dim)), keepdim)
 
 
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`, or over everything. Ties share the gradient."""
-    return _extreme("amin", input, tuple(dim_list(dim)), keepdim)
+    return _extreme("amin", input, tuple(dim_list("amin", dim)), keepdim)
 
 
 def _located(array: Array, dim: int, keepdim: bool, largest: bool) -> tuple[Array, Array]:

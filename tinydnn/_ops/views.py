@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
-from tinydnn._aliasing import record_view
+from tinydnn._aliasing import begin_write, record_view
 from tinydnn._core import Array
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
-from tinydnn._tape import record
+from tinydnn._tape import Node, record
 from tinydnn._types import sizes
 
 if TYPE_CHECKING:
@@ -26,14 +26,16 @@ def _reshaped(name: str, input: Tensor, array: Array) -> Tensor:
 
 def view(input: Tensor, *shape: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape, without a copy. One size may be -1."""
-    return _reshaped("view", input, unwrap("view", input).view(sizes(shape, size)))
+    return _reshaped("view", input, unwrap("view", input).view(sizes("view", shape, size)))
 
 
 def reshape(
     input: Tensor, *size: int | Sequence[int], shape: Sequence[int] | None = None
 ) -> Tensor:
     """Like ``view``, but copies where the strides allow no view."""
-    return _reshaped("reshape", input, unwrap("reshape", input).reshape(sizes(size, shape)))
+    return _reshaped(
+        "reshape", input, unwrap("reshape", input).reshape(sizes("reshape", size, shape))
+    )
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -51,7 +53,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dims of size 1, or those of them that `dim` names."""
     array = unwrap("squeeze", input)
-    named = [axis_of("squeeze", array, each) for each in dim_list(dim)]
+    named = [axis_of("squeeze", array, each) for each in dim_list("squeeze", dim)]
     shape = [
         size
         for axis, size in enumerate(array.shape)
@@ -70,7 +72,7 @@ def permute(
     input: Tensor, *order: int | Sequence[int], dims: Sequence[int] | None = None
 ) -> Tensor:
     """Reorder the dims."""
-    dims = tuple(sizes(order, dims))
+    dims = tuple(sizes("permute", order, dims))
     return record_view("permute", unwrap("permute", input).permute(dims), input, _unpermute, dims)
 
 
@@ -93,7 +95,9 @@ def t(input: Tensor) -> Tensor:
 
 def expand(input: Tensor, *shape: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
     """Repeat dims of size 1 without a copy. -1 keeps a size."""
-    return record_view("expand", unwrap("expand", input).expand(sizes(shape, size)), input, None)
+    return record_view(
+        "expand", unwrap("expand", input).expand(sizes("expand", shape, size)), input, None
+    )
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
@@ -102,3 +106,85 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     for shape in shapes:
         result = _core.broadcast_shapes("broadcast_shapes", result, shape)
     return result
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """``view`` in another tensor's shape."""
+    return view(input, unwrap("view_as", other).shape)
+
+
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """``reshape`` to another tensor's shape."""
+    return reshape(input, unwrap("reshape_as", other).shape)
+
+
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """``expand`` to another tensor's shape."""
+    return expand(input, unwrap("expand_as", other).shape)
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Each tensor, expanded to the shape that they all broadcast to."""
+    shape = broadcast_shapes(*(unwrap("broadcast_tensors", each).shape for each in tensors))
+    return tuple(expand(each, shape) for each in tensors)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dim into several. One size may be -1."""
+    array = unwrap("unflatten", input)
+    axis = axis_of("unflatten", array, dim)
+    return view(input, (*array.shape[:axis], *sizes, *array.shape[axis + 1 :]))
+
+
+def movedim(input: Tensor, source: int, destination: int) -> Tensor:
+    """Move one dim to another place."""
+    array = unwrap("movedim", input)
+    order = list(range(array.ndim))
+    moved = order.pop(axis_of("movedim", array, source))
+    order.insert(axis_of("movedim", array, destination), moved)
+    return permute(input, order)
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The view of a diagonal of two dims, as the last dim."""
+    array = unwrap("diagonal", input)
+    axes = axis_of("diagonal", array, dim1), axis_of("diagonal", array, dim2)
+    if axes[0] == axes[1]:
+        raise RuntimeError(f"diagonal: dims {dim1} and {dim2} are the same")
+    out = _diagonal_of(array, offset, *axes)
+    return record_view("diagonal", out, input, _undiagonal, array.shape, offset, *axes)
+
+
+def _diagonal_of(array: Array, offset: int, rows: int, columns: int) -> Array:
+    shape, strides = array.shape, array.strides
+    top, left = max(-offset, 0), max(offset, 0)
+    others = [axis for axis in range(array.ndim) if axis not in (rows, columns)]
+    return array.as_strided(
+        [*(shape[axis] for axis in others), max(min(shape[rows] - top, shape[columns] - left), 0)],
+        [*(strides[axis] for axis in others), strides[rows] + strides[columns]],
+        top * strides[rows] + left * strides[columns],
+    )
+
+
+def _undiagonal(grad: Tensor, shape: Sequence[int], *place: int) -> Tensor:
+    whole = grad.new_zeros(shape)._array
+    _core.copy_into(_diagonal_of(whole, *place), grad._array)
+    return record("diagonal", whole, (grad, diagonal, *place))
+
+
+def reshaping_in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of a view op that changes the tensor itself."""
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        tracked = begin_write(op.__name__ + "_", input)
+        result = op(input, *args, **kwargs)
+        if input._node and type(input._node) is not Node and not tracked:
+            raise RuntimeError(f"{op.__name__}_: a tensor on the tape needs gradients on for this")
+        input._become_array(result._array)
+        input._grad = None
+        if tracked:
+            input._node = result._node
+        return input
+
+    method.__doc__ = f"``{op.__name__}``, in place."
+    return method

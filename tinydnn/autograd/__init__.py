@@ -2,12 +2,14 @@
 
 from tinydnn._backward import backward, grad
 from tinydnn._grad_mode import enable_grad, no_grad, set_grad_enabled
+from tinydnn._legacy import Variable
 from tinydnn.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from tinydnn.autograd.function import Function
 
 __all__ = [
     "Function",
     "GradcheckError",
+    "Variable",
     "backward",
     "enable_grad",
     "grad",

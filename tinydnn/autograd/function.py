@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,9 +86,13 @@ class Function:
             else:
                 returned = cls.forward(*args, **kwargs)
                 cls.setup_context(ctx, args, returned)
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        for tensor in ctx._dirty:
+            if _place(tensor, results) is None:
+                raise RuntimeError(f"{cls.__name__}: forward must return what it marks as dirty")
+            tensor._array.bump_version()
         if not any(ctx.needs_input_grad):
             return returned
-        results = list(returned) if isinstance(returned, tuple) else [returned]
         _record(cls, ctx, args, results)
         return tuple(results) if isinstance(returned, tuple) else results[0]
 
@@ -100,9 +105,14 @@ def _record(
     places = [
         place
         for place, result in enumerate(results)
-        if isinstance(result, Tensor) and _place(result, ctx._constant) is None
+        if isinstance(result, Tensor)
+        and _place(result, ctx._constant) is None
+        and _place(result, results) == place
     ]
     outputs = [results[place] for place in places]
+    results[:] = [
+        each.detach() if _place(each, ctx._constant) is not None else each for each in results
+    ]
     if not outputs:
         return
     # A saved result is saved as such, so that backward can itself be differentiated.
@@ -113,6 +123,7 @@ def _record(
         else Result(index)
         for value in ctx._saved
     ]
+    originals = [weakref.ref(each) if isinstance(each, Tensor) else None for each in saved]
     specs = [(each.shape, each.dtype) if isinstance(each, Tensor) else None for each in results]
     shapes = [tuple(arg.shape) if isinstance(arg, Tensor) else None for arg in args]
 
@@ -123,7 +134,13 @@ def _record(
         for place, spec in enumerate(specs):
             if spec and given[place] is None and ctx._materialize:
                 given[place] = zeros(spec[0], dtype=spec[1])
-        ctx._saved = saved
+        # Backward gets the very inputs that were saved, attributes and all, while they live.
+        ctx._saved = tuple(
+            own
+            if (own := original and original()) is not None and own._array is value._array
+            else value
+            for original, value in zip(originals, saved, strict=True)
+        )
         try:
             return _checked(name, function.backward(ctx, *given), shapes)
         finally:
@@ -132,11 +149,11 @@ def _record(
     for tensor in ctx._dirty:
         begin_write(name, tensor, *args)
     recorded = record_joint(name, [output._array for output in outputs], args, rule, *saved)
-    for place, output, new in zip(places, outputs, recorded, strict=True):
+    for output, new in zip(outputs, recorded, strict=True):
         if _place(output, ctx._dirty) is not None:
             finish_write(output, new)
             continue
-        results[place] = new
+        results[:] = [new if each is output else each for each in results]
         for arg in args:
             # A write to it would change the input behind the custom gradient's back.
             if isinstance(arg, Tensor) and arg._array.shares_storage(new._array):

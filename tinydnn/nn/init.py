@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
+from tinydnn._core import dtype
 from tinydnn._grad_mode import no_grad
-from tinydnn._ops.random import Generator
+from tinydnn._ops.creation import as_tensor, empty
+from tinydnn._ops.random import Generator, randn
 from tinydnn._tensor import Tensor
 
-__all__ = ["constant_", "normal_", "ones_", "uniform_", "zeros_"]
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
 
 
 @no_grad()
@@ -39,3 +59,112 @@ def zeros_(tensor: Tensor) -> Tensor:
 def ones_(tensor: Tensor) -> Tensor:
     """Ones."""
     return constant_(tensor, 1)
+
+
+@no_grad()
+def eye_(tensor: Tensor) -> Tensor:
+    """Ones on a matrix's diagonal, and zeros elsewhere."""
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_: expected a matrix, got shape {tuple(tensor.shape)}")
+    tensor.zero_().diagonal().fill_(1)
+    return tensor
+
+
+@no_grad()
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal random numbers, drawn from between `a` and `b` only."""
+    from statistics import NormalDist  # slow to import, and needed only here
+
+    normal = NormalDist(mean, std)
+    shares = uniform_(
+        empty(tensor.shape, dtype=dtype.float64), normal.cdf(a), normal.cdf(b), generator
+    )
+    values = [normal.inv_cdf(share) for share in shares.clamp(1e-300, 1 - 1e-16).view(-1).tolist()]
+    return tensor.copy_(as_tensor(values, dtype.float64).view(tensor.shape).clamp(a, b))
+
+
+@no_grad()
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Random orthonormal rows or columns, times `gain`. The dims after the first count as one."""
+    _calculate_fan_in_and_fan_out(tensor)
+    shape = (len(tensor), math.prod(tensor.shape[1:]))
+    tall = randn(max(shape), min(shape), generator=generator, dtype=dtype.float64)
+    q, r = np.linalg.qr(tall.numpy())
+    q *= gain * np.sign(np.diag(r))  # without the signs, QR favours some matrices
+    return tensor.copy_(as_tensor(q.T if shape[0] < shape[1] else q).reshape(tensor.shape))
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """How much to scale weights by so that `nonlinearity` keeps the variance."""
+    if nonlinearity in ("linear", "sigmoid") or nonlinearity.startswith("conv"):
+        return 1.0
+    slope = 0.01 if param is None else param
+    gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+    gains["leaky_relu"] = math.sqrt(2 / (1 + slope**2))
+    if nonlinearity not in gains:
+        raise ValueError(f"calculate_gain: no gain is known for {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+# Under PyTorch's name, because custom layers call it.
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    if tensor.ndim < 2:
+        raise ValueError(f"init: a weight needs at least 2 dims, got shape {tuple(tensor.shape)}")
+    field = math.prod(tensor.shape[2:])
+    return tensor.shape[1] * field, tensor.shape[0] * field
+
+
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
+
+
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+    if mode not in ("fan_in", "fan_out"):
+        raise ValueError(f"init: mode must be 'fan_in' or 'fan_out', got {mode!r}")
+    fan = _calculate_fan_in_and_fan_out(tensor)[mode == "fan_out"]
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(fan, 1))
+
+
+def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:
+    return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std, generator)
+
+
+def xavier_uniform_(
+    tensor: Tensor, gain: float = 1.0, generator: Generator | None = None
+) -> Tensor:
+    """Uniform random numbers with Glorot and Bengio's variance."""
+    return _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Normal random numbers with Glorot and Bengio's variance."""
+    return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Uniform random numbers with He's variance. `a` is leaky_relu's slope."""
+    return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal random numbers with He's variance. `a` is leaky_relu's slope."""
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)

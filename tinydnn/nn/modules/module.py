@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -190,6 +191,10 @@ class Module:
         """Each buffer once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
+    def get_submodule(self, target: str) -> Any:
+        """The module with a dotted name."""
+        return functools.reduce(getattr, target.split("."), self) if target else self
+
     def apply(self: _Self, fn: Callable[[Module], object]) -> _Self:
         """Call `fn` on every module, children first."""
         for child in self.children():
@@ -300,6 +305,14 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+    def cpu(self: _Self) -> _Self:
+        """This module, which is on the CPU already."""
+        return self
+
+    def cuda(self: _Self, device: Device = None) -> _Self:
+        """Raises an error: tinydnn runs on the CPU only."""
+        return self.to("cuda")
 
     def bfloat16(self: _Self) -> _Self:
         """``to(bfloat16)``"""

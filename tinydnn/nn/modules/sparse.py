@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any, TypeVar
+
 from tinydnn._core import dtype as DType
 from tinydnn._ops.creation import empty
 from tinydnn._ops.embedding import padding_row
@@ -12,30 +14,29 @@ from tinydnn.nn import init
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
+
+_Self = TypeVar("_Self", bound="Embedding | EmbeddingBag")
 
 
-class Embedding(Module):
-    """A vector for each index. With `sparse`, a step touches only the rows that were looked up.
-
-    The row at `padding_idx` starts as zeros and gets no gradient.
-    """
-
-    def __init__(
-        self,
-        num_embeddings: int,
-        embedding_dim: int,
-        padding_idx: int | None = None,
-        *,
-        sparse: bool = False,
-        device: Device = None,
-        dtype: DType | None = None,
-    ) -> None:
+class _Table(Module):
+    def __init__(self, weight: Tensor, padding_idx: int | None, sparse: bool) -> None:
         super().__init__()
-        self.num_embeddings, self.embedding_dim, self.sparse = num_embeddings, embedding_dim, sparse
-        self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
-        self.weight = Parameter(empty(num_embeddings, embedding_dim, dtype=dtype, device=device))
+        self.num_embeddings, self.embedding_dim = weight.shape
+        self.padding_idx = None if padding_idx is None else padding_row(padding_idx, len(weight))
+        self.sparse, self.weight = sparse, Parameter(weight)
         self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(  # type: ignore[misc]
+        cls: type[_Self], embeddings: Tensor, freeze: bool = True, **settings: Any
+    ) -> _Self:
+        """A table that shares the given vectors, and trains them only if `freeze` is off."""
+        if embeddings.ndim != 2:
+            raise ValueError(f"from_pretrained: expected a matrix, got {tuple(embeddings.shape)}")
+        table = cls(len(embeddings), 0, **settings)
+        table.weight, table.embedding_dim = Parameter(embeddings, not freeze), embeddings.shape[1]
+        return table  # type: ignore[return-value]
 
     def reset_parameters(self) -> None:
         """Draw the vectors from the standard normal distribution."""
@@ -43,11 +44,69 @@ class Embedding(Module):
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0
 
-    def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx, sparse=self.sparse)
-
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return (
-            f"{self.num_embeddings}, {self.embedding_dim}{padding}" + ", sparse=True" * self.sparse
+        parts = [str(self.num_embeddings), str(self.embedding_dim)]
+        parts += [f"padding_idx={self.padding_idx}"] * (self.padding_idx is not None)
+        return ", ".join(parts + ["sparse=True"] * self.sparse)
+
+
+class Embedding(_Table):
+    """A vector for each index. With `sparse`, a step touches only the rows that were looked up.
+
+    The row at `padding_idx` starts as zeros and gets no gradient. A row that is longer than
+    `max_norm` is shortened when it is looked up.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        *,
+        sparse: bool = False,
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        weight = empty(num_embeddings, embedding_dim, dtype=dtype, device=device)
+        super().__init__(weight, padding_idx, sparse)
+        self.max_norm, self.norm_type = max_norm, norm_type
+
+    def forward(self, input: Tensor) -> Tensor:
+        settings = (self.padding_idx, self.max_norm, self.norm_type)
+        return F.embedding(input, self.weight, *settings, sparse=self.sparse)
+
+
+class EmbeddingBag(_Table):
+    """The sum, mean or maximum of the vectors for each bag of indices."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        weight = empty(num_embeddings, embedding_dim, dtype=dtype, device=device)
+        super().__init__(weight, padding_idx, sparse)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return F.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            mode=self.mode,
+            sparse=self.sparse,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=self.padding_idx,
         )

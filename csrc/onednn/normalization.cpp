@@ -1,0 +1,73 @@
+// Batch and layer normalization.
+#include "onednn/layers.h"
+
+namespace tinydnn::onednn {
+namespace {
+
+using enum dnnl::prop_kind;
+using Flags = dnnl::normalization_flags;
+
+Flags flags(bool scale, bool shift, bool given_statistics) {
+  return (scale ? Flags::use_scale : Flags::none) | (shift ? Flags::use_shift : Flags::none) |
+         (given_statistics ? Flags::use_global_stats : Flags::none);
+}
+
+int threads_of(const Call& call) { return threads_for(call.operands[0].numel()); }
+
+template <class Forward, class Backward>
+std::optional<Plan> gradient(const Call& call, bool given_statistics) {
+  const Flags options = flags(call.present[1], call.present[2], given_statistics);
+  const auto desc = call.desc(0);
+  const float eps = float(call.settings[0]);
+  const auto arguments = call.arguments(
+      {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC,
+       DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE},
+      3);
+  // oneDNN 3.2's layer norm insists on being given the shift, which it does not read.
+  if (call.present[2] && std::is_same_v<Forward, dnnl::layer_normalization_forward>)
+    arguments.push_back({DNNL_ARG_SHIFT, 2, call.desc(2)});
+  return primitive(threads_of(call), arguments, [&] {
+    const typename Forward::primitive_desc hint(engine(), forward_training, desc, desc, eps,
+                                                options, attributes());
+    return typename Backward::primitive_desc(engine(), backward, desc, desc, desc, eps, options,
+                                             hint, attributes());
+  });
+}
+
+}  // namespace
+
+std::optional<Plan> batch_norm(const Call& call) {
+  const bool given = call.present[6];
+  const auto arguments =
+      call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC, DNNL_ARG_SCALE,
+                      DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE},
+                     3);
+  return primitive(threads_of(call), arguments, [&] {
+    return dnnl::batch_normalization_forward::primitive_desc(
+        engine(), given ? forward_inference : forward_training, call.desc(3), call.desc(0),
+        float(call.settings[0]), flags(call.present[4], call.present[5], given), attributes());
+  });
+}
+
+std::optional<Plan> batch_norm_gradient(const Call& call) {
+  return gradient<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
+      call, call.settings[1]);
+}
+
+std::optional<Plan> layer_norm(const Call& call) {
+  const auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE,
+                                         DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
+                                        3);
+  return primitive(threads_of(call), arguments, [&] {
+    return dnnl::layer_normalization_forward::primitive_desc(
+        engine(), forward_training, call.desc(3), call.desc(0), float(call.settings[0]),
+        flags(call.present[4], call.present[5], false), attributes());
+  });
+}
+
+std::optional<Plan> layer_norm_gradient(const Call& call) {
+  return gradient<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(call,
+                                                                                         false);
+}
+
+}  // namespace tinydnn::onednn

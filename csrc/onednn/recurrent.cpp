@@ -1,0 +1,129 @@
+// RNN, LSTM and GRU layers.
+#include "onednn/layers.h"
+
+namespace tinydnn::onednn {
+namespace {
+
+using Desc = dnnl::memory::desc;
+
+enum class Cell { Tanh, Lstm, Gru };  // not relu, whose primitive loses NaN
+
+// The nine tensors of a layer, or their gradients, with the extra dims that oneDNN wants.
+struct Tensors {
+  Desc input, h, c, input_weight, hidden_weight, bias, output, last_h, last_c;
+
+  Tensors(const Call& call, int inputs, int results) {
+    const int64_t hidden = call.operands[inputs + 1].shape.back();
+    auto state = [&](int i) {
+      return call.present[i] ? call.desc(i).reshape({1, 1, call.operands[i].shape[0], hidden})
+                             : Desc();
+    };
+    auto weight = [&](int i) {
+      const Dims& shape = call.operands[i].shape;
+      return call.desc(i)
+          .reshape({1, 1, shape[0] / hidden, hidden, shape.back()})
+          .permute_axes({0, 1, 3, 4, 2});
+    };
+    input = call.desc(inputs), h = state(inputs + 1), c = state(inputs + 2);
+    input_weight = weight(inputs + 3), hidden_weight = weight(inputs + 4);
+    bias =
+        call.desc(inputs + 5).reshape({1, 1, call.operands[inputs + 5].numel() / hidden, hidden});
+    output = call.desc(results), last_h = state(results + 1), last_c = state(results + 2);
+  }
+
+  // `flag` turns an argument's name into its gradient's.
+  void list(std::vector<Argument>& all, int inputs, int results, int flag, Access of_inputs,
+            Access of_results) const {
+    // Backward adds into the gradients of the weights and the bias.
+    const Access of_weights = of_inputs == Access::Read ? Access::Read : Access::AddTo;
+    for (const Argument& each : std::initializer_list<Argument>{
+             {DNNL_ARG_SRC_LAYER + flag, inputs, input, of_inputs},
+             {DNNL_ARG_SRC_ITER + flag, inputs + 1, h, of_inputs},
+             {DNNL_ARG_SRC_ITER_C + flag, inputs + 2, c, of_inputs},
+             {DNNL_ARG_WEIGHTS_LAYER + flag, inputs + 3, input_weight, of_weights},
+             {DNNL_ARG_WEIGHTS_ITER + flag, inputs + 4, hidden_weight, of_weights},
+             {DNNL_ARG_BIAS + flag, inputs + 5, bias, of_weights},
+             {DNNL_ARG_DST_LAYER + flag, results, output, of_results},
+             {DNNL_ARG_DST_ITER + flag, results + 1, last_h, of_results},
+             {DNNL_ARG_DST_ITER_C + flag, results + 2, last_c, of_results}})
+      if (!each.desc.is_zero()) all.push_back(each);
+  }
+
+  static Desc any(const Desc& d) {
+    return {d.get_dims(), d.get_data_type(), dnnl::memory::format_tag::any};
+  }
+  // In the order of the primitive descriptors' arguments.
+  auto with_cell() const {
+    return std::tuple(input, h, c, any(input_weight), any(hidden_weight), bias, output, last_h,
+                      last_c);
+  }
+  auto without_cell() const {
+    return std::tuple(input, h, any(input_weight), any(hidden_weight), bias, output, last_h);
+  }
+};
+
+constexpr int kGradient = DNNL_ARG_DIFF_SRC_LAYER - DNNL_ARG_SRC_LAYER;
+static_assert(DNNL_ARG_DIFF_BIAS == DNNL_ARG_BIAS + kGradient &&
+              DNNL_ARG_DIFF_WEIGHTS_ITER == DNNL_ARG_WEIGHTS_ITER + kGradient &&
+              DNNL_ARG_DIFF_DST_ITER_C == DNNL_ARG_DST_ITER_C + kGradient);
+
+// The forward descriptor, or with `gradients` the backward one.
+dnnl::primitive_desc_base describe_layer(const Call& call, const Tensors& values,
+                                         const Tensors* gradients) {
+  const auto direction = call.settings[1] ? dnnl::rnn_direction::unidirectional_right2left
+                                          : dnnl::rnn_direction::unidirectional_left2right;
+  const auto kind =
+      call.settings[2] ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
+  auto make = [&]<class Forward, class Backward>(auto descs,
+                                                 auto activation) -> dnnl::primitive_desc_base {
+    auto start = [&](dnnl::prop_kind way) {
+      return std::tuple_cat(std::tuple(engine(), way), activation, std::tuple(direction),
+                            (values.*descs)());
+    };
+    const auto forward = std::make_from_tuple<typename Forward::primitive_desc>(
+        std::tuple_cat(start(kind), std::tuple(attributes())));
+    if (!gradients) return forward;
+    return std::make_from_tuple<typename Backward::primitive_desc>(
+        std::tuple_cat(start(dnnl::prop_kind::backward), (gradients->*descs)(),
+                       std::tuple(forward, attributes())));
+  };
+  const auto cell = Cell(call.settings[0]);
+  if (cell == Cell::Lstm)
+    return make.operator()<dnnl::lstm_forward, dnnl::lstm_backward>(&Tensors::with_cell,
+                                                                    std::tuple());
+  // PyTorch's GRU applies its reset gate after the hidden weights: "linear before reset".
+  if (cell == Cell::Gru)
+    return make.operator()<dnnl::lbr_gru_forward, dnnl::lbr_gru_backward>(&Tensors::without_cell,
+                                                                          std::tuple());
+  return make.operator()<dnnl::vanilla_rnn_forward, dnnl::vanilla_rnn_backward>(
+      &Tensors::without_cell, std::tuple(dnnl::algorithm::eltwise_tanh));
+}
+
+// Threads meet at every time step, so what counts is the work of one.
+int threads_of(const Call& call, int inputs) {
+  const int64_t batch = call.operands[inputs + 1].shape[0];
+  return threads_for(batch * call.operands[inputs + 4].numel() / 8);
+}
+
+}  // namespace
+
+std::optional<Plan> recurrent(const Call& call) {
+  const Tensors values(call, 4, 0);
+  std::vector<Argument> arguments;
+  values.list(arguments, 4, 0, 0, Access::Read, Access::Write);
+  if (call.present[3]) arguments.push_back({DNNL_ARG_WORKSPACE, 3});
+  return primitive(threads_of(call, 4), arguments,
+                   [&] { return describe_layer(call, values, nullptr); });
+}
+
+std::optional<Plan> recurrent_gradient(const Call& call) {
+  const Tensors values(call, 6, 12), gradients(call, 0, 15);
+  std::vector<Argument> arguments{{DNNL_ARG_WORKSPACE, 18}};
+  values.list(arguments, 6, 12, 0, Access::Read, Access::Read);
+  gradients.list(arguments, 0, 15, kGradient, Access::Write, Access::Read);
+  const auto plan = primitive(threads_of(call, 6), arguments,
+                              [&] { return describe_layer(call, values, &gradients); });
+  return plan && call.fits_workspace(18, *plan) ? plan : std::nullopt;
+}
+
+}  // namespace tinydnn::onednn

@@ -1,0 +1,82 @@
+"""PyTorch's older spellings, which many programs still use: typed constructors and Variable."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tinydnn._core import dtype as DType
+from tinydnn._ops.creation import from_sizes_or_data
+from tinydnn._tensor import Tensor
+
+
+class _TensorType(type):
+    dtype: DType
+
+    def __call__(cls, *data: Any) -> Tensor:
+        return from_sizes_or_data(data, cls.dtype)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor) and value.dtype is cls.dtype
+
+
+class FloatTensor(metaclass=_TensorType):
+    """Makes a float32 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.float32
+
+
+class DoubleTensor(metaclass=_TensorType):
+    """Makes a float64 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.float64
+
+
+class LongTensor(metaclass=_TensorType):
+    """Makes an int64 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.int64
+
+
+class IntTensor(metaclass=_TensorType):
+    """Makes an int32 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.int32
+
+
+class ByteTensor(metaclass=_TensorType):
+    """Makes a uint8 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.uint8
+
+
+class BoolTensor(metaclass=_TensorType):
+    """Makes a bool tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.bool
+
+
+class _AnyTensor(type):
+    def __call__(cls, data: Tensor, requires_grad: bool = False) -> Tensor:
+        return data.detach().requires_grad_(requires_grad)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """``Variable(data, requires_grad)`` is a new leaf over the memory of `data`."""
+
+
+def is_tensor(obj: object) -> bool:
+    """``isinstance(obj, Tensor)``"""
+    return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    """``input.numel()``"""
+    return input.numel()
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """``input.is_floating_point()``"""
+    return input.is_floating_point()

@@ -1,0 +1,65 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from tinydnn._core import dtype
+from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arithmetic import add
+from tinydnn._ops.compare import where
+from tinydnn._ops.creation import arange
+from tinydnn._ops.dropout import dropout
+from tinydnn._tensor import Tensor
+
+
+def as_bias(blocked: Tensor, kind: dtype) -> Tensor:
+    """What to add to scores so that softmax ignores the blocked ones."""
+    return where(blocked, -math.inf, 0.0).to(kind)
+
+
+def attention_weights(
+    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None = None
+) -> Tensor:
+    """How much each query takes from each key. `mask` is added to the scores."""
+    scores = query @ key.mT
+    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    bias = mask
+    if is_causal:
+        future = arange(query.shape[-2]).unsqueeze(1) < arange(key.shape[-2])
+        bias = as_bias(future, scores.dtype) if mask is None else where(future, -math.inf, mask)
+    if bias is None:
+        return (scores * scale).softmax(-1)
+    if mask is None:
+        return add(bias, scores, alpha=scale).softmax(-1)
+    # A query that may see no key takes nothing, rather than NaN.
+    sees = (bias != -math.inf).any(-1, keepdim=True)
+    return add(where(sees, bias, 0), scores, alpha=scale).softmax(-1) * sees.to(scores.dtype)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """``softmax(query @ key.mT * scale + mask) @ value``, over the last two dims.
+
+    A bool `attn_mask` is True where a query may look; a float one is added to the scores. With
+    `enable_gqa`, groups of query heads (dim -3) share a key and value head.
+    """
+    op = "scaled_dot_product_attention"
+    q, k, v = (unwrap(op, each).shape for each in (query, key, value))
+    if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
+        raise RuntimeError(f"{op}: query {q}, key {k} and value {v} do not fit together")
+    if enable_gqa:
+        key, value = (each.repeat_interleave(q[-3] // each.shape[-3], -3) for each in (key, value))
+    if attn_mask is not None:
+        is_bool = unwrap(op, attn_mask).dtype is dtype.bool
+        attn_mask = as_bias(~attn_mask, query.dtype) if is_bool else attn_mask.to(query.dtype)
+    return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value

@@ -1,0 +1,98 @@
+"""Layers that oneDNN computes in one piece, each with a plain definition in other ops.
+
+The definition runs wherever oneDNN does not: in float64, with oneDNN off, or when a kernel declines
+its arguments. Differentiating it also gives every derivative past the first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tinydnn import _core
+from tinydnn._backward import grad
+from tinydnn._core import Array, dtype
+from tinydnn._grad_mode import enable_grad, mode
+from tinydnn._ops.creation import zeros
+from tinydnn._tape import node_of, record, record_joint, wrap
+from tinydnn._tensor import Tensor
+
+Arrays = Sequence[Array | None]
+# The results, and what else the gradient needs. None if oneDNN declines.
+Computed = tuple[Sequence[Array], Sequence[object]] | None
+
+
+def fused(
+    name: str,
+    inputs: Sequence[Tensor | None],
+    definition: Callable[..., Tensor | Sequence[Tensor]],
+    forward: Callable[..., Computed],
+    gradient: Callable[..., Arrays | None],
+    *,
+    linear: bool = False,
+) -> list[Tensor]:
+    """The results of ``forward(*arrays)``, or else of ``definition(*inputs)``.
+
+    ``gradient(grads, needs, *arrays, *saved)`` gives an array or None for each input, or None if
+    oneDNN declines. The gradient of a `linear` layer needs no inputs, and gets none.
+    """
+    arrays = [None if each is None else each._array for each in inputs]
+    computed = forward(*arrays) if arrays[0] and _core.onednn_takes(arrays[0]) else None
+    if computed is None:
+        return _precisely(definition, inputs)
+    kept = () if linear else inputs
+    specs = [(each.shape, each.dtype) for each in arrays if each] if linear else []
+    count = len(inputs)
+
+    def rule(grads: Sequence[Tensor | None], needs: Sequence[bool], *saved: Any) -> Sequence[Any]:
+        found = None if mode.enabled else gradient(_arrays(grads), needs, *_arrays(saved))
+        if found is not None:
+            return [each and wrap(each) for each in found]
+        values = [zeros(shape, dtype=kind) for shape, kind in specs] if linear else saved[:count]
+        return _differentiate(definition, values, grads, needs)
+
+    return record_joint(name, computed[0], inputs, rule, *kept, *computed[1])
+
+
+def will_differentiate(*inputs: Tensor | None) -> bool:
+    return mode.enabled and any(node_of(each) for each in inputs)
+
+
+def like(array: Array | None, kind: dtype | None = None) -> Array | None:
+    """Room for the gradient of a parameter, if there is one."""
+    return array and _core.empty(array.shape, kind or array.dtype)
+
+
+def _arrays(values: Sequence[Any]) -> list[Any]:
+    return [each._array if isinstance(each, Tensor) else each for each in values]
+
+
+def _precisely(definition: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+    """Run the definition. bfloat16 goes through float32, so that it is rounded only once."""
+    rounded = inputs[0].dtype is dtype.bfloat16
+    if rounded:
+        inputs = [None if each is None else each.float() for each in inputs]
+    returned = definition(*inputs)
+    results = [returned] if isinstance(returned, Tensor) else list(returned)
+    return [each.bfloat16() for each in results] if rounded else results
+
+
+def _differentiate(
+    definition: Callable[..., Any],
+    inputs: Sequence[Any],
+    grads: Sequence[Tensor | None],
+    needs: Sequence[bool],
+) -> list[Tensor | None]:
+    higher_order = mode.enabled
+    with enable_grad():
+        # New nodes, so that each input gets only its own share even if another came from it.
+        own = [
+            record("alias", each._array, (each, None)).requires_grad_() if need else each
+            for each, need in zip(inputs, needs, strict=True)
+        ]
+        pairs = zip(_precisely(definition, own), grads, strict=True)
+        used = [(out, seed) for out, seed in pairs if seed is not None and out.requires_grad]
+    wanted = [each for each, need in zip(own, needs, strict=True) if need]
+    outputs, seeds = [out for out, _ in used], [seed for _, seed in used]
+    found = iter(grad(outputs, wanted, seeds, create_graph=higher_order, allow_unused=True))
+    return [next(found) if need else None for need in needs]

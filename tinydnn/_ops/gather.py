@@ -1,0 +1,163 @@
+"""Indexing spelled as functions: gather, scatter and their kin."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tinydnn import _core, _tensor
+from tinydnn._aliasing import in_place
+from tinydnn._core import dtype
+from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
+from tinydnn._ops.compare import where
+from tinydnn._ops.creation import arange, full, zeros
+from tinydnn._ops.indexing import put_, take
+
+if TYPE_CHECKING:
+    from tinydnn._ops.compare import Operand
+    from tinydnn._tensor import Tensor
+
+
+def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
+    """Indices for every dim: `index` along `dim`, and each element's own place elsewhere."""
+    array, shape = unwrap(op, input), unwrap(op, index).shape
+    axis = axis_of(op, array, dim)
+    if len(shape) != array.ndim or any(
+        size > array.shape[i] for i, size in enumerate(shape) if i != axis
+    ):
+        raise RuntimeError(f"{op}: an index of shape {shape} does not fit shape {array.shape}")
+    _check_range(op, index, array.shape[axis], RuntimeError)
+    return tuple(
+        index if i == axis else arange(size).view(size, *[1] * (len(shape) - 1 - i))
+        for i, size in enumerate(shape)
+    )
+
+
+def _check_range(op: str, index: Tensor, size: int, error: type[Exception]) -> None:
+    """Unlike ``tensor[index]``, these ops take no negative indices."""
+    if unwrap(op, index).dtype not in (dtype.int64, dtype.int32):
+        raise RuntimeError(f"{op}: expected int64 or int32 indices, got {index.dtype.name}")
+    for value in (index.min().item(), index.max().item()) if index.numel() else ():
+        if not 0 <= value < size:
+            raise error(f"{op}: index {value} is out of range for a dim of size {size}")
+
+
+@numpy_keywords
+def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """``out[i][j] = input[i][index[i][j]]`` for dim 1, and likewise for any dim."""
+    return take(input, *_coordinates("gather", input, dim, index))
+
+
+def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add: bool) -> Tensor:
+    places = _coordinates(op, input, dim, index)
+    if not isinstance(src, _tensor.Tensor):
+        return put_(input, places, full((), src, dtype=input.dtype), add)
+    if src.dtype is not input.dtype:
+        raise RuntimeError(f"{op}: src is {src.dtype.name}, but the tensor is {input.dtype.name}")
+    if src.ndim != index.ndim or any(a > b for a, b in zip(index.shape, src.shape, strict=True)):
+        raise RuntimeError(f"{op}: src {tuple(src.shape)} is smaller than {tuple(index.shape)}")
+    return put_(input, places, src[tuple(map(slice, index.shape))], add)
+
+
+def scatter_(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: float | None = None,
+) -> Tensor:
+    """Write `src`, or one number, where ``gather`` would read."""
+    source = value if src is None else src
+    if source is None:
+        raise TypeError("scatter_: src or value is missing")
+    return _scatter("scatter_", input, dim, index, source, False)
+
+
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: float | None = None,
+) -> Tensor:
+    """``scatter_`` into a copy."""
+    return scatter_(input.clone(), dim, index, src, value=value)
+
+
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Add `src` where ``gather`` would read."""
+    return _scatter("scatter_add_", input, dim, index, src, True)
+
+
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """``scatter_add_`` into a copy."""
+    return scatter_add_(input.clone(), dim, index, src)
+
+
+def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
+    array = unwrap(op, input)
+    axis = axis_of(op, array, dim)
+    if unwrap(op, index).ndim > 1:
+        raise IndexError(f"{op}: the index must be a vector, got shape {tuple(index.shape)}")
+    _check_range(op, index, array.shape[axis] if array.ndim else 1, IndexError)
+    return axis, index.view(-1)
+
+
+@numpy_keywords
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """A copy of the slices at `index` along `dim`."""
+    axis, vector = _vector("index_select", input, dim, index)
+    return input[(slice(None),) * axis + (vector,)]
+
+
+def index_add_(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    """Add the slices of `source` along `dim` to those at `index`. Repeats add up."""
+    axis, vector = _vector("index_add_", input, dim, index)
+    expected = (*input.shape[:axis], len(vector), *input.shape[axis + 1 :])
+    if unwrap("index_add_", source).shape != expected:
+        raise RuntimeError(f"index_add_: source has shape {tuple(source.shape)}, not {expected}")
+    scaled = source if alpha == 1 else source * alpha
+    put_(input.transpose(0, axis), (vector,), scaled.transpose(0, axis), True)
+    return input
+
+
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    """``index_add_`` into a copy."""
+    return index_add_(input.clone(), dim, index, source, alpha=alpha)
+
+
+def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """Fill the slices at `index` along `dim`."""
+    input[(slice(None),) * axis_of("index_fill_", input._array, dim) + (index,)] = value
+    return input
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`value` where the mask is True, and `input` elsewhere."""
+    kind = unwrap("masked_fill", input).dtype
+    filler = value.to(kind) if isinstance(value, _tensor.Tensor) else full((), value, dtype=kind)
+    return where(mask, filler, input)
+
+
+masked_fill_ = in_place(masked_fill)
+
+
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements where the mask is True, as a vector."""
+    shape = _core.broadcast_shapes("masked_select", input.shape, mask.shape)
+    return input.expand(shape)[mask.expand(shape)]
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """For each int64 class, a row of zeros with a 1 in that place."""
+    if num_classes == -1:
+        num_classes = int(tensor.max()) + 1
+    _check_range("one_hot", tensor, num_classes, RuntimeError)
+    rows = zeros(tensor.numel(), num_classes, dtype=dtype.int64)
+    put_(rows, (arange(len(rows)), tensor.reshape(-1)), full((), 1), False)
+    return rows.view(*tensor.shape, num_classes)

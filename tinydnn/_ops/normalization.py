@@ -1,0 +1,172 @@
+"""Batch, layer, group and RMS normalization."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tinydnn import _core
+from tinydnn._core import Array, dtype
+from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.fused import Arrays, Computed, fused, like
+from tinydnn._ops.statistics import precise
+from tinydnn._tensor import Tensor
+from tinydnn._types import finfo
+
+_F32 = dtype.float32
+
+
+def _check(op: str, shape: tuple[int, ...], **given: Tensor | None) -> None:
+    for name, tensor in given.items():
+        if tensor is not None and unwrap(op, tensor).shape != shape:
+            raise RuntimeError(f"{op}: {name} has shape {tuple(tensor.shape)}, not {shape}")
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, *shape: int) -> Tensor:
+    x = x if weight is None else x * weight.view(shape)
+    return x if bias is None else x + bias.view(shape)
+
+
+def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
+    mean = x.mean(dims, keepdim=True)
+    return mean, (x - mean).square().mean(dims, keepdim=True)
+
+
+def _move_average(average: Tensor | None, value: Tensor, momentum: float, scale: float) -> None:
+    if average is not None:
+        array = average._array.unversioned()  # an earlier forward in eval mode may have saved it
+        _core.add_product(_core.mul(array, 1 - momentum), value, momentum * scale, array)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each channel (dim 1).
+
+    In training it uses the batch's statistics and moves the running ones towards them; otherwise
+    it uses the running ones.
+    """
+    shape = unwrap("batch_norm", input).shape
+    if len(shape) < 2:
+        raise ValueError(f"batch_norm: expected (batch, channels, ...), got shape {shape}")
+    statistics = {"running_mean": running_mean, "running_var": running_var}
+    _check("batch_norm", shape[1:2], weight=weight, bias=bias, **statistics)
+    count = shape[0] * math.prod(shape[2:])
+    if training and count == 1:
+        raise ValueError(
+            f"batch_norm: expected more than 1 value per channel when training, got shape {shape}"
+        )
+    if not training and (running_mean is None or running_var is None):
+        raise RuntimeError("batch_norm: running_mean and running_var are needed outside training")
+    given = (None, None) if training else (running_mean, running_var)
+    images = input if len(shape) == 4 else input.reshape(*shape[:2], math.prod(shape[2:]), 1)
+
+    def definition(x: Tensor, w: Tensor, b: Tensor, *moments: Tensor) -> Sequence[Tensor]:
+        mean, var = _moments(x, (0, 2, 3)) if training else (m.view(-1, 1, 1) for m in moments)
+        y = _affine((x - mean) * (var + eps).rsqrt(), w, b, -1, 1, 1).to(x.dtype)
+        return (y, mean.view(-1), var.view(-1)) if training else (y,)
+
+    def forward(x: Array, *others: Array | None) -> Computed:
+        y = _core.empty_channels_last(x.shape, x.dtype)
+        moments = [_core.empty(shape[1:2], _F32) for _ in range(2 * training)]
+        done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], [eps])
+        return done and ([y, *moments], moments)
+
+    def gradient(
+        grads: Arrays, needs: object, x: Array, w: Array, b: Array, *moments: Array
+    ) -> Arrays | None:
+        found = [_core.empty_channels_last(x.shape, x.dtype), like(w, _F32), like(b, _F32)]
+        operands = [grads[0], x, *moments[-2:], w]
+        done = _core.batch_norm_gradient(found, operands, [eps, not training])
+        return done and [*found, None, None]
+
+    y, *moments = fused("batch_norm", (images, weight, bias, *given), definition, forward, gradient)
+    if training and count:
+        _move_average(running_mean, moments[0], momentum, 1)
+        _move_average(running_var, moments[1], momentum, count / (count - 1))
+    return y if len(shape) == 4 else y.view(shape)
+
+
+def _trailing(op: str, input: Tensor, normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
+    shape = unwrap(op, input).shape
+    tail = (normalized_shape,) if isinstance(normalized_shape, int) else tuple(normalized_shape)
+    if not tail or shape[-len(tail) :] != tail:
+        raise RuntimeError(f"{op}: an input of shape {shape} does not end with {tail}")
+    return tail
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize over the last dims, whose sizes are `normalized_shape`."""
+    tail = _trailing("layer_norm", input, normalized_shape)
+    _check("layer_norm", tail, weight=weight, bias=bias)
+    shape = input._array.shape
+    rows = (math.prod(shape[: -len(tail)]), math.prod(tail))
+
+    def definition(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+        mean, var = _moments(x, tuple(range(-len(tail), 0)))
+        return _affine((x - mean) * (var + eps).rsqrt(), w, b, *tail).to(x.dtype)
+
+    def flat(array: Array | None) -> Array | None:
+        return array and array.reshape(rows[1:])
+
+    def forward(x: Array, w: Array | None, b: Array | None) -> Computed:
+        y, moments = _core.empty(shape, x.dtype), [_core.empty(rows[:1], _F32) for _ in range(2)]
+        done = _core.layer_norm(
+            [y.view(rows), *moments], [x.reshape(rows), flat(w), flat(b)], [eps]
+        )
+        return done and ([y], moments)
+
+    def gradient(
+        grads: Sequence[Array], needs: object, x: Array, w: Array, b: Array, *moments: Array
+    ) -> Arrays | None:
+        dx, dw, db = _core.empty(shape, x.dtype), like(w, _F32), like(b, _F32)
+        operands = [grads[0].reshape(rows), x.reshape(rows), *moments, flat(w)]
+        done = _core.layer_norm_gradient([dx.view(rows), flat(dw), flat(db)], operands, [eps])
+        return done and (dx, dw, db)
+
+    return fused("layer_norm", (input, weight, bias), definition, forward, gradient)[0]
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each sample's channels (dim 1) in `num_groups` groups."""
+    shape = unwrap("group_norm", input).shape
+    if len(shape) < 2 or num_groups < 1 or shape[1] % num_groups:
+        raise RuntimeError(f"group_norm: the channels of shape {shape} are not {num_groups} groups")
+    _check("group_norm", shape[1:2], weight=weight, bias=bias)
+    size = math.prod(shape[1:]) // num_groups
+    y = layer_norm(input.reshape(shape[0], num_groups, size), size, eps=eps).view(shape)
+    return _affine(y, weight, bias, -1, *[1] * (len(shape) - 2)).to(input.dtype)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Divide by the root mean square over the last dims. `eps` defaults to the precision used."""
+    tail = _trailing("rms_norm", input, normalized_shape)
+    _check("rms_norm", tail, weight=weight)
+    x = precise("rms_norm", input)
+    squares = x.square().mean(tuple(range(-len(tail), 0)), keepdim=True)
+    y = x * (squares + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
+    return _affine(y, weight, None, *tail).to(input.dtype)

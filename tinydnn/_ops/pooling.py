@@ -1,0 +1,208 @@
+"""Max, average and adaptive pooling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tinydnn import _core
+from tinydnn._core import Array
+from tinydnn._ops.creation import arange, ones
+from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
+from tinydnn._ops.join import stack
+from tinydnn._ops.rearrange import pad
+from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
+from tinydnn._tensor import Tensor
+
+_MAX, _AVERAGE_WITH_PADDING, _AVERAGE = range(3)  # the kernel's kinds
+
+
+def _windows(
+    op: str,
+    dims: int,
+    images: Tensor,
+    settings: tuple[Sizes, Sizes | None, Sizes, Sizes],
+    ceil_mode: bool,
+) -> Windows:
+    kernel_size, stride, padding, dilation = settings
+    size = pair(op, "kernel_size", kernel_size, dims)
+    steps = size if stride in (None, (), []) else pair(op, "stride", stride or 0, dims)
+    before = pair(op, "padding", padding, dims, least=0)
+    windows = Windows(size, steps, pair(op, "dilation", dilation, dims), before, before)
+    if 2 * before[0] > size[0] or 2 * before[1] > size[1]:
+        raise RuntimeError(f"{op}: padding {padding} exceeds half of kernel_size {kernel_size}")
+    if not images._array.is_float:
+        raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")
+    if not ceil_mode:
+        return windows
+    # A last, partial window counts if it starts before the far padding.
+    after = []
+    for axis, length in enumerate(images.shape[2:]):
+        room = length + 2 * before[axis] - windows.reach(axis)
+        more = -room % steps[axis]
+        after.append(before[axis] + more * (room + more < length + before[axis]))
+    return windows._replace(after=tuple(after))
+
+
+def _pool(op: str, images: Tensor, windows: Windows, kind: int) -> Tensor:
+    full = images._array.shape
+    counts = windows.counts(op, full)
+    settings = (*windows.settings(), *windows.size, kind, will_differentiate(images))
+
+    def definition(x: Tensor) -> Tensor:
+        if kind == _MAX:
+            return stack(windows.taps(x, counts, -math.inf)).max(0).values
+        total = stack(windows.taps(x, counts)).sum(0)
+        if kind == _AVERAGE_WITH_PADDING:
+            return total / math.prod(windows.size)
+        return total / stack(windows.taps(ones(full[2:], dtype=x.dtype), counts)).sum(0)
+
+    def forward(x: Array) -> Computed:
+        y = _core.empty_channels_last((*full[:2], *counts), x.dtype)
+        workspace = _core.pooling([y], [x], settings)
+        return workspace and ([y], [workspace if workspace.numel else None])
+
+    def gradient(grads: Arrays, needs: object, x: Array, workspace: Array | None) -> Arrays | None:
+        dx = _core.empty_channels_last(full, x.dtype)
+        return _core.pooling_gradient([dx], [grads[0], workspace], settings) and [dx]
+
+    return fused(op, (images,), definition, forward, gradient)[0]
+
+
+def _max_pool(
+    op: str, dims: int, input: Tensor, settings: Any, ceil_mode: bool, return_indices: bool
+) -> Any:
+    def layer(images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        windows = _windows(op, dims, images, settings, ceil_mode)
+        if not return_indices:
+            return _pool(op, images, windows, _MAX)
+        counts, plane = windows.counts(op, images.shape), images.shape[2:]
+        values, taps = stack(windows.taps(images, counts, -math.inf)).max(0)
+        places = stack(windows.taps(arange(plane.numel()).view(plane), counts))
+        return values, places[taps, arange(counts[0]).unsqueeze(1), arange(counts[1])]
+
+    return as_images(op, input, dims, layer)
+
+
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """``max_pool2d`` over (batch, channels, length)."""
+    settings = (kernel_size, stride, padding, dilation)
+    return _max_pool("max_pool1d", 1, input, settings, ceil_mode, return_indices)
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest value of each window; with `return_indices`, also its place in the image."""
+    settings = (kernel_size, stride, padding, dilation)
+    return _max_pool("max_pool2d", 2, input, settings, ceil_mode, return_indices)
+
+
+def _avg_pool(
+    op: str,
+    dims: int,
+    input: Tensor,
+    settings: Any,
+    ceil_mode: bool,
+    count_padding: bool,
+    divisor: int | None = None,
+) -> Tensor:
+    def layer(images: Tensor) -> Tensor:
+        windows = _windows(op, dims, images, settings, ceil_mode)
+        if divisor is not None:
+            scale = math.prod(windows.size) / divisor
+            return _pool(op, images, windows, _AVERAGE_WITH_PADDING) * scale
+        if not count_padding or windows.before == windows.after:
+            return _pool(op, images, windows, _AVERAGE_WITH_PADDING if count_padding else _AVERAGE)
+        # The padding that was asked for counts, but what ceil_mode added does not.
+        (top, left), (bottom, right) = windows.before, windows.after
+        beyond = windows._replace(before=(0, 0), after=(bottom - top, right - left))
+        return _pool(op, pad(images, (left, left, top, top)), beyond, _AVERAGE)
+
+    result: Tensor = as_images(op, input, dims, layer)
+    return result
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """``avg_pool2d`` over (batch, channels, length)."""
+    settings = (kernel_size, stride, padding, 1)
+    return _avg_pool("avg_pool1d", 1, input, settings, ceil_mode, count_include_pad)
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window."""
+    settings = (kernel_size, stride, padding, 1)
+    options = (ceil_mode, count_include_pad, divisor_override)
+    return _avg_pool("avg_pool2d", 2, input, settings, *options)
+
+
+def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: int) -> Tensor:
+    def layer(images: Tensor) -> Tensor:
+        plane = images.shape[2:]
+        given = output_size if isinstance(output_size, Sequence) else [output_size] * dims
+        wanted = [plane[i - len(given)] if n is None else n for i, n in enumerate(given)]
+        counts: Pair = pair(op, "output_size", wanted, dims)
+        if counts == (1, 1) and kind != _MAX:
+            return images.mean((2, 3), keepdim=True)
+        if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
+            size = (plane[0] // counts[0], plane[1] // counts[1])
+            return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
+        for dim in (3, 2):  # uneven windows, an axis at a time
+            length, count = images.shape[dim], counts[dim - 2]
+            spans = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
+            parts = [images.narrow(dim, start, end - start) for start, end in spans]
+            images = stack([p.max(dim).values if kind == _MAX else p.mean(dim) for p in parts], dim)
+        return images
+
+    result: Tensor = as_images(op, input, dims, layer)
+    return result
+
+
+def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
+    """``adaptive_avg_pool2d`` over (batch, channels, length)."""
+    return _adaptive("adaptive_avg_pool1d", 1, input, output_size, _AVERAGE)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average over windows that are sized to give `output_size`."""
+    return _adaptive("adaptive_avg_pool2d", 2, input, output_size, _AVERAGE)
+
+
+def adaptive_max_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
+    """``adaptive_max_pool2d`` over (batch, channels, length)."""
+    return _adaptive("adaptive_max_pool1d", 1, input, output_size, _MAX)
+
+
+def adaptive_max_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """The largest value of windows that are sized to give `output_size`."""
+    return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX)

@@ -1,0 +1,170 @@
+"""Ops that repeat, reorder, pad or mask elements without computing on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tinydnn import _core
+from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
+from tinydnn._ops.compare import where
+from tinydnn._ops.creation import arange, full
+from tinydnn._ops.gather import index_select
+from tinydnn._ops.join import cat
+from tinydnn._ops.ordering import searchsorted
+from tinydnn._tape import record
+from tinydnn._types import sizes
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
+    """A copy with the given dims reversed."""
+    array, result = unwrap("flip", input), input
+    for axis in (
+        [axis_of("flip", array, dim) for dim in sizes("flip", axes, dims)] if array.ndim else ()
+    ):
+        result = index_select(result, axis, arange(array.shape[axis] - 1, -1, -1))
+    return input.clone() if result is input else result
+
+
+def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
+    """Shift along dims, or along the flattened tensor, wrapping around."""
+    array, moves, axes = unwrap("roll", input), dim_list("roll", shifts), dim_list("roll", dims)
+    if not axes:
+        return roll(input.reshape(-1), moves, 0).view(array.shape)
+    if len(moves) != len(axes):
+        raise RuntimeError(f"roll: got {len(moves)} shifts for {len(axes)} dims")
+    for shift, dim in zip(moves, axes, strict=True):
+        size = array.shape[axis_of("roll", array, dim)]
+        wrapped = shift % max(size, 1)
+        input = cat(input.split([size - wrapped, wrapped], dim)[::-1], dim)
+    return input
+
+
+def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+    """A copy, repeated as a whole so many times along each dim."""
+    times, shape = tuple(sizes("repeat", repeats)), unwrap("repeat", input).shape
+    if len(times) < len(shape) or min(times, default=0) < 0:
+        raise RuntimeError(f"repeat: {times} is not a count for each dim of shape {shape}")
+    pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
+    spread = input.reshape([n for _, size in pairs for n in (1, size)])
+    tiled = spread.expand([n for pair in pairs for n in pair])
+    fresh = tiled.clone() if tiled.is_contiguous() else tiled.contiguous()
+    return fresh.view([count * size for count, size in pairs])
+
+
+def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
+    """``repeat``, with 1 for any leading counts that are missing."""
+    times = tuple(sizes("tile", dims))
+    return repeat(input, (1,) * (unwrap("tile", input).ndim - len(times)) + times)
+
+
+@numpy_keywords
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Repeat each element along `dim`, or in the flattened tensor, by one count or by its own."""
+    if dim is None:
+        input, dim = input.reshape(-1), 0
+    size = input.shape[axis_of("repeat_interleave", unwrap("repeat_interleave", input), dim)]
+    if isinstance(repeats, int) and repeats >= 0:
+        return index_select(input, dim, arange(size * repeats) // max(repeats, 1))
+    if isinstance(repeats, int) or repeats.numel() not in (1, size) or (repeats < 0).any():
+        raise RuntimeError(f"repeat_interleave: {repeats} are not counts for {size} elements")
+    ends = repeats.reshape(-1).expand(size).cumsum(0)
+    return index_select(input, dim, searchsorted(ends, arange(ends[-1] if size else 0), right=True))
+
+
+def meshgrid(
+    *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
+) -> tuple[Tensor, ...]:
+    """Views of each vector, spread over the grid that they span. `indexing` is "ij" or "xy"."""
+    vectors = tensor_list(tensors)
+    if indexing not in (None, "ij", "xy") or any(unwrap("meshgrid", v).ndim > 1 for v in vectors):
+        raise RuntimeError(f"meshgrid: expected vectors and 'ij' or 'xy', got {indexing!r}")
+    shape = [vector.numel() for vector in vectors]
+    grids = [v.view(-1, *[1] * (len(shape) - 1 - i)).expand(shape) for i, v in enumerate(vectors)]
+    swap = indexing == "xy" and len(grids) > 1
+    return tuple(grid.transpose(0, 1) if swap else grid for grid in grids)
+
+
+def _offsets(op: str, input: Tensor) -> Tensor:
+    """For each element of a matrix, how far it lies above the diagonal."""
+    shape = unwrap(op, input).shape
+    if len(shape) < 2:
+        raise RuntimeError(f"{op}: expected at least 2 dims, got shape {shape}")
+    return arange(shape[-1]) - arange(shape[-2]).unsqueeze(1)
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero what lies above a diagonal."""
+    return where(_offsets("tril", input) <= diagonal, input, False)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero what lies below a diagonal."""
+    return where(_offsets("triu", input) >= diagonal, input, False)
+
+
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A matrix's diagonal, or the matrix with a vector as its diagonal."""
+    shape = unwrap("diag", input).shape
+    if len(shape) not in (1, 2):
+        raise RuntimeError(f"diag: expected a vector or a matrix, got shape {shape}")
+    if len(shape) == 2:
+        return input.diagonal(diagonal).clone()
+    matrix = input.new_zeros([shape[0] + abs(diagonal)] * 2)
+    matrix.diagonal(diagonal).copy_(input)
+    return matrix
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Pad by (before, after) for the last dim, then the one before it, and so on.
+
+    `mode` is "constant", "reflect", "replicate" or "circular". Negative sizes crop.
+    """
+    shape = unwrap("pad", input).shape
+    if len(pad) % 2 or len(pad) > 2 * len(shape):
+        raise RuntimeError(f"pad: {tuple(pad)} is not a pair for each last dim of shape {shape}")
+    if mode == "constant":
+        return _pad_constant(input, tuple(pad), value or 0)
+    if mode not in ("reflect", "replicate", "circular"):
+        raise NotImplementedError(f"pad: tinydnn lacks mode {mode!r}")
+    for dim, before, after in zip(range(-1, -len(pad), -1), pad[::2], pad[1::2], strict=False):
+        size = shape[dim]
+        if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):
+            raise RuntimeError(f"pad: ({before}, {after}) is too much {mode} for a size of {size}")
+        places = arange(-before, size + after)
+        if mode == "reflect":
+            places = size - 1 - (size - 1 - places.abs()).abs()
+        places = places % size if mode == "circular" else places.clamp(0, size - 1)
+        input = index_select(input, dim, places)
+    return input
+
+
+def _pad_constant(input: Tensor, sides: tuple[int, ...], value: float) -> Tensor:
+    source, shape = input._array, list(input._array.shape)
+    pairs = list(zip(range(-1, -len(sides), -1), sides[::2], sides[1::2], strict=False))
+    for dim, before, after in pairs:
+        shape[dim] += before + after
+    whole = target = full(shape, value, dtype=source.dtype)._array
+    for dim, before, after in pairs:
+        kept = max(source.shape[dim] + min(before, 0) + min(after, 0), 0)
+        source = source.slice(dim, max(-before, 0) if kept else 0, kept, 1)
+        target = target.slice(dim, max(before, 0) if kept else 0, kept, 1)
+    _core.copy_into(target, source)
+    return record("pad", whole, (input, _pad_constant, tuple(-side for side in sides), 0))
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and anything larger along dim 1."""
+    vectors = [each if unwrap("hstack", each).ndim else each.view(1) for each in tensors]
+    return cat(vectors, int(bool(vectors) and vectors[0].ndim > 1))
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dim 0, taking vectors as rows."""
+    return cat([each if unwrap("vstack", each).ndim > 1 else each.view(1, -1) for each in tensors])

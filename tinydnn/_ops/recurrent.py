@@ -1,0 +1,108 @@
+"""Recurrent cells, and running one over a sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tinydnn import _core
+from tinydnn._core import Array, dtype
+from tinydnn._ops.creation import zeros
+from tinydnn._ops.fused import Arrays, Computed, fused, like, will_differentiate
+from tinydnn._ops.join import cat, stack
+from tinydnn._ops.linalg import linear
+from tinydnn._tape import Result
+from tinydnn._tensor import Tensor
+
+GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
+_KERNEL_CELLS = {"RNN_TANH": 0, "LSTM": 1, "GRU": 2}
+_FEWEST_STEPS = 3  # the primitive packs its weights on every call, which fewer do not repay
+_F32 = dtype.float32
+
+State = Sequence[Tensor]  # (h,), or (h, c) for an LSTM
+Weights = Sequence[Tensor | None]  # input and hidden weights, then their biases
+
+
+def step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    """The next state. `from_input` is the input after its own weight and bias."""
+    from_hidden = linear(state[0], weight, bias)
+    if mode == "GRU":
+        size = state[0].shape[-1]
+        gates, new = from_input.split([2 * size, size], -1)
+        hidden_gates, hidden_new = from_hidden.split([2 * size, size], -1)
+        reset, update = (gates + hidden_gates).sigmoid().chunk(2, -1)
+        candidate = (new + reset * hidden_new).tanh()
+        return (candidate + update * (state[0] - candidate),)
+    total = from_input + from_hidden
+    if mode != "LSTM":
+        return (total.relu() if mode == "RNN_RELU" else total.tanh(),)
+    admit, keep, candidate, emit = total.chunk(4, -1)
+    c = keep.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * c.tanh(), c
+
+
+def _swap_gates(values: Array, size: int) -> Array:
+    """PyTorch's GRU has its reset gate first, and oneDNN's its update gate."""
+    spans = ((size, size), (0, size), (2 * size, values.shape[0] - 2 * size))
+    return _core.concat([values.slice(0, *span, 1) for span in spans], 0)
+
+
+def _kernel_bias(mode: str, weights: Weights, size: int) -> Tensor:
+    """The two biases as one. A GRU's last hidden bias stays apart: its reset gate scales it."""
+    own, hidden = weights[2:]
+    if own is None or hidden is None:
+        return zeros(size * (GATES[mode] + (mode == "GRU")))
+    if own.dtype is dtype.bfloat16:
+        own, hidden = own.float(), hidden.float()
+    if mode != "GRU":
+        return own + hidden
+    return cat([own[: 2 * size] + hidden[: 2 * size], own[2 * size :], hidden[2 * size :]])
+
+
+def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bool) -> list[Tensor]:
+    """Run one layer over (time, batch, features). Returns every h, then the last state."""
+    (length, batch, _), size = input.shape, state[0].shape[1]
+    is_gru = mode == "GRU"
+    inputs = (input, state[0], state[1] if mode == "LSTM" else None, *weights[:2])
+    inputs += (_kernel_bias(mode, weights, size),)
+    settings = (_KERNEL_CELLS.get(mode, 0), reverse, will_differentiate(*inputs))
+
+    def definition(x: Tensor, h: Tensor, c: Tensor | None, *parameters: Tensor) -> list[Tensor]:
+        own, hidden, bias = parameters
+        bias = bias.to(x.dtype)
+        hidden_bias = cat([bias.new_zeros(2 * size), bias[3 * size :]]) if is_gru else None
+        current: State = (h,) if c is None else (h, c)
+        outputs = []
+        for each in linear(x, own, bias[: len(own)]).unbind()[:: -1 if reverse else 1]:
+            current = step(mode, each, current, hidden, hidden_bias)
+            outputs.append(current[0])
+        return [stack(outputs[:: -1 if reverse else 1]), *current]
+
+    def in_kernel_order(arrays: Arrays) -> list[Array | None]:
+        return [*arrays[:3], *(a and _swap_gates(a, size) if is_gru else a for a in arrays[3:])]
+
+    def forward(*arrays: Array | None) -> Computed:
+        if mode not in _KERNEL_CELLS or length < _FEWEST_STEPS:
+            return None
+        results = [
+            _core.empty((length, batch, size), input_dtype),
+            like(arrays[1]),
+            like(arrays[2]),
+        ]
+        operands = in_kernel_order(arrays)
+        workspace = _core.recurrent(results, operands, settings)
+        markers = [result and Result(index) for index, result in enumerate(results)]
+        return workspace and ([r for r in results if r], [operands[3:], workspace, *markers])
+
+    def gradient(grads: Arrays, needs: object, *saved: Array) -> Arrays | None:
+        arrays, workspace, results = saved[:6], saved[7], saved[8:]
+        parameters: Sequence[Array] = saved[6]  # type: ignore[assignment]
+        seeds = [
+            grad or (result and zeros(result.shape)._array)
+            for grad, result in zip([*grads, None], results, strict=False)
+        ]
+        found = [like(array, _F32) for array in arrays]
+        operands = [*arrays[:3], *parameters, *results, *seeds, workspace]
+        return _core.recurrent_gradient(found, operands, settings) and in_kernel_order(found)
+
+    input_dtype = input.dtype
+    return fused(mode.lower(), inputs, definition, forward, gradient)

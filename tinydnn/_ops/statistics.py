@@ -1,0 +1,165 @@
+"""Reductions beyond sums and extremes, and running totals."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from tinydnn import _core
+from tinydnn._core import dtype as DType
+from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
+from tinydnn._ops.compare import where
+from tinydnn._ops.join import cat
+from tinydnn._tape import record
+
+if TYPE_CHECKING:
+    from tinydnn._tensor import Tensor
+
+
+def precise(op: str, input: Tensor) -> Tensor:
+    """A float tensor in at least float32, for an op that takes several steps."""
+    array = unwrap(op, input)
+    if not array.is_float:
+        raise RuntimeError(f"{op}: expected a floating-point tensor, got {array.dtype.name}")
+    return input.float() if array.dtype is DType.bfloat16 else input
+
+
+@numpy_keywords
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance. It divides by n - `correction`, which is 1 unless `unbiased` is off."""
+    if isinstance(dim, bool):  # var(input, unbiased)
+        dim, unbiased = None, dim
+    x = precise("var", input)
+    squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
+    freedom = x.numel() // max(squares.numel(), 1) - (
+        unbiased if correction is None else correction
+    )
+    return (squares / max(freedom, 0)).to(input.dtype)
+
+
+def _root(squares: Tensor, p: float = 2) -> Tensor:
+    """``squares ** (1 / p)``, with a gradient of 0 at 0, not infinity."""
+    is_zero = squares == 0
+    return where(is_zero, 0, where(is_zero, 1, squares) ** (1 / p))
+
+
+@numpy_keywords
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of ``var``."""
+    variance = var(precise("std", input), dim, unbiased, keepdim, correction=correction)
+    return _root(variance).to(input.dtype)
+
+
+@numpy_keywords
+def norm(
+    input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False
+) -> Tensor:
+    """The vector p-norm over `dim`, or over everything. "fro" is 2."""
+    if isinstance(p, str) and p != "fro":
+        raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
+    order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
+    if math.isinf(order):
+        result = (x.abs().amax if order > 0 else x.abs().amin)(dim, keepdim)
+    elif order in (0, 1):
+        result = (x.abs() if order else x != 0).sum(dim, keepdim)
+    else:
+        result = _root((x.square() if order == 2 else x.abs() ** order).sum(dim, keepdim), order)
+    return result.to(input.dtype)
+
+
+@numpy_keywords
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """``log(sum(exp(x)))``, without overflow."""
+    floats = input if unwrap("logsumexp", input).is_float else input.to(_core.default_float())
+    x = precise("logsumexp", floats)
+    top = x.detach().amax(dim, True) if x.numel() else x.new_zeros(())
+    top = where(top.isinf(), 0, top)
+    total = (x - top).exp().sum(dim, keepdim).log()
+    return (total + (top.view(total.shape) if x.numel() else top)).to(floats.dtype)
+
+
+@numpy_keywords
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is not zero."""
+    return count_nonzero(input, dim, keepdim) > 0
+
+
+@numpy_keywords
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no element is zero."""
+    return count_nonzero(input == 0, dim, keepdim) == 0
+
+
+@numpy_keywords
+def count_nonzero(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """How many elements are not zero."""
+    return input.bool().sum(dim, keepdim)
+
+
+def _sum_from_the_end(values: Tensor, dim: int) -> Tensor:
+    return cumsum(values.flip(dim), dim).flip(dim)
+
+
+@numpy_keywords
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The running sum along `dim`."""
+    input = input if dtype is None else input.to(dtype)
+    out = _core.cumulate(unwrap("cumsum", input), dim, False)
+    return record("cumsum", out, (input, _sum_from_the_end, dim)).to(dtype)
+
+
+def _product_before(x: Tensor, dim: int) -> Tensor:
+    """For each element, the product of those before it."""
+    size = x.size(dim)
+    return cumprod(cat([x.narrow(dim, 0, 1).detach() ** 0, x.narrow(dim, 0, size - 1)], dim), dim)
+
+
+def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
+    if not x.ndim or not x.numel():
+        return grad
+    # later[i] = grad[i] + x[i + 1] * later[i + 1], solved by doubling. It never divides, so zeros
+    # in x are no special case.
+    size, later, factors, span = x.size(dim), grad, x.roll(-1, dim), 1
+    while span < size:
+        count = size - span
+        reached = factors.narrow(dim, 0, count) * later.narrow(dim, span, count)
+        later = cat([later.narrow(dim, 0, count) + reached, later.narrow(dim, count, span)], dim)
+        factors, span = factors * factors.roll(-span, dim), 2 * span
+    return _product_before(x, dim) * later
+
+
+@numpy_keywords
+def cumprod(input: Tensor, dim: int) -> Tensor:
+    """The running product along `dim`."""
+    out = _core.cumulate(unwrap("cumprod", input), dim, True)
+    return record("cumprod", out, (input, _cumprod_gradient, input, dim))
+
+
+def _prod_gradient(grad: Tensor, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if x.numel() <= 1:
+        return grad.view(x.shape) if x.numel() else x.new_zeros(x.shape)
+    if dim is None:
+        return _prod_gradient(grad.view(()), x.reshape(-1), 0, False).view(x.shape)
+    others = _product_before(x, dim) * _product_before(x.flip(dim), dim).flip(dim)
+    return (grad if keepdim else grad.unsqueeze(dim)) * others
+
+
+@numpy_keywords
+def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The product over `dim`, or over everything."""
+    out = _core.prod(unwrap("prod", input), dim_list("prod", dim), bool(keepdim))
+    return record("prod", out, (input, _prod_gradient, input, dim, keepdim))

@@ -1,0 +1,92 @@
+"""The sliding windows that convolution and pooling share. 1-d layers are 2-d ones of height 1."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.rearrange import pad
+from tinydnn._tensor import Tensor
+
+Sizes = int | Sequence[int]
+Pair = tuple[int, ...]
+
+
+def per_dim(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
+    """One integer for each of `dims` dims, from one for all or from a sequence."""
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+    numbers = tuple(map(operator.index, values * dims if len(values) == 1 else values))  # type: ignore[arg-type]
+    if len(numbers) != dims or min(numbers) < least:
+        raise RuntimeError(f"{op}: {name} must be {dims} integers of at least {least}, got {value}")
+    return numbers
+
+
+def pair(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
+    """``per_dim`` as (height, width). A 1-d layer's height takes the neutral value, `least`."""
+    if type(value) is int and value >= least:
+        return (value if dims == 2 else least, value)
+    return (least,) * (2 - dims) + per_dim(op, name, value, dims, least)
+
+
+def as_images(op: str, input: Tensor, dims: int, layer: Callable[[Tensor], Any]) -> Any:
+    """Apply a layer on (batch, channels, height, width) to input that may lack batch or height."""
+    rank = unwrap(op, input).ndim
+    if rank == 4 and dims == 2:
+        return layer(input)
+    if rank not in (dims + 1, dims + 2):
+        raise RuntimeError(
+            f"{op}: expected {dims + 2} dims, or {dims + 1} without a batch, got shape "
+            f"{tuple(input.shape)}"
+        )
+    missing = [0] * (rank == dims + 1) + [2] * (dims == 1)
+    for dim in missing:
+        input = input.unsqueeze(dim)
+    result = layer(input)
+    if isinstance(result, tuple):
+        return tuple(each.squeeze(missing) for each in result)
+    return result.squeeze(missing)
+
+
+class Windows(NamedTuple):
+    size: Pair
+    stride: Pair
+    dilation: Pair
+    before: Pair  # padding
+    after: Pair
+
+    def settings(self) -> Pair:
+        return self.stride + self.dilation + self.before + self.after
+
+    def reach(self, axis: int) -> int:
+        return self.dilation[axis] * (self.size[axis] - 1) + 1
+
+    def counts(self, op: str, shape: Sequence[int]) -> Pair:
+        """How many windows fit down and across an image."""
+        down, across = (
+            shape[2 + axis] + self.before[axis] + self.after[axis] - self.reach(axis)
+            for axis in (0, 1)
+        )
+        if down < 0 or across < 0 or 0 in shape[2:]:
+            raise RuntimeError(
+                f"{op}: a kernel of size {self.size} and dilation {self.dilation} does not fit an "
+                f"input of shape {tuple(shape)} with padding {self.before}"
+            )
+        return down // self.stride[0] + 1, across // self.stride[1] + 1
+
+    def places(self, counts: Sequence[int]) -> list[tuple[Any, ...]]:
+        """For each element of the kernel, the index of what it meets in a padded image."""
+        axes = zip(self.size, self.dilation, self.stride, counts, strict=True)
+        slices = [
+            [slice(i * gap, i * gap + (count - 1) * step + 1, step) for i in range(size)]
+            for size, gap, step, count in axes
+        ]
+        return [(..., *place) for place in itertools.product(*slices)]
+
+    def taps(self, images: Tensor, counts: Pair, fill: float = 0) -> list[Tensor]:
+        """For each element of the kernel, what it meets in every window."""
+        sides = (self.before[1], self.after[1], self.before[0], self.after[0])
+        padded = pad(images, sides, value=fill) if any(sides) else images
+        return [padded[place] for place in self.places(counts)]

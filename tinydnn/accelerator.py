@@ -1,0 +1,11 @@
+"""What programs ask about accelerators before they settle for the CPU."""
+
+from __future__ import annotations
+
+from tinydnn.cuda import device_count, is_available
+
+__all__ = ["current_accelerator", "device_count", "is_available"]
+
+
+def current_accelerator(check_available: bool = False) -> None:
+    """None: tinydnn runs on the CPU only."""

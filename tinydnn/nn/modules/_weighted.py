@@ -1,0 +1,34 @@
+"""The base of layers that are a weight and a bias."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tinydnn._core import dtype as DType
+from tinydnn._ops.creation import empty
+from tinydnn._types import Device
+from tinydnn.nn import init
+from tinydnn.nn.modules.module import Module
+from tinydnn.nn.parameter import Parameter
+
+
+class Weighted(Module):
+    weight: Parameter
+    bias: Parameter | None
+
+    def _create(
+        self, shape: Sequence[int], biases: int | None, device: Device, dtype: DType | None
+    ) -> None:
+        self.weight = Parameter(empty(shape, dtype=dtype, device=device))
+        bias = None if biases is None else Parameter(empty(biases, dtype=dtype))
+        self.register_parameter("bias", bias)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the parameters uniformly from within ``1 / sqrt(fan_in)`` of zero."""
+        fan_in = math.prod(self.weight.shape[1:])
+        bound = fan_in**-0.5 if fan_in else 0
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)

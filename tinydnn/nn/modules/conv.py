@@ -1,0 +1,143 @@
+"""Convolution layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from tinydnn._core import dtype as DType
+from tinydnn._ops.convolution import sides
+from tinydnn._ops.windows import Sizes, pair, per_dim
+from tinydnn._tensor import Tensor
+from tinydnn._types import Device
+from tinydnn.nn import functional as F
+from tinydnn.nn.modules._weighted import Weighted
+
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+
+
+class _Convolution(Weighted):
+    _dims: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+    in_channels: int
+    out_channels: int
+
+    def __init_subclass__(
+        cls, dims: int = 0, function: Callable[..., Tensor] | None = None
+    ) -> None:
+        if function:
+            cls._dims, cls._function = dims, staticmethod(function)
+
+    def _configure(
+        self, in_channels: int, out_channels: int, groups: int, **sizes: Sizes | str
+    ) -> None:
+        name = type(self).__name__
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{name}: {groups} groups do not divide {in_channels} and {out_channels} channels"
+            )
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self._sizes = tuple(sizes)
+        for key, value in sizes.items():
+            least = int("padding" not in key)
+            numbers = (
+                value if isinstance(value, str) else per_dim(name, key, value, self._dims, least)
+            )
+            setattr(self, key, numbers)
+
+    def extra_repr(self) -> str:
+        parts = [str(self.in_channels), str(self.out_channels)]
+        for key in self._sizes:
+            default = {"kernel_size": None, "stride": None, "dilation": 1}.get(key, 0)
+            if set(getattr(self, key)) != {default}:
+                parts.append(f"{key}={getattr(self, key)}")
+        parts += [f"groups={self.groups}"] * (self.groups > 1)
+        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+
+
+class _Direct(_Convolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        sizes = {"kernel_size": kernel_size, "stride": stride}
+        self._configure(
+            in_channels, out_channels, groups, **sizes, padding=padding, dilation=dilation
+        )
+        name = type(self).__name__
+        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
+            raise ValueError(f"{name}: there is no padding_mode {padding_mode!r}")
+        if (
+            isinstance(padding, str)
+            and padding != "valid"
+            and (padding, max(self.stride)) != ("same", 1)
+        ):
+            raise ValueError(f"{name}: padding {padding!r} does not work with stride {stride}")
+        self.padding_mode = padding_mode
+        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self._create(shape, out_channels if bias else None, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            size, gaps = (pair("pad", "", n, self._dims) for n in (self.kernel_size, self.dilation))
+            (top, left), (bottom, right) = sides("pad", padding, self._dims, size, gaps)
+            input = F.pad(input, (left, right, top, bottom)[: 2 * self._dims], self.padding_mode)
+            padding = 0
+        settings = (self.stride, padding, self.dilation, self.groups)
+        return type(self)._function(input, self.weight, self.bias, *settings)
+
+
+class _Transposed(_Convolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        *,
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        sizes = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
+        sizes.update(dilation=dilation, output_padding=output_padding)
+        self._configure(in_channels, out_channels, groups, **sizes)
+        shape = (in_channels, out_channels // groups, *self.kernel_size)
+        self._create(shape, out_channels if bias else None, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+        return type(self)._function(input, self.weight, self.bias, *settings)
+
+
+class Conv1d(_Direct, dims=1, function=F.conv1d):
+    """Convolution over (batch, channels, length)."""
+
+
+class Conv2d(_Direct, dims=2, function=F.conv2d):
+    """Convolution over (batch, channels, height, width)."""
+
+
+class ConvTranspose1d(_Transposed, dims=1, function=F.conv_transpose1d):
+    """Transposed convolution over (batch, channels, length)."""
+
+
+class ConvTranspose2d(_Transposed, dims=2, function=F.conv_transpose2d):
+    """Transposed convolution over (batch, channels, height, width)."""

@@ -1,0 +1,30 @@
+"""Dropout layers."""
+
+from __future__ import annotations
+
+from tinydnn._ops.dropout import check_probability
+from tinydnn._tensor import Tensor
+from tinydnn.nn import functional as F
+from tinydnn.nn.modules._stateless import Stateless
+
+__all__ = ["Dropout", "Dropout1d", "Dropout2d"]
+
+
+class _Dropout(Stateless):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__(p=check_probability(type(self).__name__, p), inplace=inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return type(self)._function(input, self.p, self.training, self.inplace)
+
+
+class Dropout(_Dropout, function=F.dropout):
+    """In training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
+
+
+class Dropout1d(_Dropout, function=F.dropout1d):
+    """Dropout of whole channels of (batch, channels, length)."""
+
+
+class Dropout2d(_Dropout, function=F.dropout2d):
+    """Dropout of whole channels of (batch, channels, height, width)."""

@@ -1,0 +1,52 @@
+"""Limiting the size of gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tinydnn._grad_mode import no_grad
+from tinydnn._ops.creation import zeros
+from tinydnn._ops.join import stack
+from tinydnn._tensor import Tensor
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    """Dense tensors that hold the gradients' values. A sparse one is coalesced to that end."""
+    tensors = [parameters] if isinstance(parameters, Tensor) else parameters
+    grads = [each.grad for each in tensors if each.grad is not None]
+    return [grad.values() if grad.is_sparse else grad for grad in grads]
+
+
+@no_grad()
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients, dense or sparse, so that together their norm is at most `max_norm`.
+
+    Returns the norm that they had.
+    """
+    grads, order = [grad for grad in _gradients(parameters) if grad.numel()], float(norm_type)
+    if not grads:
+        return zeros(())
+    total = stack([grad.norm(order) for grad in grads]).norm(order)
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total.item()}")
+    scale = (max_norm / (total + 1e-6)).clamp(max=1)
+    for grad in grads:
+        grad.mul_(scale)
+    return total
+
+
+@no_grad()
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
+) -> None:
+    """Limit each element of the gradients, dense or sparse, to [-clip_value, clip_value]."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-clip_value, clip_value)
