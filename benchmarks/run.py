@@ -2,7 +2,8 @@
 
 Each library runs in a process of its own. They take short turns, so that both meet the same noise,
 and the idle one is stopped, so that its spinning threads take nothing from the other. The ratio is
-the median over the turns of PyTorch's time over tinydnn's.
+the median over the turns of PyTorch's time over tinydnn's. Memory is each process's peak
+resident size.
 """
 
 from __future__ import annotations
@@ -81,8 +82,12 @@ def make_step(lib: Any, case: str, shape: dict[str, int]) -> Callable[[], Any]:
     return step
 
 
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def serve(pipe: Connection, library: str, threads: int, case: str, shape: dict[str, int]) -> None:
-    """Send the first steps' results; then, at each request, the seconds that a step takes."""
+    """Send the first steps' results; then, at each request, a step's seconds and peak memory."""
     lib = importlib.import_module(library)
     lib.set_num_threads(threads)
     step = make_step(lib, case, shape)
@@ -95,7 +100,7 @@ def serve(pipe: Connection, library: str, threads: int, case: str, shape: dict[s
             for _ in range(repeats):
                 step()
             steps += repeats
-        pipe.send(elapsed / steps)
+        pipe.send((elapsed / steps, peak_megabytes()))
 
 
 class Worker:
@@ -121,7 +126,8 @@ class Worker:
     def turn(self) -> float:
         self._signal(signal.SIGCONT)
         self.pipe.send(True)
-        return float(self._answer())
+        seconds, self.megabytes = self._answer()
+        return float(seconds)
 
     def close(self) -> None:
         self.process.kill()
@@ -140,7 +146,8 @@ def compare(case: str, shape: dict[str, int], threads: int, turns: int) -> str:
     medians = [f"{statistics.median(column) * 1e6:,.1f}" for column in zip(*times, strict=True)]
     ratio = statistics.median(theirs / ours for ours, theirs in times)
     label = " ".join([case, *(f"{name}={value}" for name, value in shape.items())])
-    return f"| {label} | {' | '.join(medians)} | {ratio:.2f} |"
+    memory = " | ".join(f"{worker.megabytes:.0f}" for worker in workers)
+    return f"| {label} | {' | '.join(medians)} | {ratio:.2f} | {memory} |"
 
 
 def import_seconds() -> Iterator[float]:
@@ -163,7 +170,8 @@ def main() -> None:
     print(f"{cpu}; {args.threads} threads for each library", flush=True)
     subprocess.run([sys.executable, "-I", "-c", "import tinydnn as t; t.show_config()"], check=True)
     print(f"import tinydnn, after NumPy: {statistics.median(import_seconds()):.3f} s\n")
-    print("| case | tinydnn, µs | PyTorch, µs | times faster |\n|---|--:|--:|--:|")
+    print("| case | tinydnn, µs | PyTorch, µs | times faster | tinydnn, MB | PyTorch, MB |")
+    print("|---|--:|--:|--:|--:|--:|")
     for case in args.cases or CASES:
         for shape in CASES[case][: 1 if args.no_neighbours else None]:
             print(compare(case, shape, args.threads, args.turns), flush=True)

@@ -9,7 +9,10 @@ namespace tinydnn {
 struct Trusted {
   float low = -INFINITY, high = INFINITY, hole = 0;
 
-  bool has(float x) const { return (x >= low) & (x <= high) & !((x > hole) & (x < 0)); }
+  // All ones if it does, the form in which AVX2 vectorises it.
+  int doubts(float x) const {
+    return (x >= low ? 0 : -1) | (x <= high ? 0 : -1) | ((x > hole ? -1 : 0) & (x < 0 ? -1 : 0));
+  }
 };
 
 }  // namespace tinydnn

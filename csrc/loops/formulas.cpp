@@ -107,14 +107,12 @@ T trunc_divide(T a, T b) {
     return std::trunc(a / b);
 }
 
+// The standard normal distribution's CDF and density, from one exponential.
 template <class T>
-T normal_cdf(T x) {
-  return T(0.5) * math::erfc(-x * T(std::numbers::sqrt2 / 2));
-}
-
-template <class T>
-T normal_pdf(T x) {
-  return math::exp(T(-0.5) * x * x) * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+std::pair<T, T> normal(T x) {
+  const T gaussian = math::exp(T(-0.5) * x * x);
+  return {T(0.5) * math::erfc(-x * T(std::numbers::sqrt2 / 2), gaussian),
+          gaussian * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2)};
 }
 
 // gelu's tanh form is x sigmoid(x (kGeluLinear + kGeluCubic x^2)).
@@ -233,9 +231,12 @@ std::vector<Formula> activations() {
                          const auto gate = math::sigmoid(x);
                          return g * gate * (1 + x * (1 - gate));
                        }),
-      op<FloatOnly, 1>("gelu", [](auto x) { return x * normal_cdf(x); }),
+      op<FloatOnly, 1>("gelu", [](auto x) { return x * normal(x).first; }),
       op<FloatOnly, 2>("gelu_backward",
-                       [](auto g, auto x) { return g * (normal_cdf(x) + x * normal_pdf(x)); }),
+                       [](auto g, auto x) {
+                         const auto [cdf, density] = normal(x);
+                         return g * (cdf + x * density);
+                       }),
       op<FloatOnly, 1>("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
       op<FloatOnly, 2>("gelu_tanh_backward",
                        []<class T>(T g, T x) {

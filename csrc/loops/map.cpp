@@ -161,14 +161,22 @@ struct TileMap {
   }
 };
 
-template <class T>
-bool needs_repair(Data operands, int64_t last, int64_t n, Trusted trusted) {
-  const T *out = as<T>(operands[0]), *in = as<T>(operands[last]);
+template <class T, bool Backward>
+bool needs_repair(Data operands, int64_t n, Trusted trusted) {
+  const T *out = as<T>(operands[0]), *in = as<T>(operands[1 + Backward]);
   int wrong = 0;
-  for (int64_t i = 0; i < n; ++i) wrong |= !trusted.has(cast<float>(in[i]));
-  // A primitive multiplies by a slope of 0 where the formula picks 0, and inf * 0 is NaN.
-  for (int64_t i = 0; i < (last > 1 ? n : 0); ++i) wrong |= std::isnan(cast<float>(out[i]));
+#pragma omp simd reduction(| : wrong)
+  for (int64_t i = 0; i < n; ++i) {
+    // A primitive multiplies by a slope of 0 where the formula picks 0, and inf * 0 is NaN.
+    const float x = cast<float>(in[i]), result = Backward ? cast<float>(out[i]) : 0;
+    wrong |= trusted.doubts(x) | (result != result ? -1 : 0);
+  }
   return wrong;
+}
+
+template <class T>
+auto repair_check(bool backward) {
+  return backward ? vectorised<needs_repair<T, true>>() : vectorised<needs_repair<T, false>>();
 }
 
 }  // namespace
@@ -206,18 +214,19 @@ Plan repair(const Formula& formula, const Parameters& parameters, const Layouts&
   constexpr int64_t kStretch = 128;
   const Tiling tiling(operands, DType::Float32);
   const TileMap tile_map(formula, parameters, operands, DType::Float32, tiling);
-  const auto check = operands[0].dtype == DType::BFloat16 ? vectorised<needs_repair<bf16>>()
-                                                          : vectorised<needs_repair<float>>();
+  const auto check = operands[0].dtype == DType::BFloat16
+                         ? repair_check<bf16>(formula.inputs == 2)
+                         : repair_check<float>(formula.inputs == 2);
   const int64_t size = size_of(operands[0].dtype), last = int64_t(operands.size()) - 1;
   const int threads = threads_for(operands[0].numel());
   return {"loop:repair", [=](Data data, const double*) {
             parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
               TileMap::Scratch scratch;
               tiling.walk(data, begin, end, [&](auto at, int64_t, int64_t columns) {
-                if (!check(at.data(), last, columns, trusted)) return;
+                if (!check(at.data(), columns, trusted)) return;
                 for (; columns > 0; columns -= kStretch) {
                   const int64_t n = std::min(columns, kStretch);
-                  if (check(at.data(), last, n, trusted)) tile_map(at.data(), 1, n, scratch);
+                  if (check(at.data(), n, trusted)) tile_map(at.data(), 1, n, scratch);
                   for (int i = 0; i <= last; ++i) at[i] += n * size;
                 }
               });

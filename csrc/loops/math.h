@@ -138,19 +138,20 @@ inline float tanh(float x) {
   return std::copysign(e / (2 + e), x);
 }
 
-inline float erfc(float x) {
+// erfc(x), given e^(-x^2), which a caller may need too.
+inline float erfc(float x, float gaussian) {
   // A least-squares fit of erfc(z) e^(z^2) / t, within 6e-8 for z up to 10.4.
-  const float z = std::abs(x), t = 2 / (2 + z);
+  const float t = 2 / (2 + std::abs(x));
   const float fit = polynomial(t, 0.282081961, 0.282461166, 0.242423445, 0.205591805, -0.0339681884,
                                0.289371332, -0.497601939, 0.289829639, -0.0601892704);
-  const float tail = exp(-z * z) * t * fit;
+  const float tail = gaussian * t * fit;
   return x < 0 ? 2 - tail : tail;
 }
 
 inline float erf(float x) {
   const float series = polynomial(x * x, 1, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320);
   const float near_zero = x * series * float(2 * std::numbers::inv_sqrtpi);
-  return std::abs(x) < 0.5f ? near_zero : std::copysign(1 - erfc(std::abs(x)), x);
+  return std::abs(x) < 0.5f ? near_zero : std::copysign(1 - erfc(std::abs(x), exp(-x * x)), x);
 }
 
 constexpr float kLargestFastAngle = 1e5f;
@@ -192,7 +193,7 @@ inline double log(double x) { return std::log(x); }
 inline double log1p(double x) { return std::log1p(x); }
 inline double log1p_exp_tail(double x) { return std::log1p(std::exp(-std::abs(x))); }
 inline double tanh(double x) { return std::tanh(x); }
-inline double erfc(double x) { return std::erfc(x); }
+inline double erfc(double x, double) { return std::erfc(x); }
 inline double erf(double x) { return std::erf(x); }
 inline double sin(double x) { return std::sin(x); }
 inline double cos(double x) { return std::cos(x); }

@@ -60,9 +60,7 @@ std::optional<Activation> backward(std::string_view name, float first, float sec
     return {{eltwise_hardswish, 1.f / 6, 0.5f, Trusted{}, kFewestCheapSlopes}};
   if (name == "leaky_relu") return {{eltwise_relu, first, 0, Trusted{}, kFewestCheapSlopes}};
   if (name == "elu") return {{eltwise_elu, first, 0, Trusted{}}};
-  // These lose the lower tail, or overflow.
-  if (name == "gelu") return {{eltwise_gelu_erf, 0, 0, Trusted{-4}}};
-  if (name == "gelu_tanh" && tanh_is_fast()) return {{eltwise_gelu_tanh, 0, 0, Trusted{-4, 30}}};
+  // gelu's gradients lose the lower tail, and take twice as long as our loop. This one overflows.
   if (name == "mish") return {{eltwise_mish, 0, 0, Trusted{-30, 30}}};
   if (name == "softplus" && first > 0)
     return {{eltwise_soft_relu, first, 0, Trusted{.high = below_threshold(first, second)}}};

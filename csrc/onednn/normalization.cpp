@@ -14,12 +14,21 @@ Flags flags(bool scale, bool shift, bool given_statistics) {
 
 int threads_of(const Call& call) { return threads_for(call.operands[0].numel()); }
 
+// Threads share a single image by channels, while the kernels around this one share it by rows, so
+// each would fetch half of its data from the other's cache. As a batch of rows it is shared alike.
+Layouts rows_as_batch(Layouts operands) {
+  for (Layout& x : operands)
+    if (x.rank() == 4 && x.shape[0] == 1)
+      x = Layout::channels_last({x.shape[2], x.shape[1], 1, x.shape[3]}, x.dtype);
+  return operands;
+}
+
 template <class Forward, class Backward>
 std::optional<Plan> gradient(const Call& call, bool given_statistics) {
   const Flags options = flags(call.present[1], call.present[2], given_statistics);
   const auto desc = call.desc(0);
   const float eps = float(call.settings[0]);
-  const auto arguments = call.arguments(
+  auto arguments = call.arguments(
       {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC,
        DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE},
       3);
@@ -36,7 +45,9 @@ std::optional<Plan> gradient(const Call& call, bool given_statistics) {
 
 }  // namespace
 
-std::optional<Plan> batch_norm(const Call& call) {
+std::optional<Plan> batch_norm(const Call& original) {
+  const Layouts operands = rows_as_batch(original.operands);
+  const Call call{operands, original.present, original.settings};
   const bool given = call.present[6];
   const auto arguments =
       call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC, DNNL_ARG_SCALE,
@@ -51,7 +62,7 @@ std::optional<Plan> batch_norm(const Call& call) {
 
 std::optional<Plan> batch_norm_gradient(const Call& call) {
   return gradient<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
-      call, call.settings[1]);
+      {rows_as_batch(call.operands), call.present, call.settings}, call.settings[1]);
 }
 
 std::optional<Plan> layer_norm(const Call& call) {
