@@ -81,6 +81,45 @@ def test_large_tensors_run_on_fast_primitives_and_agree_with_the_loops(python, d
     assert result(on) == pytest.approx(result(off), rel=1e-3)
 
 
+LAYERS = """
+import tinydnn as td
+from tinydnn import nn
+def step(name, model, *shape):
+    print("step", name, flush=True)
+    x = td.randn(shape).to(td.{dtype})
+    x = (x.permute(0, 3, 1, 2) if len(shape) == 4 else x).requires_grad_()
+    y = model.to(td.{dtype})(x)
+    y = y[0] if isinstance(y, tuple) else y
+    y.backward(y.detach())
+step("convolution", nn.Conv1d(16, 16, 3), 4, 16, 100)
+step("pooling", nn.AvgPool2d(2), 4, 32, 32, 16)
+step("resampling", nn.Upsample(scale_factor=2, mode="bilinear"), 4, 32, 32, 16)
+step("layer_normalization", nn.LayerNorm(64), 100, 64)
+for cell in (nn.RNN, nn.GRU, nn.LSTM):
+    step("rnn " + cell.__name__, cell(16, 32), 10, 4, 16)
+step("chain", nn.Sequential(
+    nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Hardswish(), nn.MaxPool2d(2),
+    nn.Conv2d(32, 32, 3, groups=32), nn.Upsample(scale_factor=2), nn.ConvTranspose2d(32, 16, 2, 2),
+), 5, 32, 32, 16)
+"""
+
+
+@needs_onednn
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("isa", ["ALL", "AVX2"])
+def test_layers_run_on_primitives_and_a_chain_reorders_only_weights(python, dtype, isa):
+    code = LAYERS.format(dtype=dtype)
+    log = python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA=isa, TINYDNN_ONEDNN="1")
+    ran = primitives_by_step(log)
+    chain = ("convolution", "batch_normalization", "pooling", "resampling")
+    for step, runs in ran.items():
+        for kind in chain if step == "chain" else step.split()[:1]:
+            assert {f"{kind} forward", f"{kind} backward"} <= set(dict(runs)), step
+        assert step.startswith("rnn") or not [how for _, how in runs if "ref" in how]
+    reordered = re.findall(r"exec,cpu,reorder,.*,([\dx]+),", log.split("step chain")[1])
+    assert max(np.prod([int(n) for n in dims.split("x")]) for dims in reordered) <= 32 * 16 * 9
+
+
 def test_a_cpu_without_avx2_uses_the_loops(python):
     code = PROGRAM.format(dtype="bfloat16")
     old = python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA="SSE41")

@@ -1,5 +1,6 @@
 """The examples, run as a user runs them."""
 
+import gzip
 import re
 import subprocess
 import sys
@@ -15,8 +16,8 @@ TOPICS = [
 ]
 
 
-def word2vec(*arguments):
-    command = [sys.executable, ROOT / "examples/word2vec.py", *arguments]
+def run(example, *arguments):
+    command = [sys.executable, ROOT / "examples" / f"{example}.py", *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
@@ -28,7 +29,7 @@ def corpus():
 
 def trained(tmp_path, data, *options):
     (tmp_path / "text").write_bytes(data)
-    done = word2vec(tmp_path / "text", "--words", "Cata", "missing", *options)
+    done = run("word2vec", tmp_path / "text", "--words", "Cata", "missing", *options)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -56,7 +57,41 @@ def test_word2vec_reads_a_file_however_it_was_saved(tmp_path, corpus):
 def test_word2vec_explains_a_bad_file(tmp_path, data, message):
     if data is not None:
         (tmp_path / "text").write_bytes(data)
-    done = word2vec(tmp_path / "text")
+    done = run("word2vec", tmp_path / "text")
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_gpt_learns_a_repeating_text_however_it_was_saved(tmp_path):
+    def written(data):
+        (tmp_path / "text").write_bytes(data)
+        done = run("char_gpt", tmp_path / "text", "--steps", "120")
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    text = "the naïve fox jumps\n" * 100
+    output = written(text.encode())
+    assert float(re.search(r"loss: (\S+)", output)[1]) < 0.2
+    assert "the naïve fox jumps\n" * 2 in output
+    assert written(text.replace("\n", "\r\n").encode("utf-8-sig")) == output
+
+
+def write_idx(path, values):
+    header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
+    data = header + values.astype(np.uint8).tobytes()
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+
+
+def test_the_cnn_learns_from_a_named_folder_and_refuses_a_cut_file(tmp_path):
+    rng = np.random.default_rng(0)
+    for part, count, suffix in (("train", 2000, ".gz"), ("t10k", 200, "")):
+        labels = rng.integers(10, size=count)
+        images = rng.integers(100, size=(count, 28, 28))
+        images[np.arange(count), 2 * labels] = 255
+        write_idx(tmp_path / f"{part}-images-idx3-ubyte{suffix}", images)
+        write_idx(tmp_path / f"{part}-labels-idx1-ubyte{suffix}", labels)
+    assert run("fashion_mnist", tmp_path).stdout.endswith("accuracy 100.00%\n")
+    cut = tmp_path / "t10k-images-idx3-ubyte"
+    cut.write_bytes(cut.read_bytes()[:-1])
+    assert "not a whole IDX file" in run("fashion_mnist", tmp_path).stderr

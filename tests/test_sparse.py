@@ -68,3 +68,18 @@ def test_a_bfloat16_row_counts_past_256(sparse):
     embedding = nn.Embedding(2, 64, sparse=sparse).bfloat16()
     embedding(td.zeros(1000, dtype=td.int64)).sum().backward()
     assert column(embedding.weight.grad) == [1000, 0]
+
+
+def test_scaling_a_sum_leaves_its_terms_alone():
+    grad = table([1]).weight.grad
+    total = grad + grad
+    total /= 2
+    assert column(grad) == column(total) == [0, 1, 0, 0]
+
+
+def test_clipping_counts_repeated_rows_together():
+    embedding = table([1, 1, 1, 2, 2, 2, 2])
+    norm = nn.utils.clip_grad_norm_(embedding.parameters(), 50**0.5 / 5)
+    assert norm.item() == pytest.approx(50**0.5)
+    assert embedding.weight.grad.is_sparse
+    assert column(embedding.weight.grad) == pytest.approx([0, 0.6, 0.8, 0], rel=1e-5)

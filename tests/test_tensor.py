@@ -215,3 +215,25 @@ def test_copies_are_independent_leaves(duplicate):
 )
 def test_repr(tensor, text):
     assert repr(tensor) == text
+
+
+def test_a_long_chain_of_numpy_round_trips_is_freed_without_recursion(python):
+    code = (
+        "import tinydnn as t\nx = t.ones(1)\nfor _ in range(100_000): x = t.from_numpy(x.numpy())"
+    )
+    assert python(code + "\nprint(x.item()); del x") == "1.0\n"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: td.tensor([300], dtype=td.uint8),
+        lambda: td.tensor([np.nan], dtype=td.int64),
+        lambda: td.full((1,), 2**40, dtype=td.int32),
+        lambda: td.zeros(1, dtype=td.uint8).fill_(256),
+        lambda: td.randperm(300, dtype=td.uint8),
+    ],
+)
+def test_a_number_that_does_not_fit_the_dtype_is_refused(make):
+    with pytest.raises(RuntimeError, match=r"overflow|not fit"):
+        make()

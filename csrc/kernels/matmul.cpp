@@ -32,6 +32,10 @@ Plan plan_matmul(const Problem& problem) {
     Layouts wanted = all_contiguous(actual, out.dtype);
     for (int i : {1, 2})
       if (onednn::suits_matmul(actual[i])) wanted[i] = actual[i];
+    if (out.rank() == 2) {
+      wanted[1] = onednn::unaliased(wanted[1], 1, out.shape[1]);
+      wanted[2] = onednn::unaliased(wanted[2], 0, out.shape[0]);
+    }
     auto matmul = [&](const Layouts& operands) {
       auto full_rank = [&](const Layout& x) {
         Dims shape(out.rank() - x.rank(), 1);

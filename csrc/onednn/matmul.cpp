@@ -1,4 +1,5 @@
 // Matrix products on oneDNN's matmul primitive.
+#include "core/cpu.h"
 #include "core/threads.h"
 #include "onednn/planners.h"
 #include "onednn/primitive.h"
@@ -23,6 +24,15 @@ bool suits_matmul(const Layout& operand) {
     return true;
   // One matrix may have a gap after each row.
   return rank == 2 && operand.strides[1] == 1 && operand.strides[0] > operand.shape[1];
+}
+
+// Steps of a multiple of 1 KiB along the inner axis all land in a few cache sets, which costs the
+// AVX2 implementation a third of its speed. One more cache line in each step spreads them out.
+Layout unaliased(Layout matrix, int inner, int64_t uses) {
+  if (isa() == Isa::Avx2 && matrix.dtype == DType::Float32 && matrix.strides[inner] % 256 == 0 &&
+      matrix.shape[inner] >= 64 && uses >= 96)
+    matrix.strides[inner] = matrix.shape[1 - inner] + 16;
+  return matrix;
 }
 
 std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias) {

@@ -38,6 +38,9 @@ std::optional<Plan> sum_rows(int64_t rows, int64_t length, DType dtype, bool mea
 // are the result's or 1.
 std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias);
 bool suits_matmul(const Layout& operand);
+// A faster layout for a matrix whose `inner` axis is summed over, if copying to it pays when each
+// element is used `uses` times.
+Layout unaliased(Layout matrix, int inner, int64_t uses);
 
 // A copy between layouts of one shape and dtype.
 std::optional<Plan> reorder(const Layout& to, const Layout& from);

@@ -128,3 +128,27 @@ def test_gradcheck_reaches_a_modules_parameters():
 def test_gradcheck_warns_of_float32():
     with pytest.warns(UserWarning, match="float64"):
         gradcheck(lambda x: x, td.ones(1, requires_grad=True), raise_exception=False)
+
+
+def test_a_write_that_autograd_cannot_see_counts_once_it_is_marked_dirty():
+    class Overwrite(Function):
+        @staticmethod
+        def forward(ctx, x, returned):
+            ctx.mark_dirty(x)
+            x.numpy()[...] = 7
+            return x if returned else x + 0
+
+    y = doubles() + 0
+    z = y * y
+    with pytest.raises(RuntimeError, match="dirty"):
+        Overwrite.apply(y, False)
+    Overwrite.apply(y, True)
+    with pytest.raises(RuntimeError, match="inplace"):
+        z.backward()
+
+
+def test_backward_gets_the_very_input_that_was_saved():
+    x = doubles()
+    x.factor = 5
+    square_with(lambda ctx, g: g * ctx.saved_tensors[0].factor)(x).backward()
+    assert x.grad.item() == 5

@@ -1,5 +1,6 @@
 """Gradients stay right, or are refused, when tensors are written in place."""
 
+import numpy as np
 import pytest
 
 import tinydnn as td
@@ -106,3 +107,31 @@ def test_a_view_from_no_grad_refuses_a_tracked_write():
         view = y[:1]
     with pytest.raises(RuntimeError, match="no_grad"):
         view += 1
+
+
+def test_a_view_from_no_grad_refuses_to_hide_a_later_write():
+    base = td.zeros(2)
+    with td.no_grad():
+        view = base[:1]
+    base += td.ones(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="no_grad"):
+        view.sum()
+
+
+def test_operands_that_are_not_tensors_are_saved_by_value():
+    x, scale, start = td.ones(3, requires_grad=True), np.array([1, 2, 3], np.float32), td.tensor(-2)
+    y = (x * scale).narrow(0, start, 1)
+    scale[:] = 0
+    start += 1
+    y.backward()
+    assert (x.grad.tolist(), start.item()) == ([0, 2, 0], -1)
+
+
+def test_giving_a_leaf_another_shape_spoils_its_old_graphs_only():
+    x = td.ones(3, requires_grad=True)
+    old = (x * x).sum()
+    x.data = td.ones(5)
+    with pytest.raises(RuntimeError, match="new data"):
+        old.backward()
+    (x * x).sum().backward()
+    assert x.grad.tolist() == [2] * 5

@@ -8,7 +8,7 @@ import tinydnn.nn.functional as F
 
 ACTIVATIONS = [
     F.relu, F.relu6, F.leaky_relu, F.elu, F.gelu, F.silu, F.mish, F.hardsigmoid, F.hardswish,
-    F.sigmoid, F.tanh, F.softplus, F.logsigmoid,
+    F.sigmoid, F.tanh, F.softplus, F.logsigmoid, lambda x: F.leaky_relu(x, 0),
 ]  # fmt: skip
 sizes = pytest.mark.parametrize("size", [3, 600_000])
 floats = pytest.mark.parametrize("dtype", [tinydnn.float32, tinydnn.bfloat16], ids=str)
@@ -73,6 +73,23 @@ def test_long_sums_do_not_drift(shape, backend):
     axis = int(np.argmax(shape))
     np.testing.assert_allclose(x.sum(axis).numpy(), shape[axis] * np.float32(0.1), rtol=1e-5)
     assert x.mean().item() == pytest.approx(0.1, rel=1e-5)
+
+
+def test_long_scatters_and_dot_products_do_not_drift():
+    count = 2**22
+    x = tinydnn.zeros(2, requires_grad=True)
+    (x[tinydnn.zeros(count, dtype=tinydnn.int64)] * 0.1).sum().backward()
+    dot = tinydnn.full((count,), 0.1) @ tinydnn.ones(count)
+    assert [x.grad[0].item(), dot.item()] == pytest.approx([count / 10] * 2, rel=1e-5)
+
+
+@floats
+def test_max_pooling_keeps_nan_and_minus_infinity(dtype, backend):
+    x = tinydnn.ones(2, 16, 4, 4, dtype=dtype)
+    x[0, 3, 0, 1], x[1, 5, 2:, 2:] = float("nan"), -np.inf
+    expected = np.ones((2, 16, 2, 2))
+    expected[0, 3, 0, 0], expected[1, 5, 1, 1] = np.nan, -np.inf
+    np.testing.assert_array_equal(F.max_pool2d(x, 2).float().numpy(), expected)
 
 
 def test_bfloat16_accumulates_in_float32(backend):

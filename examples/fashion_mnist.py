@@ -1,0 +1,96 @@
+"""A small convolutional network that classifies Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017).
+
+It reads the files of Debian's dataset-fashion-mnist package, or the same four from another folder.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+import tinydnn
+import tinydnn.nn.functional as F
+from tinydnn import Tensor, nn
+from tinydnn.utils.data import DataLoader, TensorDataset
+
+
+def read_idx(folder: Path, name: str, dims: int) -> Tensor:
+    """An IDX file of bytes, gzipped or not: a type and a rank, the sizes, and then the data."""
+    path = folder / name if (folder / name).is_file() else folder / f"{name}.gz"
+    try:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    except (OSError, EOFError) as error:
+        sys.exit(f"cannot read {path}: {error}\nInstall dataset-fashion-mnist, or name a folder.")
+    start = 4 + 4 * dims
+    shape = [int.from_bytes(data[at : at + 4], "big") for at in range(4, start, 4)]
+    if data[:4] != bytes([0, 0, 8, dims]) or len(data) - start != math.prod(shape):
+        sys.exit(f"{path} is not a whole IDX file of bytes with {dims} dims")
+    return tinydnn.tensor(np.frombuffer(data, np.uint8, offset=start).reshape(shape))
+
+
+def dataset(folder: Path, part: str) -> TensorDataset:
+    images = read_idx(folder, f"{part}-images-idx3-ubyte", 3).unsqueeze(1)
+    return TensorDataset(images, read_idx(folder, f"{part}-labels-idx1-ubyte", 1).long())
+
+
+def block(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.MaxPool2d(2),
+        nn.Hardswish(),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    args = parser.parse_args()
+    dtype = getattr(tinydnn, args.dtype)
+
+    tinydnn.manual_seed(0)
+    train = DataLoader(dataset(args.folder, "train"), batch_size=128, shuffle=True)
+    test_set = dataset(args.folder, "t10k")
+    model = nn.Sequential(
+        block(1, 32),
+        block(32, 64),
+        nn.Flatten(),
+        nn.Linear(64 * 7 * 7, 128),
+        nn.Hardswish(),
+        nn.Dropout(0.2),
+        nn.Linear(128, 10),
+    ).to(dtype)
+    optimizer = tinydnn.optim.AdamW(model.parameters(), lr=2e-3)
+    schedule = tinydnn.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs * len(train))
+
+    for epoch in range(1, args.epochs + 1):
+        model.train()
+        total = 0.0
+        for images, labels in tqdm(train, desc=f"epoch {epoch}", leave=False):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(images.to(dtype) / 255), labels)
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            total += loss.item()
+
+        model.eval()
+        with tinydnn.no_grad():
+            correct = sum(
+                (model(images.to(dtype) / 255).argmax(1) == labels).sum().item()
+                for images, labels in DataLoader(test_set, batch_size=250)
+            )
+        accuracy = correct / len(test_set)
+        print(f"epoch {epoch}: loss {total / len(train):.4f}, test accuracy {accuracy:.2%}")
+
+
+if __name__ == "__main__":
+    main()
