@@ -183,7 +183,10 @@ class SparseTensor(Tensor):
     def __neg__(self) -> Tensor:
         return self * -1
 
-    mul = __rmul__ = __mul__
+    __rmul__ = __mul__
+
+    def mul(input, other: Any) -> Tensor:
+        return input.__mul__(other)
 
     def mul_(self, other: Any) -> Tensor:
         if getattr(other, "ndim", 0):

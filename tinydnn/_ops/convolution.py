@@ -155,7 +155,7 @@ def _direct(
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
         y = _image(shape, x)
-        return _core.convolution([y], [x, w, b], settings) and ([y], ())
+        return ([y], ()) if _core.convolution([y], [x, w, b], settings) else None
 
     def gradient(
         grads: Arrays, needs: Sequence[bool], x: Array, w: Array, b: Array | None

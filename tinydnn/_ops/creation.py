@@ -273,4 +273,5 @@ def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return method
 
 
-new_empty, new_full, new_ones, new_tensor, new_zeros = map(_new, (empty, full, ones, tensor, zeros))
+new_empty, new_full, new_ones = _new(empty), _new(full), _new(ones)
+new_tensor, new_zeros = _new(tensor), _new(zeros)

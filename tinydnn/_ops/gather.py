@@ -144,7 +144,12 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return where(mask, filler, input)
 
 
-masked_fill_ = in_place(masked_fill)
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """``masked_fill``, in place."""
+    return _masked_fill_(input, mask, value)
+
+
+_masked_fill_ = in_place(masked_fill)
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:

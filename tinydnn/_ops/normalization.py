@@ -77,7 +77,7 @@ def batch_norm(
         y = _core.empty_channels_last(x.shape, x.dtype)
         moments = [_core.empty(shape[1:2], _F32) for _ in range(2 * training)]
         done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], [eps])
-        return done and ([y, *moments], moments)
+        return ([y, *moments], moments) if done else None
 
     def gradient(
         grads: Arrays, needs: object, x: Array, w: Array, b: Array, *moments: Array
@@ -85,7 +85,7 @@ def batch_norm(
         found = [_core.empty_channels_last(x.shape, x.dtype), like(w, _F32), like(b, _F32)]
         operands = [grads[0], x, *moments[-2:], w]
         done = _core.batch_norm_gradient(found, operands, [eps, not training])
-        return done and [*found, None, None]
+        return [*found, None, None] if done else None
 
     y, *moments = fused("batch_norm", (images, weight, bias, *given), definition, forward, gradient)
     if training and count:
@@ -127,7 +127,7 @@ def layer_norm(
         done = _core.layer_norm(
             [y.view(rows), *moments], [x.reshape(rows), flat(w), flat(b)], [eps]
         )
-        return done and ([y], moments)
+        return ([y], moments) if done else None
 
     def gradient(
         grads: Sequence[Array], needs: object, x: Array, w: Array, b: Array, *moments: Array
@@ -135,7 +135,7 @@ def layer_norm(
         dx, dw, db = _core.empty(shape, x.dtype), like(w, _F32), like(b, _F32)
         operands = [grads[0].reshape(rows), x.reshape(rows), *moments, flat(w)]
         done = _core.layer_norm_gradient([dx.view(rows), flat(dw), flat(db)], operands, [eps])
-        return done and (dx, dw, db)
+        return (dx, dw, db) if done else None
 
     return fused("layer_norm", (input, weight, bias), definition, forward, gradient)[0]
 

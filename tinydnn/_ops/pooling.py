@@ -61,11 +61,11 @@ def _pool(op: str, images: Tensor, windows: Windows, kind: int) -> Tensor:
     def forward(x: Array) -> Computed:
         y = _core.empty_channels_last((*full[:2], *counts), x.dtype)
         workspace = _core.pooling([y], [x], settings)
-        return workspace and ([y], [workspace if workspace.numel else None])
+        return ([y], [workspace if workspace.numel else None]) if workspace else None
 
     def gradient(grads: Arrays, needs: object, x: Array, workspace: Array | None) -> Arrays | None:
         dx = _core.empty_channels_last(full, x.dtype)
-        return _core.pooling_gradient([dx], [grads[0], workspace], settings) and [dx]
+        return [dx] if _core.pooling_gradient([dx], [grads[0], workspace], settings) else None
 
     return fused(op, (images,), definition, forward, gradient)[0]
 

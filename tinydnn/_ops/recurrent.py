@@ -91,7 +91,9 @@ def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bo
         operands = in_kernel_order(arrays)
         workspace = _core.recurrent(results, operands, settings)
         markers = [result and Result(index) for index, result in enumerate(results)]
-        return workspace and ([r for r in results if r], [operands[3:], workspace, *markers])
+        return (
+            ([r for r in results if r], [operands[3:], workspace, *markers]) if workspace else None
+        )
 
     def gradient(grads: Arrays, needs: object, *saved: Array) -> Arrays | None:
         arrays, workspace, results = saved[:6], saved[7], saved[8:]
@@ -102,7 +104,9 @@ def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bo
         ]
         found = [like(array, _F32) for array in arrays]
         operands = [*arrays[:3], *parameters, *results, *seeds, workspace]
-        return _core.recurrent_gradient(found, operands, settings) and in_kernel_order(found)
+        return (
+            in_kernel_order(found) if _core.recurrent_gradient(found, operands, settings) else None
+        )
 
     input_dtype = input.dtype
     return fused(mode.lower(), inputs, definition, forward, gradient)

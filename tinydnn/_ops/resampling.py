@@ -82,10 +82,10 @@ def _resample(
             if align or step != length / count or (count % length and not linear):
                 return None
         y = _core.empty_channels_last((*full[:2], *size), x.dtype)
-        return _core.resampling([y], [x], [linear]) and ([y], ())
+        return ([y], ()) if _core.resampling([y], [x], [linear]) else None
 
     def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:
         dx = _core.empty_channels_last(full, grads[0].dtype)
-        return _core.resampling_gradient([dx], grads, [linear]) and [dx]
+        return [dx] if _core.resampling_gradient([dx], grads, [linear]) else None
 
     return fused("interpolate", (images,), definition, forward, gradient, linear=True)[0]

@@ -35,7 +35,7 @@ def var(
 ) -> Tensor:
     """The variance. It divides by n - `correction`, which is 1 unless `unbiased` is off."""
     if isinstance(dim, bool):  # var(input, unbiased)
-        dim, unbiased = None, dim
+        return var(input, None, dim, keepdim, correction=correction)
     x = precise("var", input)
     squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
     freedom = x.numel() // max(squares.numel(), 1) - (

@@ -18,7 +18,7 @@ Pair = tuple[int, ...]
 def per_dim(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
     """One integer for each of `dims` dims, from one for all or from a sequence."""
     values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
-    numbers = tuple(map(operator.index, values * dims if len(values) == 1 else values))  # type: ignore[arg-type]
+    numbers = tuple(map(operator.index, values * dims if len(values) == 1 else values))
     if len(numbers) != dims or min(numbers) < least:
         raise RuntimeError(f"{op}: {name} must be {dims} integers of at least {least}, got {value}")
     return numbers

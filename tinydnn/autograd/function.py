@@ -135,11 +135,10 @@ def _record(
             if spec and given[place] is None and ctx._materialize:
                 given[place] = zeros(spec[0], dtype=spec[1])
         # Backward gets the very inputs that were saved, attributes and all, while they live.
+        alive = [original() if original else None for original in originals]
         ctx._saved = tuple(
-            own
-            if (own := original and original()) is not None and own._array is value._array
-            else value
-            for original, value in zip(originals, saved, strict=True)
+            own if own is not None and own._array is value._array else value
+            for own, value in zip(alive, saved, strict=True)
         )
         try:
             return _checked(name, function.backward(ctx, *given), shapes)

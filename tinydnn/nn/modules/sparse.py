@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tinydnn._core import dtype as DType
@@ -16,7 +17,7 @@ from tinydnn.nn.parameter import Parameter
 
 __all__ = ["Embedding", "EmbeddingBag"]
 
-_Self = TypeVar("_Self", bound="Embedding | EmbeddingBag")
+_Self = TypeVar("_Self", bound="_Table")
 
 
 class _Table(Module):
@@ -28,15 +29,16 @@ class _Table(Module):
         self.reset_parameters()
 
     @classmethod
-    def from_pretrained(  # type: ignore[misc]
-        cls: type[_Self], embeddings: Tensor, freeze: bool = True, **settings: Any
+    def from_pretrained(
+        cls: type[_Self], embeddings: Tensor, freeze: bool = True, *args: Any, **settings: Any
     ) -> _Self:
         """A table that shares the given vectors, and trains them only if `freeze` is off."""
         if embeddings.ndim != 2:
             raise ValueError(f"from_pretrained: expected a matrix, got {tuple(embeddings.shape)}")
-        table = cls(len(embeddings), 0, **settings)
+        make: Callable[..., _Self] = cls
+        table = make(len(embeddings), 0, *args, **settings)
         table.weight, table.embedding_dim = Parameter(embeddings, not freeze), embeddings.shape[1]
-        return table  # type: ignore[return-value]
+        return table
 
     def reset_parameters(self) -> None:
         """Draw the vectors from the standard normal distribution."""
