@@ -6,8 +6,28 @@ from math import e, inf, nan, pi
 from tinydnn._tensor import Tensor
 
 # isort: split
-from tinydnn import accelerator, autograd, backends, cuda, nn, optim, serialization, utils
-from tinydnn._config import __version__, get_num_threads, set_num_threads, show_config
+from tinydnn import (
+    accelerator,
+    autograd,
+    backends,
+    cuda,
+    distributions,
+    linalg,
+    mps,
+    nn,
+    optim,
+    random,
+    serialization,
+    utils,
+)
+from tinydnn._config import (
+    __version__,
+    get_num_threads,
+    set_float32_matmul_precision,
+    set_num_threads,
+    show_config,
+    use_deterministic_algorithms,
+)
 from tinydnn._grad_mode import (
     enable_grad,
     inference_mode,
@@ -96,6 +116,7 @@ from tinydnn._ops.creation import (
     full,
     full_like,
     linspace,
+    logspace,
     ones,
     ones_like,
     tensor,
@@ -137,6 +158,7 @@ from tinydnn._ops.linalg import addmm, bmm, cdist, dot, matmul, mm, mv, outer, t
 from tinydnn._ops.ordering import (
     argsort,
     bincount,
+    histogram,
     median,
     nonzero,
     searchsorted,
@@ -195,6 +217,7 @@ from tinydnn._ops.views import (
     flatten,
     movedim,
     permute,
+    ravel,
     reshape,
     squeeze,
     t,
@@ -203,7 +226,18 @@ from tinydnn._ops.views import (
     unsqueeze,
 )
 from tinydnn._ops.views import expand as broadcast_to
-from tinydnn._types import Size, device, dtype, finfo, get_default_dtype, iinfo, set_default_dtype
+from tinydnn._printing import set_printoptions
+from tinydnn._types import (
+    Size,
+    device,
+    dtype,
+    finfo,
+    get_default_device,
+    get_default_dtype,
+    iinfo,
+    set_default_device,
+    set_default_dtype,
+)
 from tinydnn.serialization import load, save
 
 clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
@@ -223,7 +257,10 @@ _explain_missing_names(
         for path in ("", ".autograd", ".backends", ".cuda", ".nn", ".nn.functional")
     ),
     *(f"tinydnn{path}" for path in (".nn.init", ".nn.utils", ".nn.utils.rnn", ".optim")),
-    *(f"tinydnn{path}" for path in (".optim.lr_scheduler", ".utils.data")),
+    *(
+        f"tinydnn{path}"
+        for path in (".optim.lr_scheduler", ".utils.data", ".distributions", ".linalg")
+    ),
 )
 
 __all__ = [
@@ -295,6 +332,7 @@ __all__ = [
     "device",
     "diag",
     "diagonal",
+    "distributions",
     "div",
     "divide",
     "dot",
@@ -325,10 +363,12 @@ __all__ = [
     "full_like",
     "gather",
     "ge",
+    "get_default_device",
     "get_default_dtype",
     "get_num_threads",
     "get_rng_state",
     "gt",
+    "histogram",
     "hstack",
     "iinfo",
     "index_add",
@@ -348,6 +388,7 @@ __all__ = [
     "isnan",
     "le",
     "lerp",
+    "linalg",
     "linspace",
     "load",
     "log",
@@ -360,6 +401,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logspace",
     "logsumexp",
     "long",
     "lt",
@@ -376,6 +418,7 @@ __all__ = [
     "minimum",
     "mm",
     "movedim",
+    "mps",
     "mul",
     "multinomial",
     "multiply",
@@ -406,7 +449,9 @@ __all__ = [
     "randint_like",
     "randn",
     "randn_like",
+    "random",
     "randperm",
+    "ravel",
     "reciprocal",
     "relu",
     "remainder",
@@ -422,9 +467,12 @@ __all__ = [
     "seed",
     "select",
     "serialization",
+    "set_default_device",
     "set_default_dtype",
+    "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
+    "set_printoptions",
     "set_rng_state",
     "show_config",
     "sigmoid",
@@ -460,6 +508,7 @@ __all__ = [
     "unflatten",
     "unique",
     "unsqueeze",
+    "use_deterministic_algorithms",
     "utils",
     "var",
     "vstack",

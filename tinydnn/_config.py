@@ -30,3 +30,15 @@ def show_config() -> None:
     print(f"ISA: {_core.isa()}")
     print(f"bfloat16: {bf16}")
     print(f"threads: {get_num_threads()}")
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Say how little precision float32 products may have. They always have all of it."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(
+            f"set_float32_matmul_precision: {precision!r} is not 'highest', 'high' or 'medium'"
+        )
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for repeatable results. At a given number of threads, they always are."""

@@ -218,6 +218,7 @@ class Methods:
     expand = views.expand
     flatten = views.flatten
     permute = views.permute
+    ravel = views.ravel
     reshape = views.reshape
     squeeze, squeeze_ = views.squeeze, views.reshaping_in_place(views.squeeze)
     t = views.t

@@ -15,23 +15,54 @@ from tinydnn._numpy import array_to_numpy
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
-_MOST_SHOWN = 1000
-_EDGE = 3  # items kept at each end of a dim, when there are more than _MOST_SHOWN
+_options: dict[str, Any] = {
+    "precision": 4,
+    "threshold": 1000,
+    "edgeitems": 3,
+    "linewidth": 80,
+    "sci_mode": None,
+}
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    *,
+    sci_mode: bool | None = None,
+) -> None:
+    """Set how tensors print. Above `threshold` elements, each dim shows `edgeitems` at each end.
+
+    A number that is not given stays as it was. Without `sci_mode`, the values choose the notation.
+    """
+    given = {
+        "precision": precision,
+        "threshold": threshold,
+        "edgeitems": edgeitems,
+        "linewidth": linewidth,
+    }
+    _options.update({name: value for name, value in given.items() if value is not None})
+    _options["sci_mode"] = sci_mode
 
 
 def _shown(values: NDArray[Any]) -> NDArray[Any]:
-    for axis, size in enumerate(values.shape if values.size > _MOST_SHOWN else ()):
-        if size > 2 * _EDGE:
-            values = values[(slice(None),) * axis + (np.r_[:_EDGE, -_EDGE:0],)]
+    edge = _options["edgeitems"]
+    for axis, size in enumerate(values.shape if values.size > _options["threshold"] else ()):
+        if size > 2 * edge:
+            values = values[(slice(None),) * axis + (np.r_[:edge, -edge:0],)]
     return values
 
 
 def _float_style(values: NDArray[Any]) -> Callable[[Any], str]:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)].astype(np.float64))
     whole = bool(np.all(sizes == np.ceil(sizes)))
-    if sizes.size and (sizes.max() > min(1e8, 1000 * float(sizes.min())) or sizes.min() < 1e-4):
-        return lambda x: f"{float(x):.4e}"
-    return lambda x: f"{float(x):#.0f}" if whole else f"{float(x):.4f}"
+    digits, scientific = _options["precision"], _options["sci_mode"]
+    if scientific is None and sizes.size:
+        scientific = sizes.max() > min(1e8, 1000 * float(sizes.min())) or sizes.min() < 1e-4
+    if scientific:
+        return lambda x: f"{float(x):.{digits}e}"
+    return lambda x: f"{float(x):#.0f}" if whole else f"{float(x):.{digits}f}"
 
 
 def describe(tensor: Tensor) -> str:
@@ -42,12 +73,12 @@ def describe(tensor: Tensor) -> str:
     parts = [
         np.array2string(
             values,
-            max_line_width=80,
+            max_line_width=_options["linewidth"],
             separator=", ",
             prefix="tensor(",
             formatter={"all": lambda x: style(x).rjust(width)},
-            threshold=_MOST_SHOWN,
-            edgeitems=_EDGE,
+            threshold=_options["threshold"],
+            edgeitems=_options["edgeitems"],
         )
     ]
     implied = (_core.default_float(), dtype.int64, dtype.bool)

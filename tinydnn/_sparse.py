@@ -196,7 +196,11 @@ class SparseTensor(Tensor):
     def div_(self, other: Any) -> Tensor:  # type: ignore[override]
         return self.mul_(arithmetic.div(1, other))
 
-    def add_(self, other: Any, *, alpha: builtins.float = 1) -> Tensor:
+    def add_(
+        self, other: Any, scaled: Tensor | None = None, *, alpha: builtins.float = 1
+    ) -> Tensor:
+        if scaled is not None:
+            return self.add_(scaled, alpha=alpha * other)
         if not isinstance(other, SparseTensor) or other._shape != self._shape:
             raise RuntimeError(
                 f"add_: a sparse tensor takes only a sparse one of shape {self._shape}"

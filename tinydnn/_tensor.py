@@ -292,6 +292,13 @@ class Tensor(Methods):
         values = self.numpy()
         return values.astype(dtype or values.dtype, copy=builtins.bool(copy))
 
+    def __array_wrap__(self, array: NDArray[Any], *_: object) -> Tensor:
+        """``numpy.exp(tensor)`` and its kin give a tensor."""
+        return creation.tensor(array)
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self.ndim else self
+
     def __len__(self) -> builtins.int:
         if not self.ndim:
             raise TypeError("len() of a 0-d tensor")

@@ -103,6 +103,16 @@ def check_device(wanted: Device) -> None:
         raise RuntimeError(f"device {wanted!r} is not available: tinydnn runs on the CPU only")
 
 
+def get_default_device() -> device:
+    """The CPU."""
+    return device()
+
+
+def set_default_device(device: Device) -> None:
+    """Accept the CPU, and refuse any other device."""
+    check_device(device)
+
+
 class finfo:
     """The limits of a floating-point dtype: ``eps``, ``max``, ``min`` and ``tiny``."""
 

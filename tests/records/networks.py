@@ -193,6 +193,13 @@ def bags(mode, reduce):
     return OpCase(f"embedding_bag {mode}", op, reference, lambda a, b, c: [(a, b)], roundings=2)
 
 
+def window_corners(shape):
+    """The index of the last element of each 2 x 2 window, in an image twice the size."""
+    height, width = shape[2:]
+    places = np.arange(4 * height * width).reshape(2 * height, -1)
+    return np.broadcast_to(places[1::2, 1::2], tuple(shape)).copy()
+
+
 CASES = [
     conv("3x3", (3, 3), padding=1),
     conv("1x1", (1, 1), bias=False),
@@ -217,6 +224,12 @@ CASES = [
         "max_pool2d",
         lambda x: F.max_pool2d(x, 2),
         lambda x: windows(x, (2, 2), 2).max((4, 5)),
+        images,
+    ),
+    OpCase(
+        "max_unpool2d",
+        lambda x: F.max_unpool2d(x, T.tensor(window_corners(x.shape)), 2),
+        lambda x: np.kron(x, [[0, 0], [0, 1]]),
         images,
     ),
     OpCase(

@@ -48,6 +48,7 @@ def mask(*shape):
 
 
 CASES = [
+    OpCase("ravel", lambda x: x.mT.ravel(), lambda x: x.swapaxes(1, 2).ravel(), integers=True),
     *(reduction("sum", np.sum, dim, integers=True) for dim in AXES),
     *(reduction("mean", np.mean, dim) for dim in AXES),
     *(reduction("amax", np.max, dim, integers=True) for dim in AXES[1:]),

@@ -100,6 +100,17 @@ CASES = [
         lambda a, b, c: [(a, c), (b, c)],
         roundings=3,
     ),
+    OpCase(
+        "linalg.norm",
+        lambda x: T.linalg.norm(x, dim=(0, 2)),
+        lambda x: np.linalg.norm(x, axis=(0, 2)),
+    ),
+    OpCase(
+        "linalg.vector_norm",
+        lambda x: T.linalg.vector_norm(x, 1, -1),
+        lambda x: abs(x).sum(-1),
+        kinks=(0,),
+    ),
     OpCase("mm", lambda a, b: a.mm(b), np.matmul, lambda a, b, c: [(a, b), (b, c)]),
     OpCase("bmm", lambda a, b: a.bmm(b), np.matmul, lambda a, b, c: [(a, b, c), (a, c, 1)]),
     OpCase("mv", lambda a, b: a.mv(b), np.matmul, lambda a, b, c: [(a, b), (b,)]),

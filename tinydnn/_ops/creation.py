@@ -117,6 +117,7 @@ def empty(
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A tensor whose elements are not set."""
     array = _core.empty(sizes("empty", shape, size), as_dtype(dtype))
@@ -144,6 +145,7 @@ def zeros(
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A tensor of zeros."""
     return full(
@@ -157,6 +159,7 @@ def ones(
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A tensor of ones."""
     return full(
@@ -247,6 +250,21 @@ def linspace(
     if steps > 1:
         _core.fill(values.select(0, -1), last)
     return leaf(converted(values, as_dtype(dtype)), device, requires_grad)
+
+
+def logspace(
+    start: float | Tensor,
+    end: float | Tensor,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the power of each value of ``linspace``."""
+    values = base ** linspace(start, end, steps, dtype=DType.float64)
+    return leaf(converted(values._array, as_dtype(dtype)), device, requires_grad)
 
 
 def eye(

@@ -44,6 +44,9 @@ def _check_range(op: str, index: Tensor, size: int, error: type[Exception]) -> N
 @numpy_keywords
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """``out[i][j] = input[i][index[i][j]]`` for dim 1, and likewise for any dim."""
+    if not unwrap("gather", input).ndim or not unwrap("gather", index).ndim:
+        source, places = (each if each.ndim else each.view(1) for each in (input, index))
+        return gather(source, dim, places).view(index.shape)
     return take(input, *_coordinates("gather", input, dim, index))
 
 
@@ -108,6 +111,8 @@ def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tenso
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the slices at `index` along `dim`."""
     axis, vector = _vector("index_select", input, dim, index)
+    if not input.ndim:
+        return input.view(1)[vector].view(())
     return input[(slice(None),) * axis + (vector,)]
 
 

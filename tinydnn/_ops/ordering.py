@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinydnn import _core
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import numpy_keywords, unwrap
-from tinydnn._ops.creation import as_tensor, ones, zeros
+from tinydnn._ops.creation import as_tensor, linspace, ones, zeros
 from tinydnn._ops.gather import gather
 from tinydnn._ops.indexing import true_positions, untake
 from tinydnn._ops.join import cat, stack
@@ -49,6 +50,8 @@ def topk(
 @numpy_keywords
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower median; along `dim`, ``(values, indices)``. A NaN makes it NaN."""
+    if dim is None and not input.numel() and input.is_floating_point():
+        return input.sum() * math.nan
     if dim is None:
         return median(input.reshape(-1), 0).values
     order = argsort(input, dim)
@@ -99,3 +102,34 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return untake(
         ones((), dtype=dtype.int64) if weights is None else weights, (size,), input.long()
     )
+
+
+class Histogram(NamedTuple):
+    """What fell into each bin, and the bins' edges."""
+
+    hist: Tensor
+    bin_edges: Tensor
+
+
+def histogram(
+    input: Tensor,
+    bins: int = 100,
+    *,
+    range: tuple[float, float] | None = None,
+    density: bool = False,
+) -> Histogram:
+    """Count the elements in equal bins over `range`, or from the least to the greatest."""
+    if not unwrap("histogram", input).is_float or not isinstance(bins, int) or bins < 1:
+        raise RuntimeError(
+            f"histogram: expected floats and a count of bins, got {input.dtype.name} and {bins}"
+        )
+    values = input.detach().reshape(-1)
+    low, high = range or ((values.min().item(), values.max().item()) if len(values) else (0, 1))
+    if not -math.inf < low <= high < math.inf:
+        raise RuntimeError(f"histogram: the range from {low} to {high} is not finite and rising")
+    margin = 0.5 * (low == high)
+    edges = linspace(low - margin, high + margin, bins + 1, dtype=values.dtype)
+    inside = values[(values >= edges[0]) & (values <= edges[-1])]
+    counts = bincount(searchsorted(edges[1:-1], inside, right=True), minlength=bins).double()
+    scale = bins / (high - low + 2 * margin) / counts.sum() if density else 1
+    return Histogram((counts * scale).to(values.dtype), edges)

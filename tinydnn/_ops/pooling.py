@@ -8,6 +8,7 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._core import Array
+from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.join import stack
@@ -206,3 +207,29 @@ def adaptive_max_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
 def adaptive_max_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """The largest value of windows that are sized to give `output_size`."""
     return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX)
+
+
+def max_unpool2d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put each value back at the index where ``max_pool2d`` found it, among zeros."""
+    op = "max_unpool2d"
+    shape = unwrap(op, input).shape
+    if len(shape) not in (3, 4) or unwrap(op, indices).shape != shape:
+        raise RuntimeError(
+            f"{op}: expected images and their indices, got {shape} and {tuple(indices.shape)}"
+        )
+    size, step = (
+        pair(op, "kernel_size", kernel_size, 2),
+        pair(op, "stride", stride or kernel_size, 2),
+    )
+    sides = pair(op, "padding", padding, 2, 0)
+    usual = [(shape[axis] - 1) * step[axis] + size[axis] - 2 * sides[axis] for axis in (-2, -1)]
+    plane = usual if output_size is None else output_size[-2:]
+    blank = input.new_zeros(*shape[:-2], math.prod(plane))
+    return blank.scatter_(-1, indices.flatten(-2), input.flatten(-2)).unflatten(-1, plane)

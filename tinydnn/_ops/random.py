@@ -15,6 +15,7 @@ from tinydnn._ops.creation import converted, leaf
 from tinydnn._ops.write import copy_
 from tinydnn._tape import wrap
 from tinydnn._types import Device, as_dtype, check_device, iinfo, sizes
+from tinydnn._types import device as DeviceType
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 class Generator:
     """A stream of random numbers. A seed gives the same stream at any number of threads."""
+
+    device = DeviceType()
 
     def __init__(self, device: Device = None) -> None:
         check_device(device)

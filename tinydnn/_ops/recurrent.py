@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from tinydnn import _core
@@ -110,3 +111,23 @@ def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bo
 
     input_dtype = input.dtype
     return fused(mode.lower(), inputs, definition, forward, gradient)
+
+
+def unroll_packed(
+    mode: str,
+    input: Tensor,
+    state: State,
+    weights: Weights,
+    reverse: bool,
+    batch_sizes: Sequence[int],
+) -> list[Tensor]:
+    """``unroll`` over packed rows: once for each stretch of steps that share a batch size."""
+    stretches = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes)]
+    pieces = input.split([steps * batch for steps, batch in stretches])
+    direction, outputs = -1 if reverse else 1, []
+    for piece, (steps, batch) in zip(pieces[::direction], stretches[::direction], strict=True):
+        active = [each[:batch] for each in state]
+        output, *moved = unroll(mode, piece.unflatten(0, (steps, batch)), active, weights, reverse)
+        state = [cat([new, old[batch:]]) for new, old in zip(moved, state, strict=True)]
+        outputs.append(output.flatten(0, 1))
+    return [cat(outputs[::direction]), *state]

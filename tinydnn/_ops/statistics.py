@@ -159,7 +159,11 @@ def _prod_gradient(grad: Tensor, x: Tensor, dim: int | None, keepdim: bool) -> T
 
 
 @numpy_keywords
-def prod(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The product over `dim`, or over everything."""
+    if dtype is not None:
+        return prod(input.to(dtype), dim, keepdim).to(dtype)
     out = _core.prod(unwrap("prod", input), dim_list("prod", dim), bool(keepdim))
     return record("prod", out, (input, _prod_gradient, input, dim, keepdim))

@@ -49,6 +49,11 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, (*shape[:first], merged, *shape[last + 1 :]))
 
 
+def ravel(input: Tensor) -> Tensor:
+    """The elements as one contiguous vector."""
+    return reshape(input, -1).contiguous()
+
+
 @numpy_keywords
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dims of size 1, or those of them that `dim` names."""

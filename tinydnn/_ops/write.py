@@ -56,8 +56,13 @@ def _apply(kernel: Callable[..., Array], input: Tensor, *others: Operand) -> Ten
     return input
 
 
-def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
-    """``input += alpha * other``"""
+def add_(
+    input: Tensor, other: Operand, scaled: Tensor | None = None, *, alpha: float = 1
+) -> Tensor:
+    """``input += alpha * other``. Older programs write it ``add_(alpha, other)``."""
+    if scaled is not None:
+        unwrap("add_", scaled)
+        return add_(input, scaled, alpha=alpha * number("add_", other))
     if begin_write("add_", input, other):
         return _tracked_add(input, other, alpha=alpha)
     if isinstance(other, _tensor.Tensor) and other.is_sparse and other.shape == input.shape:

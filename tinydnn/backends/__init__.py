@@ -1,5 +1,5 @@
 """Switches for the libraries that do the computing."""
 
-from tinydnn.backends import cudnn, mps, onednn
+from tinydnn.backends import cuda, cudnn, mps, onednn
 
-__all__ = ["cudnn", "mps", "onednn"]
+__all__ = ["cuda", "cudnn", "mps", "onednn"]

@@ -19,6 +19,7 @@ from tinydnn.nn.modules.activation import (
     Softplus,
     Tanh,
 )
+from tinydnn.nn.modules.attention import MultiheadAttention
 from tinydnn.nn.modules.container import (
     ModuleDict,
     ModuleList,
@@ -52,12 +53,15 @@ from tinydnn.nn.modules.pooling import (
     AvgPool2d,
     MaxPool1d,
     MaxPool2d,
+    MaxUnpool2d,
 )
 from tinydnn.nn.modules.rnn import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from tinydnn.nn.modules.shaping import Flatten, ReflectionPad2d, Unflatten, Upsample, ZeroPad2d
 from tinydnn.nn.modules.sparse import Embedding, EmbeddingBag
 from tinydnn.nn.modules.transformer import (
-    MultiheadAttention,
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
     TransformerEncoder,
     TransformerEncoderLayer,
 )
@@ -109,6 +113,7 @@ __all__ = [
     "MSELoss",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxUnpool2d",
     "Mish",
     "Module",
     "ModuleDict",
@@ -131,6 +136,9 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",

@@ -45,6 +45,7 @@ from tinydnn._ops.pooling import (
     avg_pool2d,
     max_pool1d,
     max_pool2d,
+    max_unpool2d,
 )
 from tinydnn._ops.rearrange import pad
 from tinydnn._ops.resampling import interpolate
@@ -87,6 +88,7 @@ __all__ = [
     "logsigmoid",
     "max_pool1d",
     "max_pool2d",
+    "max_unpool2d",
     "mish",
     "mse_loss",
     "nll_loss",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from tinydnn._core import dtype as DType
@@ -122,9 +122,30 @@ class _Transposed(_Convolution):
         shape = (in_channels, out_channels // groups, *self.kernel_size)
         self._create(shape, out_channels if bias else None, device, dtype)
 
-    def forward(self, input: Tensor) -> Tensor:
-        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size` chooses among the sizes that the stride allows."""
+        extra = self.output_padding if output_size is None else self._padding_to(input, output_size)
+        settings = (self.stride, self.padding, extra, self.groups, self.dilation)
         return type(self)._function(input, self.weight, self.bias, *settings)
+
+    def _padding_to(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
+        dims, extra = self._dims, []
+        for axis in range(-dims, 0):
+            stride, reach = (
+                self.stride[axis],
+                self.dilation[axis] * (self.kernel_size[axis] - 1) + 1,
+            )
+            least = (input.shape[axis] - 1) * stride + reach - 2 * self.padding[axis]
+            if (
+                len(output_size) not in (dims, input.ndim)
+                or not 0 <= output_size[axis] - least < stride
+            ):
+                raise ValueError(
+                    f"{type(self).__name__}: an input of shape {tuple(input.shape)} cannot give "
+                    f"size {tuple(output_size)}; dim {axis} can be {least} to {least + stride - 1}"
+                )
+            extra.append(output_size[axis] - least)
+        return extra
 
 
 class Conv1d(_Direct, dims=1, function=F.conv1d):

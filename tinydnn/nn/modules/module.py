@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import textwrap
 from collections import OrderedDict
@@ -108,7 +109,7 @@ class Module:
         for members in (self._parameters, self._buffers, self._modules):
             members.pop(name, None)
 
-    def _register(self, registry: str, kind: type, name: str, value: object) -> None:
+    def _register(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
         state = vars(self)
         if registry not in state:
             raise AttributeError(f"cannot assign {name!r} before calling super().__init__()")
@@ -123,7 +124,7 @@ class Module:
             delattr(self, name)
         state[registry][name] = state[name] = value
 
-    def _add(self, registry: str, kind: type, name: str, value: object) -> None:
+    def _add(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
         if hasattr(self, name) and name not in vars(self).get(registry, ()):
             raise KeyError(f"attribute {name!r} already exists")
         self._register(registry, kind, name, value)
@@ -313,6 +314,10 @@ class Module:
     def cuda(self: _Self, device: Device = None) -> _Self:
         """Raises an error: tinydnn runs on the CPU only."""
         return self.to("cuda")
+
+    def type(self: _Self, dst_type: Any) -> _Self:
+        """``to`` a dtype, or to that of a class such as ``FloatTensor``."""
+        return self.to(Tensor().type(dst_type).dtype)
 
     def bfloat16(self: _Self) -> _Self:
         """``to(bfloat16)``"""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinydnn._ops.windows import Sizes
+from tinydnn._tensor import Tensor
 from tinydnn.nn import functional as F
 from tinydnn.nn.modules._stateless import Stateless
+from tinydnn.nn.modules.module import Module
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -17,6 +19,7 @@ __all__ = [
     "AvgPool2d",
     "MaxPool1d",
     "MaxPool2d",
+    "MaxUnpool2d",
 ]
 
 
@@ -95,3 +98,21 @@ class AdaptiveMaxPool1d(_AdaptivePool, function=F.adaptive_max_pool1d):
 
 class AdaptiveMaxPool2d(_AdaptivePool, function=F.adaptive_max_pool2d):
     """Max pooling to a given height and width."""
+
+
+class MaxUnpool2d(Module):
+    """Puts each value back where a ``MaxPool2d`` with `return_indices` found it, among zeros."""
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
+
+    def forward(
+        self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
+    ) -> Tensor:
+        return F.max_unpool2d(
+            input, indices, self.kernel_size, self.stride, self.padding, output_size
+        )
+
+    def extra_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from tinydnn._core import dtype as DType
@@ -9,13 +11,14 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import empty
 from tinydnn._ops.dropout import check_probability
 from tinydnn._ops.join import cat, stack
-from tinydnn._ops.recurrent import GATES, step, unroll
+from tinydnn._ops.recurrent import GATES, step, unroll, unroll_packed
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
+from tinydnn.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
@@ -121,21 +124,44 @@ class _Layers(_Recurrent):
     def flatten_parameters(self) -> None:
         """Does nothing, as in PyTorch on a CPU."""
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at each step, and each layer's final state."""
-        self._check_input(input, 3)
-        batched = input.ndim == 3
-        x = (
-            (input.transpose(0, 1) if self.batch_first else input)
-            if batched
-            else input.unsqueeze(1)
+        output, state = (
+            self._run_packed(input, hx)
+            if isinstance(input, PackedSequence)
+            else self._run_padded(input, hx)
         )
+        return output, tuple(state) if len(state) > 1 else state[0]
+
+    def _state_shape(self, *batch: int) -> tuple[int, ...]:
+        return (self.num_layers * len(self._directions), *batch, self.hidden_size)
+
+    def _run_padded(self, input: Tensor, hx: Any) -> tuple[Tensor, list[Tensor]]:
+        self._check_input(input, 3)
+        if input.ndim == 2:
+            starts = [each.unsqueeze(1) for each in self._start(input, hx, self._state_shape())]
+            output, state = self._run(unroll, input.unsqueeze(1), starts)
+            return output.squeeze(1), [each.squeeze(1) for each in state]
+        x = input.transpose(0, 1) if self.batch_first else input
+        output, state = self._run(unroll, x, self._start(x, hx, self._state_shape(x.shape[1])))
+        return output.transpose(0, 1) if self.batch_first else output, state
+
+    def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, list[Tensor]]:
+        data, batch_sizes, order, undo = input
+        self._check_input(data, 3)
+        starts = self._start(data, hx, self._state_shape(int(batch_sizes[0])))
+        starts = [each if order is None else each[:, order] for each in starts]
+        layer = functools.partial(unroll_packed, batch_sizes=batch_sizes.tolist())
+        output, state = self._run(layer, data, starts)
+        return input._replace(data=output), [
+            each if undo is None else each[:, undo] for each in state
+        ]
+
+    def _run(
+        self, run_layer: Callable[..., list[Tensor]], x: Tensor, starts: list[Tensor]
+    ) -> tuple[Tensor, list[Tensor]]:
         if not len(x):
             raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
-        batch = x.shape[1:2] if batched else ()
-        shape = (self.num_layers * len(self._directions), *batch, self.hidden_size)
-        starts = [each if batched else each.unsqueeze(1) for each in self._start(x, hx, shape)]
-
         finals: list[list[Tensor]] = []
         for layer in range(self.num_layers):
             outputs = []
@@ -143,14 +169,11 @@ class _Layers(_Recurrent):
             for direction in self._directions:
                 state = [each[len(finals)] for each in starts]
                 weights = self._weights(f"_l{layer}{direction}")
-                output, *final = unroll(self.mode, x, state, weights, bool(direction))
+                output, *final = run_layer(self.mode, x, state, weights, bool(direction))
                 outputs.append(output)
                 finals.append(final)
-            x = cat(outputs, 2) if self.bidirectional else outputs[0]
-
-        state = [stack(parts).view(shape) for parts in zip(*finals, strict=True)]
-        x = (x.transpose(0, 1) if self.batch_first else x) if batched else x.squeeze(1)
-        return x, tuple(state) if len(state) > 1 else state[0]
+            x = cat(outputs, -1) if self.bidirectional else outputs[0]
+        return x, [stack(parts) for parts in zip(*finals, strict=True)]
 
 
 class RNN(_Layers):

@@ -1,130 +1,40 @@
-"""Attention, and the encoder that is built from it."""
+"""The transformer's encoder and decoder."""
 
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable
+from typing import ClassVar
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops.attention import as_bias, attention_weights
-from tinydnn._ops.creation import empty, zeros
+from tinydnn._ops.creation import full
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
+from tinydnn.nn.modules.attention import MultiheadAttention
 from tinydnn.nn.modules.container import ModuleList
 from tinydnn.nn.modules.dropout import Dropout
 from tinydnn.nn.modules.linear import Linear
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.modules.normalization import LayerNorm
-from tinydnn.nn.parameter import Parameter
 
-__all__ = ["MultiheadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+__all__ = [
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+]
 
-
-class MultiheadAttention(Module):
-    """Attention with learned projections, over (time, batch, features) unless `batch_first`."""
-
-    def __init__(
-        self,
-        embed_dim: int,
-        num_heads: int,
-        dropout: float = 0.0,
-        bias: bool = True,
-        *,
-        kdim: int | None = None,
-        vdim: int | None = None,
-        batch_first: bool = False,
-        device: Device = None,
-        dtype: DType | None = None,
-    ) -> None:
-        super().__init__()
-        if num_heads < 1 or embed_dim % num_heads:
-            raise AssertionError(f"MultiheadAttention: {num_heads} heads do not divide {embed_dim}")
-        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
-        self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
-        self.dropout, self.batch_first = dropout, batch_first
-        joined = self.kdim == self.vdim == embed_dim
-        shapes = {"in": (3 * embed_dim, embed_dim), "q": (embed_dim, embed_dim)}
-        shapes.update(k=(embed_dim, self.kdim), v=(embed_dim, self.vdim))
-        for part, shape in shapes.items():
-            self.register_parameter(f"{part}_proj_weight", None)
-            if joined == (part == "in"):
-                weight = init.xavier_uniform_(empty(shape, dtype=dtype, device=device))
-                setattr(self, f"{part}_proj_weight", Parameter(weight))
-        biases = Parameter(zeros(3 * embed_dim, dtype=dtype)) if bias else None
-        self.register_parameter("in_proj_bias", biases)
-        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
-        if self.out_proj.bias is not None:
-            init.zeros_(self.out_proj.bias)
-
-    def forward(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        key_padding_mask: Tensor | None = None,
-        need_weights: bool = True,
-        attn_mask: Tensor | None = None,
-        average_attn_weights: bool = True,
-        is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor | None]:
-        """The output, and the attention weights. Bool masks are True where it may not look."""
-        if query.ndim not in (2, 3) or not query.ndim == key.ndim == value.ndim:
-            shapes = ", ".join(str(tuple(each.shape)) for each in (query, key, value))
-            raise AssertionError(f"MultiheadAttention: expected 3 dims or 2, got shapes {shapes}")
-        batched = query.ndim == 3
-        q, k, v = (self._heads(each, batched) for each in self._project(query, key, value))
-        mask = self._mask(attn_mask, key_padding_mask, q, k.shape[2])
-        weights = attention_weights(q, k, mask, is_causal and attn_mask is None)
-        weights = F.dropout(weights, self.dropout, self.training)
-        order = (2, 0, 1, 3) if batched and not self.batch_first else (0, 2, 1, 3)
-        output = self.out_proj((weights @ v).permute(order).reshape(query.shape))
-        if not need_weights:
-            return output, None
-        weights = weights.mean(1) if average_attn_weights else weights
-        return output, weights if batched else weights.squeeze(0)
-
-    def _project(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        weight, bias = self.in_proj_weight, self.in_proj_bias
-        if weight is not None and inputs[0] is inputs[1] is inputs[2]:
-            return F.linear(inputs[0], weight, bias).chunk(3, -1)
-        apart = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-        weights = apart if weight is None else weight.chunk(3)
-        return tuple(map(F.linear, inputs, weights, [None] * 3 if bias is None else bias.chunk(3)))
-
-    def _heads(self, x: Tensor, batched: bool) -> Tensor:
-        """As (batch, head, time, features)."""
-        x = (x if self.batch_first else x.transpose(0, 1)) if batched else x.unsqueeze(0)
-        return x.unflatten(2, (self.num_heads, self.head_dim)).transpose(1, 2)
-
-    @staticmethod
-    def _mask(pairs: Tensor | None, padding: Tensor | None, q: Tensor, keys: int) -> Tensor | None:
-        batch, heads, queries, _ = q.shape
-        total = None
-        for name, mask, shapes in (
-            (
-                "attn_mask",
-                pairs,
-                {(queries, keys): (1, 1), (batch * heads, queries, keys): (batch, heads)},
-            ),
-            ("key_padding_mask", padding, {(batch, keys): (batch, 1), (keys,): (1, 1)}),
-        ):
-            if mask is None:
-                continue
-            if mask.shape not in shapes:
-                raise RuntimeError(
-                    f"MultiheadAttention: {name} has shape {tuple(mask.shape)}, not one of "
-                    f"{list(shapes)}"
-                )
-            bias = mask.to(q.dtype) if mask.is_floating_point() else as_bias(mask.bool(), q.dtype)
-            bias = bias.reshape(*shapes[mask.shape], -1, keys)
-            total = bias if total is None else total + bias
-        return total
+_Block = Callable[[Tensor], Tensor]
 
 
-class TransformerEncoderLayer(Module):
-    """Self-attention and a feed-forward network, each with a residual and a layer norm."""
+class _Layer(Module):
+    """Attention blocks and then a feed-forward one, each with a dropout, residual and norm."""
+
+    _attentions: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -132,7 +42,7 @@ class TransformerEncoderLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: str | _Block = "relu",
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -142,17 +52,56 @@ class TransformerEncoderLayer(Module):
     ) -> None:
         super().__init__()
         if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation must be 'relu', 'gelu' or a function: {activation!r}")
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
-        )
+            raise RuntimeError(
+                f"{type(self).__name__}: activation must be 'relu', 'gelu' or a function, got "
+                f"{activation!r}"
+            )
+        for name in self._attentions:
+            attention = MultiheadAttention(
+                d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
+            )
+            self.add_module(name, attention)
         self.linear1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
+        self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias, dtype=dtype)
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
-        self.dropout, self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(3))
+        for n in range(1, len(self._attentions) + 2):
+            self.add_module(f"norm{n}", LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype))
+            self.add_module(f"dropout{n}", Dropout(dropout))
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
         self.norm_first = norm_first
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
+        return result
+
+    def _run(self, x: Tensor, *attentions: _Block) -> Tensor:
+        for n, block in enumerate((*attentions, self._feed_forward), 1):
+            norm, drop = getattr(self, f"norm{n}"), getattr(self, f"dropout{n}")
+            x = x + drop(block(norm(x))) if self.norm_first else norm(x + drop(block(x)))
+        return x
+
+
+def _attending(
+    attention: Module,
+    memory: Tensor | None,
+    mask: Tensor | None,
+    padding: Tensor | None,
+    is_causal: bool,
+) -> _Block:
+    """A block that attends to `memory`, or else to its own input."""
+
+    def block(x: Tensor) -> Tensor:
+        source = x if memory is None else memory
+        result: Tensor = attention(x, source, source, padding, False, mask, is_causal=is_causal)[0]
+        return result
+
+    return block
+
+
+class TransformerEncoderLayer(_Layer):
+    """Self-attention and a feed-forward network, each with a residual and a layer norm."""
+
+    _attentions = ("self_attn",)
 
     def forward(
         self,
@@ -161,16 +110,34 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            masks = (src_key_padding_mask, False, src_mask)
-            return self.dropout1(self.self_attn(x, x, x, *masks, is_causal=is_causal)[0])  # type: ignore[no-any-return]
+        return self._run(
+            src, _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
+        )
 
-        def feed(x: Tensor) -> Tensor:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))  # type: ignore[no-any-return]
 
-        for block, norm in ((attend, self.norm1), (feed, self.norm2)):
-            src = src + block(norm(src)) if self.norm_first else norm(src + block(src))
-        return src
+class TransformerDecoderLayer(_Layer):
+    """An encoder layer that also attends to `memory`, the encoder's output."""
+
+    _attentions = ("self_attn", "multihead_attn")
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        return self._run(
+            tgt,
+            _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal),
+            _attending(
+                self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
+            ),
+        )
 
 
 class TransformerEncoder(Module):
@@ -197,3 +164,99 @@ class TransformerEncoder(Module):
         for layer in self.layers:
             src = layer(src, mask, src_key_padding_mask, bool(is_causal))
         return src if self.norm is None else self.norm(src)
+
+
+class TransformerDecoder(Module):
+    """Copies of a decoder layer, one after another, and then `norm` if there is one."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        super().__init__()
+        self.layers = ModuleList(copy.deepcopy(decoder_layer) for _ in range(num_layers))
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(
+        self,
+        tgt: Tensor,
+        memory: Tensor,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        masks = (tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)
+        for layer in self.layers:
+            tgt = layer(tgt, memory, *masks, bool(tgt_is_causal), memory_is_causal)
+        return tgt if self.norm is None else self.norm(tgt)
+
+
+class Transformer(Module):
+    """An encoder and a decoder, each ending in a layer norm."""
+
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | _Block = "relu",
+        *,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        encoding, decoding = (
+            kind(
+                d_model,
+                nhead,
+                dim_feedforward,
+                dropout,
+                activation,
+                layer_norm_eps,
+                batch_first,
+                norm_first,
+                bias,
+                device,
+                dtype,
+            )
+            for kind in (TransformerEncoderLayer, TransformerDecoderLayer)
+        )
+        norms = [LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype) for _ in range(2)]
+        self.encoder: Module = TransformerEncoder(encoding, num_encoder_layers, norms[0])
+        self.decoder: Module = TransformerDecoder(decoding, num_decoder_layers, norms[1])
+        for matrix in (each for each in self.parameters() if each.ndim > 1):
+            init.xavier_uniform_(matrix)
+
+    def forward(
+        self,
+        src: Tensor,
+        tgt: Tensor,
+        src_mask: Tensor | None = None,
+        tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None,
+        memory_key_padding_mask: Tensor | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
+        masks = (tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)
+        result: Tensor = self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
+        return result
+
+    @staticmethod
+    def generate_square_subsequent_mask(
+        sz: int, device: Device = None, dtype: DType | None = None
+    ) -> Tensor:
+        """The mask that hides later positions: minus infinity above the diagonal, else 0."""
+        return full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)

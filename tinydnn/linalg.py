@@ -1,0 +1,29 @@
+"""Norms."""
+
+from __future__ import annotations
+
+from tinydnn._ops import statistics
+from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
+from tinydnn._tensor import Tensor
+
+__all__ = ["norm", "vector_norm"]
+
+
+@numpy_keywords
+def vector_norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The `ord`-norm over `dim`, or over everything."""
+    return statistics.norm(x, ord, dim, keepdim)
+
+
+@numpy_keywords
+def norm(
+    input: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False
+) -> Tensor:
+    """The `ord`-norm of vectors, or the Frobenius norm of matrices."""
+    rank = len(dim_list("linalg.norm", dim)) or unwrap("linalg.norm", input).ndim
+    if ord not in (None, "fro") and rank > 1:
+        raise NotImplementedError(
+            f"linalg.norm: tinydnn lacks the matrix norm of order {ord!r}; for the norm of the "
+            "elements, use vector_norm"
+        )
+    return statistics.norm(input, ord, dim, keepdim)
