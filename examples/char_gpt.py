@@ -32,8 +32,8 @@ class Block(nn.Module):
         parts = self.qkv(self.norm(x)).split(WIDTH, dim=2)
         q, k, v = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.mix(attended.transpose(1, 2).flatten(2))
-        return x + self.feed_forward(x)
+        x = x.add(self.mix(attended.transpose(1, 2).flatten(2)))
+        return x.add(self.feed_forward(x))
 
 
 class GPT(nn.Module):

@@ -195,3 +195,15 @@ def test_a_forked_child_computes_too(python):
 @pytest.mark.parametrize("limit", [{"OMP_THREAD_LIMIT": "1"}, {"OMP_DYNAMIC": "true"}], ids=str)
 def test_openmp_granting_fewer_threads_is_harmless(python, limit):
     assert float(python(PRODUCT, **limit)) == 500
+
+
+def test_a_strided_pointwise_convolution_of_three_channels_stays_in_its_memory(python):
+    code = """
+import tinydnn as td
+for size in range(2, 40):
+    weight = td.ones(48, 3, 1, 1, requires_grad=True)
+    td.nn.functional.conv2d(td.ones(5, 3, 2 * size, 7), weight, stride=(2, 1)).sum().backward()
+    assert weight.grad.unique().item() == 35 * size
+"""
+    log = python(code, ONEDNN_MAX_CPU_ISA="AVX2", ONEDNN_VERBOSE="1")
+    assert "backward_weights" not in log

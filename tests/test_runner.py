@@ -39,7 +39,7 @@ sys.exit(3)
     ("source", "message"),
     [
         ("import torch.fft", "ModuleNotFoundError: tinydnn lacks torch.fft"),
-        ("from torch import fft", "tinydnn lacks torch.fft"),
+        ("from torch import fft", "tinydnn lacks it"),
         ("import torch; torch.nn.Conv3d", "AttributeError: tinydnn lacks nn.Conv3d"),
         ("from torch.nn import Conv3d", "tinydnn lacks"),
         ("import torch; torch.ones(1).svd()", "'svd': tinydnn lacks it"),

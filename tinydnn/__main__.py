@@ -34,8 +34,7 @@ class _TorchIsTinydnn(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if package != "torch":
             return None
         if "._" in name or importlib.util.find_spec("tinydnn" + dot + rest) is None:
-            # With no name, `from torch import x` reports this message rather than its own.
-            raise ModuleNotFoundError(f"tinydnn lacks {name}; {WHERE_TO_LOOK}")
+            raise ModuleNotFoundError(f"tinydnn lacks {name}; {WHERE_TO_LOOK}", name=name)
         return ModuleSpec(name, self)
 
     def exec_module(self, module: ModuleType) -> None:
@@ -59,6 +58,10 @@ def _main() -> None:
         kind = error.obj if isinstance(error.obj, type) else type(error.obj)
         if kind.__module__.startswith("tinydnn."):
             error.args = (f"{error}: tinydnn lacks it, if PyTorch has it; {WHERE_TO_LOOK}",)
+        raise
+    except ImportError as error:  # `from torch.nn import X` drops the module's own explanation
+        if (error.name or "").startswith("tinydnn"):
+            error.msg += f": tinydnn lacks it; {WHERE_TO_LOOK}"
         raise
 
 

@@ -68,7 +68,11 @@ void bind_array(nb::module_& module) {
              return Array::empty(shape, dtype);
            })
       .def("empty_like",
-           [](const Array& x, DType dtype) { return Array::empty(x.dense_as(dtype)); })
+           [](const Array& x, DType dtype) {
+             Array out = Array::empty(x.dense_as(dtype));
+             out.storage->reordered = x.storage->memory().reordered && !out.is_contiguous();
+             return out;
+           })
       .def("empty_channels_last",
            [](const Dims& shape, DType dtype) {
              check_shape("empty", shape);

@@ -34,8 +34,15 @@ Plan plan_layer(const Problem& problem) {
     }
   };
   const int outputs = int(layer.outputs.size());
-  return on_onednn(wanted[outputs].dtype, problem.operands, wanted, make, {outputs})
-      .value_or(Plan{"declined", nullptr});
+  const DType dtype = wanted[outputs].dtype;
+  auto plan = on_onednn(dtype, problem.operands, wanted, make, {outputs});
+  // Where the bf16 primitive is missing or wrong, the f32 one may serve. Not if there is a
+  // workspace, since forward and backward would then have to agree on which it is.
+  if (!plan && dtype == DType::BFloat16 && forms.find('w') == std::string::npos) {
+    for (Layout& layout : wanted) layout.dtype = DType::Float32;
+    plan = on_onednn(dtype, problem.operands, wanted, make, {outputs});
+  }
+  return plan.value_or(Plan{"declined", nullptr});
 }
 
 std::optional<Plan> repaired_pooling(const onednn::Call& call) {

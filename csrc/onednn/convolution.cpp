@@ -60,6 +60,17 @@ std::optional<Plan> convolution_input_gradient(const Call& call) {
 
 std::optional<Plan> convolution_weight_gradient(const Call& call) {
   const Convolution c(call, 3, 0, 2, call.desc(1));
+  // oneDNN 3.2's bf16 kernels give wrong gradients for some dilations, and read stray memory when
+  // the kernel is larger than the image.
+  const Layout &input = call.operands[3], &weight = call.operands[0];
+  if (input.dtype == DType::BFloat16 &&
+      (c.dilation[0] || c.dilation[1] || input.shape[2] < weight.shape[2] ||
+       input.shape[3] < weight.shape[3]))
+    return std::nullopt;
+  // Its strided 1x1 kernel writes past its scratchpad unless the channels fill whole vectors.
+  if (weight.shape[2] * weight.shape[3] == 1 && c.stride[0] * c.stride[1] > 1 &&
+      weight.shape[1] % 16)
+    return std::nullopt;
   auto arguments = call.arguments(
       {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC}, 2);
   arguments[0].desc = c.weight;

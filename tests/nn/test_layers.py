@@ -97,6 +97,7 @@ def test_batch_norm_moves_its_running_statistics_in_training_only(backend):
 def test_a_convolutions_result_can_be_viewed_flat(backend):
     y = nn.Conv2d(2, 4, 3)(td.randn(3, 2, 6, 6)).relu() * 2
     assert y.view(3, -1).tolist() == y.detach().numpy().reshape(3, -1).tolist()
+    assert td.ones_like(y).view(-1).sum().item() == y.numel()
 
 
 @pytest.mark.parametrize("written", [0, 1])

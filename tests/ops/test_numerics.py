@@ -159,3 +159,21 @@ def test_rank_is_no_limit():
     x = tinydnn.from_numpy(values).permute(*reversed(range(16)))
     odd = tuple(range(1, 16, 2))
     np.testing.assert_array_equal((x + x.contiguous()).sum(odd).numpy(), (2 * values.T).sum(odd))
+
+
+@pytest.mark.parametrize(
+    ("image", "kernel", "settings"),
+    [
+        ((1, 8, 13, 33), (8, 1, 4, 5), {"dilation": (2, 1), "groups": 8}),
+        ((1, 32, 5, 1), (48, 32, 3, 3), {"stride": (1, 3), "padding": (0, 2)}),
+    ],
+)
+def test_bfloat16_weight_gradients_of_dilated_and_oversized_kernels(image, kernel, settings):
+    x = tinydnn.randint(-2, 3, image)
+
+    def gradient(dtype):
+        weight = tinydnn.ones(kernel, dtype=dtype, requires_grad=True)
+        F.conv2d(x.to(dtype), weight, **settings).sum().backward()
+        return weight.grad.bfloat16().tolist()
+
+    assert gradient(tinydnn.bfloat16) == gradient(tinydnn.float64)
