@@ -15,26 +15,27 @@ Layouts with_plain_indices(const Layouts& operands, const Layout& first, const L
   return wanted;
 }
 
-loops::Lookup lookup_in(const char* op, const Layout& table, const Layouts& operands, bool wrap) {
-  const size_t indexed = operands.size() - 2;
+loops::Lookup lookup_in(const char* op, const Layout& table, const Problem& problem, bool wrap) {
+  const int first = int(problem.attributes[1]), last = first + int(problem.operands.size()) - 2;
   return {op,
-          {table.shape.begin(), table.shape.begin() + indexed},
-          {table.strides.begin(), table.strides.begin() + indexed},
-          operands[2].numel(),
+          first,
+          {table.shape.begin() + first, table.shape.begin() + last},
+          {table.strides.begin() + first, table.strides.begin() + last},
+          problem.operands[2].numel(),
           wrap};
 }
 
-// Attribute: whether it is an embedding, which takes no negative indices.
+// Attributes: whether it is an embedding, which takes no negative indices; the first indexed axis.
 Plan plan_gather(const Problem& problem) {
   const Layouts& operands = problem.operands;
   const bool embedding = problem.attributes[0];
   const auto lookup =
-      lookup_in(embedding ? "embedding" : "index", operands[1], operands, !embedding);
+      lookup_in(embedding ? "embedding" : "index", operands[1], problem, !embedding);
   return staged(loops::gather(lookup, operands[1]), operands,
                 with_plain_indices(operands, operands[0], operands[1]));
 }
 
-// Attribute: whether repeated indices accumulate.
+// Attributes: whether repeated indices accumulate; the first indexed axis.
 Plan plan_scatter(const Problem& problem) {
   const Layouts& operands = problem.operands;
   const bool accumulate = problem.attributes[0];
@@ -48,7 +49,7 @@ Plan plan_scatter(const Problem& problem) {
   else if (accumulate && table.dtype == DType::BFloat16)
     table = table.dense_as(DType::Float32);
   return staged(
-      loops::scatter(lookup_in("index_put", table, operands, true), table, accumulate), operands,
+      loops::scatter(lookup_in("index_put", table, problem, true), table, accumulate), operands,
       with_plain_indices(operands, table, operands[1].contiguous_as(table.dtype)), {.read = true});
 }
 
@@ -59,26 +60,32 @@ constexpr Kernel kScatter{"index_put", plan_scatter};
 struct Selection {
   Arrays indices;
   Dims shape;
+  int first = 0;
 
-  Selection(const char* op, const Array& table, const Arrays& given) {
-    if (given.empty() || int(given.size()) > table.rank())
+  Selection(const char* op, const Array& table, const MaybeArrays& given) {
+    while (first < std::ssize(given) && !given[first]) ++first;
+    if (first == std::ssize(given) || std::ssize(given) > table.rank())
       fail<IndexError>(op, given.size(), " indices do not fit shape ", table.shape);
-    for (const Array& index : given) {
-      if (index.dtype != DType::Int64 && index.dtype != DType::Int32)
-        fail(op, "expected int64 or int32 indices, got ", index.dtype);
+    Dims picked;
+    for (const auto& index : std::span(given).subspan(first)) {
+      indices.push_back(index.value());
+      if (index->dtype != DType::Int64 && index->dtype != DType::Int32)
+        fail(op, "expected int64 or int32 indices, got ", index->dtype);
       try {
-        shape = broadcast_shapes(op, shape, index.shape);
+        picked = broadcast_shapes(op, picked, index->shape);
       } catch (const RuntimeError& error) {
         throw IndexError(error.what());
       }
     }
-    for (const Array& index : given) indices.push_back(index.viewed(index.broadcast_to(shape)));
+    for (Array& index : indices) index = index.viewed(index.broadcast_to(picked));
+    shape.append(std::span(table.shape.begin(), first));
+    shape.append(picked);
     shape.append(std::span(table.shape.begin() + given.size(), table.shape.end()));
     check_shape(op, shape);
   }
 
-  Operands after(const Array& first) const {
-    Operands operands{&first};
+  Operands after(const Array& other) const {
+    Operands operands{&other};
     for (const Array& index : indices) operands.push_back(&index);
     return operands;
   }
@@ -86,14 +93,14 @@ struct Selection {
 
 }  // namespace
 
-Array gather(const Array& table, const Arrays& indices, bool embedding) {
+Array gather(const Array& table, const MaybeArrays& indices, bool embedding) {
   const Selection selection(embedding ? "embedding" : "index", table, indices);
   Array out = Array::empty(selection.shape, table.dtype);
-  launch(kGather, {&out}, selection.after(table), {embedding});
+  launch(kGather, {&out}, selection.after(table), {embedding, selection.first});
   return out;
 }
 
-void scatter(const Array& table, const Arrays& indices, const Array& values, bool accumulate) {
+void scatter(const Array& table, const MaybeArrays& indices, const Array& values, bool accumulate) {
   const Selection selection("index_put", table, indices);
   if (!broadcasts_to(values.shape, selection.shape))
     fail("index_put", "values of shape ", values.shape, " do not broadcast to the indexed shape ",
@@ -105,7 +112,7 @@ void scatter(const Array& table, const Arrays& indices, const Array& values, boo
   if (table.overlaps(values))
     return scatter(table, indices, copy_as(values, values.dense_as(values.dtype)), accumulate);
   const Array rows = values.viewed(values.broadcast_to(selection.shape));
-  launch(kScatter, {&table}, selection.after(rows), {accumulate});
+  launch(kScatter, {&table}, selection.after(rows), {accumulate, selection.first});
 }
 
 }  // namespace tinydnn::kernels

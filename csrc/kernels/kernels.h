@@ -70,9 +70,9 @@ std::pair<Array, Array> nll_loss(const Array& log_probs, const Array& target, co
 Array cross_entropy_backward(const Array& grad, const Array& divisor, const Array& log_probs,
                              const Array& target, const Array* weight, loops::ClassLoss loss);
 
-// index.cpp. The indices broadcast together and address the table's leading dims.
-Array gather(const Array& table, const Arrays& indices, bool embedding);
-void scatter(const Array& table, const Arrays& indices, const Array& values, bool accumulate);
+// index.cpp. The indices broadcast together. Absent ones come first, and keep their dims whole.
+Array gather(const Array& table, const MaybeArrays& indices, bool embedding);
+void scatter(const Array& table, const MaybeArrays& indices, const Array& values, bool accumulate);
 
 // generate.cpp
 Array iota(int64_t count);

@@ -27,7 +27,7 @@ Plan plan_sparse_sgd(const Problem& problem) {
   wanted[1].dtype = DType::Float32;
   wanted[3].dtype = DType::Int64;
   const int64_t row = product(param.shape, 1, param.rank());
-  const loops::Lookup lookup{"SGD", {param.shape[0]}, {row}, wanted[3].numel(), false};
+  const loops::Lookup lookup{"SGD", 0, {param.shape[0]}, {row}, wanted[3].numel(), false};
   return staged(loops::sparse_sgd(lookup, row, param.dtype), problem.operands, wanted, {2, true});
 }
 

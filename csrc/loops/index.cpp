@@ -7,14 +7,18 @@
 namespace tinydnn::loops {
 namespace {
 
+Odometer<1> axes_of(const Layout& table, int first, int last) {
+  return {{table.shape.begin() + first, table.shape.begin() + last},
+          {Dims(table.strides.begin() + first, table.strides.begin() + last)}};
+}
+
 // What one index picks out of the table: runs of `length` adjacent elements.
 struct Slice {
   Odometer<1> runs;
   int64_t length = 1, numel;
 
   Slice(const Layout& table, int indexed) {
-    runs = {{table.shape.begin() + indexed, table.shape.end()},
-            {Dims(table.strides.begin() + indexed, table.strides.end())}};
+    runs = axes_of(table, indexed, table.rank());
     numel = runs.count();
     for (int axis = runs.shape.size(); axis--;) {
       if (runs.shape[axis] != 1 && runs.strides[0][axis] != length) break;
@@ -94,48 +98,73 @@ Ownership::Ownership(const int64_t* offsets, int64_t count, int threads)
 }
 
 Plan gather(const Lookup& lookup, const Layout& table) {
-  const Slice slice(table, lookup.sizes.size());
-  const int threads = threads_for(2 * lookup.count * slice.numel);
+  const Slice slice(table, lookup.first + lookup.sizes.size());
+  const Odometer<1> outer = axes_of(table, 0, lookup.first);
+  const int64_t count = lookup.count;
+  const int threads = threads_for(2 * outer.count() * count * slice.numel);
   return with_type(table.dtype, [&]<class T>() -> Plan {
+    auto rows = [slice](T* out, const T* source, const int64_t* offsets, int64_t begin,
+                        int64_t end) {
+      if (slice.numel == 1) {
+        for (int64_t i = begin; i < end; ++i) out[i] = source[offsets[i]];
+        return;
+      }
+      for (int64_t i = begin; i < end; ++i) {
+        if (i + 8 < end) prefetch_row(source + offsets[i + 8], slice.length * sizeof(T));
+        slice.for_runs([&](int64_t in_table, int64_t in_row) {
+          assign(out + i * slice.numel + in_row, source + offsets[i] + in_table, slice.length);
+        });
+      }
+    };
     return {"loop:gather", [=](Data data, const double*) {
-              const Buffer buffer = lookup.offsets(data + 2);
-              const int64_t* offsets = buffer.data<int64_t>();
-              const T* source = as<T>(data[1]);
-              parallel_for(lookup.count, threads, [&](int64_t begin, int64_t end) {
-                for (int64_t i = begin; i < end; ++i) {
-                  if (i + 8 < end) prefetch_row(source + offsets[i + 8], slice.length * sizeof(T));
-                  slice.for_runs([&](int64_t in_table, int64_t in_row) {
-                    assign(as<T>(data[0]) + i * slice.numel + in_row,
-                           source + offsets[i] + in_table, slice.length);
-                  });
-                }
+              const Buffer offsets = lookup.offsets(data + 2);
+              parallel_for(outer.count() * count, threads, [&](int64_t begin, int64_t end) {
+                int64_t first = begin / count * count;
+                outer.walk(begin / count, ceil_div(end, count), [&](const auto& at, const Dims&) {
+                  rows(as<T>(data[0]) + first * slice.numel, as<T>(data[1]) + at[0],
+                       offsets.data<int64_t>(), std::max<int64_t>(begin - first, 0),
+                       std::min(end - first, count));
+                  first += count;
+                });
               });
             }};
   });
 }
 
 Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
-  const Slice slice(table, lookup.sizes.size());
+  const Slice slice(table, lookup.first + lookup.sizes.size());
+  const Odometer<1> outer = axes_of(table, 0, lookup.first);
+  const int64_t count = lookup.count, bytes = slice.length * size_of(table.dtype);
   // Threads that own single elements would fight over cache lines.
-  const int threads = slice.length < 16 ? 1 : threads_for(2 * lookup.count * slice.numel);
+  const int threads = outer.count() == 1 && slice.length < 16
+                          ? 1
+                          : threads_for(2 * outer.count() * count * slice.numel);
   return with_type(table.dtype, [&]<class T>() -> Plan {
-    const auto write = accumulate ? vectorised<add<T>>() : assign<T>;
+    auto row = [slice, accumulate, add_run = vectorised<add<T>>()](T* target, const T* values) {
+      if (slice.numel == 1) return accumulate ? add(target, values, 1) : assign(target, values, 1);
+      slice.for_runs([&](int64_t in_table, int64_t in_row) {
+        (accumulate ? add_run : assign<T>)(target + in_table, values + in_row, slice.length);
+      });
+    };
     return {"loop:scatter", [=](Data data, const double*) {
               const Buffer buffer = lookup.offsets(data + 2);
               const int64_t* offsets = buffer.data<int64_t>();
-              T* target = as<T>(data[0]);
-              Ownership(offsets, lookup.count, threads)
-                  .for_each(
-                      [&](int64_t i) {
-                        prefetch_row(target + offsets[i], slice.length * sizeof(T));
-                        prefetch_row(as<T>(data[1]) + i * slice.numel, slice.length * sizeof(T));
-                      },
-                      [&](int64_t i) {
-                        slice.for_runs([&](int64_t in_table, int64_t in_row) {
-                          write(target + offsets[i] + in_table,
-                                as<T>(data[1]) + i * slice.numel + in_row, slice.length);
-                        });
-                      });
+              T *target = as<T>(data[0]), *values = as<T>(data[1]);
+              if (outer.count() == 1)
+                return Ownership(offsets, count, threads)
+                    .for_each(
+                        [&](int64_t i) {
+                          prefetch_row(target + offsets[i], bytes);
+                          prefetch_row(values + i * slice.numel, bytes);
+                        },
+                        [&](int64_t i) { row(target + offsets[i], values + i * slice.numel); });
+              parallel_for(outer.count(), threads, [&](int64_t begin, int64_t end) {
+                const T* next = values + begin * count * slice.numel;
+                outer.walk(begin, end, [&](const auto& at, const Dims&) {
+                  for (int64_t i = 0; i < count; ++i, next += slice.numel)
+                    row(target + at[0] + offsets[i], next);
+                });
+              });
             }};
   });
 }

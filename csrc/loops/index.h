@@ -6,9 +6,10 @@
 
 namespace tinydnn::loops {
 
-// Turns contiguous int64 index arrays, one for each leading axis of a table, into offsets.
+// Turns contiguous int64 index arrays, for adjacent axes of a table, into offsets.
 struct Lookup {
   const char* op;
+  int first;            // the first indexed axis; those before it are kept whole
   Dims sizes, strides;  // of the indexed axes
   int64_t count;        // elements in each index array
   bool wrap;            // whether negative indices count from the end
@@ -17,9 +18,9 @@ struct Lookup {
   Buffer offsets(Data indices) const;
 };
 
-// Operands: contiguous rows [count, ...], the table, the indices.
+// Operands: contiguous rows [..., count, ...], the table, the indices.
 Plan gather(const Lookup& lookup, const Layout& table);
-// Operands: the table, contiguous rows [count, ...], the indices. Of repeated indices the last
+// Operands: the table, contiguous rows [..., count, ...], the indices. Of repeated indices the last
 // wins, unless they accumulate.
 Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate);
 

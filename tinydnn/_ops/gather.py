@@ -125,8 +125,7 @@ def index_add_(
     if unwrap("index_add_", source).shape != expected:
         raise RuntimeError(f"index_add_: source has shape {tuple(source.shape)}, not {expected}")
     scaled = source if alpha == 1 else source * alpha
-    put_(input.transpose(0, axis), (vector,), scaled.transpose(0, axis), True)
-    return input
+    return put_(input, (*[None] * axis, vector), scaled, True)
 
 
 def index_add(

@@ -17,7 +17,7 @@ from tinydnn._aliasing import begin_write, finish_write, record_view
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import array_to_numpy
 from tinydnn._ops.arguments import axis_of, number, unwrap
-from tinydnn._ops.convert import cast, clone, contiguous
+from tinydnn._ops.convert import cast, clone
 from tinydnn._ops.creation import full, tensor, zeros
 from tinydnn._ops.views import permute
 from tinydnn._ops.write import copy_
@@ -52,30 +52,36 @@ def _unview(grad: Tensor, shape: Sequence[int], steps: Steps) -> Tensor:
     return record("index", whole, (grad, _view, steps))
 
 
-def take(table: Tensor, *indices: Tensor) -> Tensor:
-    """Index the leading dims of `table` with integer tensors that broadcast together."""
-    out = _core.gather(table._array, [index._array for index in indices], False)
+def _arrays(indices: Sequence[Tensor | None]) -> list[Array | None]:
+    return [None if index is None else index._array for index in indices]
+
+
+def take(table: Tensor, *indices: Tensor | None) -> Tensor:
+    """Index with integer tensors that broadcast together. Leading Nones keep their dims whole."""
+    out = _core.gather(table._array, _arrays(indices), False)
     return record("index", out, (table, untake, table._array.shape, *indices))
 
 
-def untake(rows: Tensor, shape: Sequence[int], *indices: Tensor) -> Tensor:
+def untake(rows: Tensor, shape: Sequence[int], *indices: Tensor | None) -> Tensor:
     """Zeros of `shape`, with `rows` added at the indices."""
     table = zeros(shape, dtype=rows.dtype)._array
-    _core.scatter(table, [index._array for index in indices], rows._array, True)
+    _core.scatter(table, _arrays(indices), rows._array, True)
     return record("index", table, (rows, take, *indices))
 
 
-def put_(table: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool) -> Tensor:
+def put_(
+    table: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool
+) -> Tensor:
     """Write or add `values` where ``take(table, *indices)`` would read."""
     tracked = begin_write("index_put_", table, values)
-    _core.scatter(table._array, [index._array for index in indices], values._array, accumulate)
+    _core.scatter(table._array, _arrays(indices), values._array, accumulate)
     if tracked:
         kept = (table, None) if accumulate else (table, _without, *indices)
         finish_write(table, record("index_put", table._array, kept, (values, take, *indices)))
     return table
 
 
-def _without(grad: Tensor, *indices: Tensor) -> Tensor:
+def _without(grad: Tensor, *indices: Tensor | None) -> Tensor:
     return put_(clone(grad), indices, zeros((), dtype=grad.dtype), False)
 
 
@@ -132,7 +138,8 @@ def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
             start, stop, step = item.indices(shape[dim])
             if step < 0:
                 raise ValueError(f"index: a slice's step must be positive, got {step}; use flip")
-            steps.append((axis, (start, len(range(start, stop, step)), step)))
+            if (start, stop, step) != (0, shape[dim], 1):
+                steps.append((axis, (start, len(range(start, stop, step)), step)))
             dim, axis = dim + 1, axis + 1
         elif item is ...:
             dim, axis, spare = dim + spare, axis + spare, 0
@@ -154,33 +161,21 @@ def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
     return steps, indices
 
 
-def _indexed_first(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, int]:
-    """The view with its indexed axes in front, and how many dims precede theirs in the result.
-
-    Adjacent indexed axes are replaced where they stand; scattered ones move to the front.
-    """
+def _adjacent(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, list[Tensor | None]]:
+    """The arguments for ``take``. Indexed axes that are not adjacent move to the front."""
     axes = list(indices)
-    if axes[-1] == len(axes) - 1:
-        return view, 0
+    if axes[-1] - axes[0] == len(axes) - 1:
+        return view, [indices.get(axis) for axis in range(axes[-1] + 1)]
     others = [axis for axis in range(view.ndim) if axis not in indices]
-    return permute(view, axes + others), axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-
-
-def _swap_leading(input: Tensor, first: int, second: int) -> Tensor:
-    """Swap the `first` leading dims with the `second` that follow them."""
-    dims = list(range(input.ndim))
-    return permute(input, dims[first : first + second] + dims[:first] + dims[first + second :])
+    return permute(view, axes + others), list(indices.values())
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
     steps, indices = _parse(input._array.shape, key)
     if not indices:
         return _view(input, steps)
-    table, before = _indexed_first(_view(input, steps) if steps else input, indices)
-    rows = take(table, *indices.values())
-    if not before:
-        return rows
-    return contiguous(_swap_leading(rows, rows.ndim - table.ndim + len(indices), before))
+    table, picks = _adjacent(_view(input, steps) if steps else input, indices)
+    return take(table, *picks)
 
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
@@ -192,20 +187,14 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         value = tensor(value, dtype=input.dtype)
     elif not isinstance(value, _tensor.Tensor):
         value = full((), number("index_put_", value), dtype=input.dtype)
-    table, before = _indexed_first(view, indices) if indices else (view, 0)
-    index_rank = max((index.ndim for index in indices.values()), default=0)
-    rank = table.ndim - len(indices) + index_rank
+    rank = view.ndim - len(indices) + max((index.ndim for index in indices.values()), default=0)
     extra = value.ndim - rank
     if extra > 0 and set(value.shape[:extra]) == {1}:
         value = value.view(value.shape[extra:])
-    if not indices:
+    if indices:
+        put_(*_adjacent(view, indices), cast(value, input.dtype), False)
+    else:
         copy_(view, value)
-        return
-    if before and extra <= 0:
-        value = value.view((1,) * -extra + tuple(value.shape))
-    if before and value.ndim == rank:
-        value = _swap_leading(value, before, index_rank)
-    put_(table, list(indices.values()), cast(value, input.dtype), False)
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
