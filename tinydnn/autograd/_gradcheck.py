@@ -39,7 +39,7 @@ def _flat(values: Tensor) -> NDArray[np.float64]:
 def _numerical(evaluate: Callable[[], list[Tensor]], input: Tensor, eps: float) -> Jacobians:
     # The input itself is nudged, so that a function which closes over it sees the change too.
     values = input.numpy(force=True)
-    jacobians = [np.zeros((out.numel(), input.numel())) for out in evaluate()]
+    jacobians: Jacobians = [np.zeros((out.numel(), input.numel())) for out in evaluate()]
     for column, index in enumerate(np.ndindex(values.shape)):
         original = values[index]
         try:
@@ -57,7 +57,7 @@ def _numerical(evaluate: Callable[[], list[Tensor]], input: Tensor, eps: float) 
 
 def _analytical(output: Tensor, inputs: Sequence[Tensor]) -> Jacobians:
     """For one output, a matrix for each input."""
-    jacobians = [np.zeros((output.numel(), input.numel())) for input in inputs]
+    jacobians: Jacobians = [np.zeros((output.numel(), input.numel())) for input in inputs]
     for row, index in enumerate(np.ndindex(output.shape) if output.requires_grad else ()):
         seed = zeros_like(output)
         seed[index] = 1
