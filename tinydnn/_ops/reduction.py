@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from tinydnn import _core, _tensor
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.arithmetic import maximum, minimum
 from tinydnn._ops.compare import isnan, where
@@ -40,7 +41,16 @@ def _total(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tens
     array, mean = unwrap(name, input), name == "mean"
     out = _core.sum(array, dims, bool(keepdim), mean)
     scale = out.numel / array.numel if mean and array.numel else 1.0
-    return record(name, out, (input, _spread, array.shape, tuple(dims), scale))
+    # A product's rules broadcast as they multiply, so a sum of one need not write its gradient out.
+    rule = _expand if input._node and input._node._name == "mul" else _spread
+    return record(name, out, (input, rule, array.shape, tuple(dims), scale))
+
+
+def _expand(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
+    if mode.enabled:
+        return _spread(grad, shape, dims, scale)
+    array = grad._array if scale == 1 else _core.mul(grad, scale)
+    return wrap(array.view(_kept(shape, dims)).expand(shape))
 
 
 def _spread(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
