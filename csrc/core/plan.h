@@ -51,7 +51,7 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& opera
 // Wraps each long run. The bindings set it, to release the GIL.
 inline void (*run_long)(const std::function<void()>&) = [](const auto& run) { run(); };
 
-// For tests and `show_config`.
+// For tests.
 int64_t cached_plans();
 const std::string& last_plan();
 
