@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import unicodedata
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -73,7 +74,7 @@ def main() -> None:
         source = args.file.read_text(args.encoding) if args.file else "\n".join(topics.values())
     except (OSError, LookupError, UnicodeError) as error:
         sys.exit(f"cannot read {args.file} (see --encoding): {error}")
-    source = source.removeprefix("\ufeff")
+    source = unicodedata.normalize("NFC", source.removeprefix("\ufeff"))
     if len(source) < 20 * CONTEXT:
         sys.exit(f"too little text: {len(source)} characters, of at least {20 * CONTEXT}")
 

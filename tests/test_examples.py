@@ -74,7 +74,8 @@ def test_the_gpt_learns_a_repeating_text_however_it_was_saved(tmp_path):
     output = written(text.encode())
     assert float(re.search(r"loss: (\S+)", output)[1]) < 0.2
     assert "the naïve fox jumps\n" * 2 in output
-    assert written(text.replace("\n", "\r\n").encode("utf-8-sig")) == output
+    windows = text.replace("\n", "\r\n").replace("ï", "i\u0308")
+    assert written(windows.encode("utf-8-sig")) == output
 
 
 def write_idx(path, values):
