@@ -13,10 +13,11 @@ find_package(nanobind CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 include(cmake/onednn.cmake)
 
-# A library of its own, because nanobind optimises its module for size.
+# A library of its own, because nanobind optimises its module for size. An archive would lose the
+# kernels that only the compiler asks for, by name.
 file(GLOB kernel_sources CONFIGURE_DEPENDS
      csrc/core/*.cpp csrc/loops/*.cpp csrc/onednn/*.cpp csrc/kernels/*.cpp)
-add_library(kernels STATIC ${kernel_sources})
+add_library(kernels OBJECT ${kernel_sources})
 target_include_directories(kernels PUBLIC csrc)
 target_link_libraries(kernels PUBLIC DNNL::dnnl OpenMP::OpenMP_CXX)
 # Without errno and traps, loops with square roots and selects vectorise; NaN and infinity keep

@@ -1,5 +1,6 @@
 // Bindings of dtype, Array and its views.
 #include "bindings/bindings.h"
+#include "core/plan.h"
 #include "core/views.h"
 
 namespace tinydnn {
@@ -46,7 +47,11 @@ void bind_array(nb::module_& module) {
                    !x.storage->mirror_written && x.bytes() == x.storage->bytes;
           },
           "Whether it fills memory that no other array can reach.")
-      .def("item", &Array::item)
+      .def("item",
+           [](const Array& x) {
+             if (observer) observer->exposed(x);
+             return x.item();
+           })
 
       .def("alias", [](const Array& x) { return x; })
       .def("unversioned", &Array::unversioned)
@@ -70,7 +75,7 @@ void bind_array(nb::module_& module) {
       .def("empty_like",
            [](const Array& x, DType dtype) {
              Array out = Array::empty(x.dense_as(dtype));
-             out.storage->reordered = x.storage->memory().reordered && !out.is_contiguous();
+             out.inherit_order(x);
              return out;
            })
       .def("empty_channels_last",

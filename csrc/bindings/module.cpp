@@ -3,6 +3,7 @@
 #include "core/cpu.h"
 #include "core/plan.h"
 #include "core/threads.h"
+#include "core/timeline.h"
 #include "onednn/planners.h"
 
 NB_MODULE(_core, module) {
@@ -27,6 +28,21 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_numpy(module);
   bind_kernels(module);
+
+  nb::enum_<Activity>(module, "Activity")
+      .value("kernel", Activity::Kernel)
+      .value("reorder", Activity::Reorder)
+      .value("replay", Activity::Replay);
+  nb::class_<Event>(module, "Event")
+      .def_ro("activity", &Event::activity)
+      .def_ro("name", &Event::name)
+      .def_ro("implementation", &Event::implementation)
+      .def_ro("fused", &Event::fused)
+      .def_ro("thread", &Event::thread)
+      .def_ro("start", &Event::start)
+      .def_ro("end", &Event::end);
+  module.def("set_profiling", [](bool on) { return profiling.exchange(on); })
+      .def("take_events", &take_events);
 
   module.def("num_threads", &num_threads)
       .def("set_num_threads", &set_num_threads)

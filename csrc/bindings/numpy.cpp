@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings/bindings.h"
+#include "core/plan.h"
 
 namespace tinydnn {
 namespace {
@@ -36,8 +37,22 @@ Array from_numpy(const Borrowed& source, DType dtype, bool read_only) {
                          std::shared_ptr<Borrowed>(new Borrowed(source), release), read_only);
 }
 
+// Keeps a storage alive for NumPy, whose writes nobody counts.
+struct Lent {
+  std::shared_ptr<Storage> storage;
+
+  explicit Lent(std::shared_ptr<Storage> lent) : storage(std::move(lent)) {
+    ++storage->memory().numpy_views;
+  }
+  ~Lent() {
+    --storage->memory().numpy_views;
+    ++storage->memory().writes;
+  }
+};
+
 nb::object to_numpy(const Array& x) {
   x.storage->check_current("numpy");
+  if (observer) observer->exposed(x);
   const nb::dlpack::dtype dtype = with_type(x.dtype, []<class T>() {
     if constexpr (std::is_same_v<T, boolean>)
       return nb::dtype<bool>();
@@ -47,7 +62,8 @@ nb::object to_numpy(const Array& x) {
       return nb::dtype<T>();
   });
   const std::vector<size_t> shape(x.shape.begin(), x.shape.end());
-  const nb::object owner = nb::cast(Array(x));
+  const nb::capsule owner(new Lent(x.storage),
+                          [](void* lent) noexcept { delete static_cast<Lent*>(lent); });
   nb::object result =
       nb::ndarray<nb::numpy>(x.data(), shape.size(), shape.data(), owner, x.strides.begin(), dtype)
           .cast();

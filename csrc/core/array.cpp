@@ -12,6 +12,7 @@ void Storage::check_current(const char* op) {
 
 void Storage::note_write() {
   ++version;
+  ++memory().writes;
   if (auto& written = memory().mirror_written) {
     *written = true;
     written = nullptr;
@@ -66,7 +67,7 @@ Array Array::unversioned() const {
   twin->bytes = storage->bytes;
   twin->origin = storage->origin ? storage->origin : storage;
   twin->read_only = storage->read_only;
-  return {*this, std::move(twin), offset};
+  return {*this, std::move(twin), offset, tag};
 }
 
 bool Array::overlaps(const Array& other) const {

@@ -10,6 +10,9 @@
 namespace tinydnn {
 
 struct Storage {
+  static inline int64_t count = 0;  // guarded by the GIL
+  const int64_t id = count++;       // so it also tells which of two is older
+
   std::byte* data = nullptr;
   int64_t bytes = 0;
   Buffer buffer;                    // our own memory, or
@@ -18,6 +21,10 @@ struct Storage {
   bool read_only = false;
   int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
 
+  // These two count on `memory()`, so nothing bypasses them.
+  int64_t writes = 0;
+  int numpy_views = 0;  // while there is one, writes go unseen
+
   // Whether it lies channels-last where PyTorch's would be contiguous. A view that its strides
   // cannot express is then a copy: a mirror.
   bool reordered = false;
@@ -25,6 +32,7 @@ struct Storage {
   std::shared_ptr<bool> mirror_written;
 
   Storage& memory() { return origin ? *origin : *this; }
+  bool is_shared() { return memory().owner || memory().numpy_views; }
   void check_current(const char* op);
   void note_write();
 };
@@ -36,6 +44,8 @@ using Scalar = std::variant<bool, int64_t, double>;
 struct Array : Layout {
   std::shared_ptr<Storage> storage;
   int64_t offset = 0;  // in elements
+  // Views inherit it. A recording tells a step's arguments apart by it, even in one storage.
+  int64_t tag = 0;
 
   static Array empty(const Layout& layout);
   static Array empty(const Dims& shape, DType dtype);
@@ -47,7 +57,11 @@ struct Array : Layout {
   Scalar item() const;
   // A view that starts `shift` elements further on. The caller keeps it within the storage.
   Array viewed(const Layout& layout, int64_t shift = 0) const {
-    return {layout, storage, offset + shift};
+    return {layout, storage, offset + shift, tag};
+  }
+  // A new result that took its order from a reordered array is reordered too.
+  void inherit_order(const Array& from) const {
+    if (from.storage->memory().reordered && !is_contiguous()) storage->reordered = true;
   }
   // The same memory under a version counter of its own.
   Array unversioned() const;

@@ -6,6 +6,7 @@
 
 #include "core/cpu.h"
 #include "core/threads.h"
+#include "core/timeline.h"
 
 namespace tinydnn {
 namespace {
@@ -49,14 +50,30 @@ struct Cache {
 // Never destroyed: oneDNN may be gone before static destructors run.
 Cache& cache = *new Cache;
 
+std::vector<const Kernel*>& all_kernels() {
+  static std::vector<const Kernel*> all;
+  return all;
+}
+
 }  // namespace
 
-std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& operands,
+Kernel::Kernel(const char* name, Plan (*plan)(const Problem&), Label label)
+    : name(name), plan(plan), label(label) {
+  all_kernels().push_back(this);
+}
+
+const Kernel& Kernel::named(std::string_view name) {
+  for (const Kernel* kernel : all_kernels())
+    if (kernel->name == name) return *kernel;
+  fail("kernel", "there is none called ", name);
+}
+
+std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
                                      const Dims& attributes) {
   Key key{reinterpret_cast<int64_t>(&kernel), 2 * num_threads() + onednn_enabled(),
           attributes.size()};
   key.append(attributes);
-  for (const Array* array : operands) {
+  for (const Layout* array : operands) {
     key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
     if (!array) continue;
     key.append(array->shape);
@@ -64,8 +81,8 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& opera
   }
   return cache.find(key, [&] {
     Problem problem{.operands = {}, .present = {}, .attributes = attributes};
-    for (const Array* array : operands) {
-      problem.operands.push_back(array ? Layout(*array) : Layout{});
+    for (const Layout* array : operands) {
+      problem.operands.push_back(array ? *array : Layout{});
       problem.present.push_back(array);
     }
     return kernel.plan(problem);
@@ -82,37 +99,40 @@ void check_writable(const char* op, const Array& out) {
 
 bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
             const Dims& attributes, const Scalars& scalars) {
-  Operands operands = outputs;
-  operands.append(inputs);
+  OperandLayouts layouts;
   SmallVector<std::byte*, 8> data;
   int64_t elements = 0;
-  bool reordered = false;
-  for (const Array* array : operands) {
-    data.push_back(array ? array->data() : nullptr);
-    if (!array) continue;
-    array->storage->check_current(kernel.name);
-    reordered |= array->storage->memory().reordered;
-    elements = std::max(elements, array->numel());
+  const Array* reordered = nullptr;
+  for (const Operands* side : {&outputs, &inputs}) {
+    for (const Array* array : *side) {
+      layouts.push_back(array);
+      data.push_back(array ? array->data() : nullptr);
+      if (!array) continue;
+      array->storage->check_current(kernel.op(attributes));
+      if (array->storage->memory().reordered) reordered = array;
+      elements = std::max(elements, array->numel());
+    }
   }
 
   bool writes = false;
   for (const Array* output : outputs) {
     if (!output) continue;
-    check_writable(kernel.name, *output);
-    // A new result that took its order from a reordered input is reordered too.
-    if (reordered && output->storage->version == 0 && !output->is_contiguous())
-      output->storage->reordered = true;
-    output->storage->note_write();
+    check_writable(kernel.op(attributes), *output);
+    if (reordered && output->storage->version == 0) output->inherit_order(*reordered);
     writes |= output->numel() > 0;
   }
-  if (!writes) return true;
+  const auto plan = writes ? plan_for(kernel, layouts, attributes) : nullptr;
+  if (plan && !plan->run) return false;
+  if (plan && observer) observer->launched(kernel, outputs, inputs, attributes, scalars);
+  for (const Array* output : outputs)
+    if (output) output->storage->note_write();
+  if (!plan) return true;
 
-  const auto plan = plan_for(kernel, operands, attributes);
-  if (!plan->run) return false;
-  if (elements < kLongRun)
+  auto run = [&] {
+    const Span span(Activity::Kernel, kernel.op(attributes), plan->name);
     plan->run(data.begin(), scalars.begin());
-  else
-    run_long([&] { plan->run(data.begin(), scalars.begin()); });
+  };
+  elements < kLongRun ? run() : run_long(run);
   return true;
 }
 

@@ -27,9 +27,18 @@ struct Problem {
   Dims attributes;
 };
 
+// Kernels are constants that last as long as the process, each with a name of its own.
 struct Kernel {
+  using Label = const char* (*)(const Dims& attributes);
+
+  Kernel(const char* name, Plan (*plan)(const Problem&), Label label = nullptr);
+  static const Kernel& named(std::string_view name);
+  // The op that a call computes, where one kernel serves several.
+  const char* op(const Dims& attributes) const { return label ? label(attributes) : name; }
+
   const char* name;
   Plan (*plan)(const Problem&);
+  Label label;
 };
 
 using Operands = SmallVector<const Array*, 6>;
@@ -42,10 +51,29 @@ using Scalars = SmallVector<double, 8>;
 bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
             const Dims& attributes = {}, const Scalars& scalars = {});
 
+// Sees each kernel call of one thread before it runs, and each read of an array from outside.
+struct Observer {
+  virtual void launched(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+                        const Dims& attributes, const Scalars& scalars) = 0;
+  virtual void exposed(const Array& array) = 0;
+  virtual ~Observer() = default;
+};
+inline thread_local Observer* observer = nullptr;
+
+// Memory in which a plan may keep what it derives from one operand, such as packed weights, from
+// one run to the next. A program offers it where that operand seldom changes.
+struct Kept {
+  int operand = -1;
+  bool valid = false;  // the program clears it when the operand has changed
+  Buffer buffer;
+};
+inline thread_local Kept* kept = nullptr;
+
 void check_writable(const char* op, const Array& out);
 
 // The plan that `launch` would run.
-std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const Operands& operands,
+using OperandLayouts = SmallVector<const Layout*, 8>;
+std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
                                      const Dims& attributes);
 
 // Wraps each long run. The bindings set it, to release the GIL.

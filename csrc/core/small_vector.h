@@ -56,7 +56,7 @@ class SmallVector {
   void append(const Range& values) {
     while (size_ + std::ssize(values) > capacity_) grow();
     T* next = end();
-    for (const T& value : values) *next++ = value;
+    for (const auto& value : values) *next++ = value;
     size_ += int(std::ssize(values));
   }
   void insert(int64_t position, T value) {

@@ -6,10 +6,10 @@
 namespace tinydnn::kernels {
 namespace {
 
-constexpr Kernel kCopy{"copy", [](const Problem& problem) {
-                         const Layout& out = problem.operands[0];
-                         return plan_copy(out, problem.operands[1].broadcast_to(out.shape));
-                       }};
+const Kernel kCopy{"copy", [](const Problem& problem) {
+                     const Layout& out = problem.operands[0];
+                     return plan_copy(out, problem.operands[1].broadcast_to(out.shape));
+                   }};
 
 // As in PyTorch, a uint8 takes -255 to 255.
 void check_fits(const Scalar& value, DType dtype) {
@@ -54,7 +54,7 @@ Plan plan_concat(const Problem& problem) {
           }};
 }
 
-constexpr Kernel kConcat{"cat", plan_concat};
+const Kernel kConcat{"cat", plan_concat};
 
 }  // namespace
 

@@ -46,7 +46,9 @@ Plan plan_elementwise(const Problem& problem) {
   return loops::map(formula, parameters, operands, DType(attributes[1]));
 }
 
-constexpr Kernel kElementwise{"elementwise op", plan_elementwise};
+const Kernel kElementwise{"elementwise", plan_elementwise, [](const Dims& attributes) {
+                            return loops::formulas()[attributes[0]].name;
+                          }};
 
 DType checked_type(const Formula& formula, DType common) {
   if (formula.typing == Typing::Float && !is_float(common)) return default_float;

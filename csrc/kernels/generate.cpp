@@ -6,14 +6,14 @@ namespace {
 
 using loops::Distribution;
 
-constexpr Kernel kIota{
-    "arange", [](const Problem& problem) { return loops::iota(problem.operands[0].numel()); }};
+const Kernel kIota{"arange",
+                   [](const Problem& problem) { return loops::iota(problem.operands[0].numel()); }};
 
-constexpr Kernel kRandom{"random", [](const Problem& problem) {
-                           const Layout& out = problem.operands[0];
-                           return loops::random(Distribution(problem.attributes[0]), out.numel(),
-                                                out.dtype, problem.attributes[1]);
-                         }};
+const Kernel kRandom{"random", [](const Problem& problem) {
+                       const Layout& out = problem.operands[0];
+                       return loops::random(Distribution(problem.attributes[0]), out.numel(),
+                                            out.dtype, problem.attributes[1]);
+                     }};
 
 }  // namespace
 

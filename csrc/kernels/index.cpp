@@ -53,8 +53,8 @@ Plan plan_scatter(const Problem& problem) {
       with_plain_indices(operands, table, operands[1].contiguous_as(table.dtype)), {.read = true});
 }
 
-constexpr Kernel kGather{"gather", plan_gather};
-constexpr Kernel kScatter{"index_put", plan_scatter};
+const Kernel kGather{"gather", plan_gather};
+const Kernel kScatter{"index_put", plan_scatter};
 
 // The indices broadcast together, and the shape of what they pick.
 struct Selection {

@@ -53,7 +53,7 @@ std::optional<Plan> repaired_pooling(const onednn::Call& call) {
 }
 
 // onednn/layers.h names the operands and the settings.
-constexpr Layer kLayers[] = {
+const Layer kLayers[] = {
     {{"convolution", plan_layer<onednn::convolution>}, "a", "apf", 9},
     {{"convolution_input_gradient", plan_layer<onednn::convolution_input_gradient>}, "a", "ap", 9},
     {{"convolution_weight_gradient", plan_layer<onednn::convolution_weight_gradient>},
@@ -91,7 +91,8 @@ std::optional<Array> run_layer(const Layer& layer, const MaybeArrays& outputs,
 
   int64_t bytes = 0;
   if (has_workspace) {
-    Operands all = written;
+    OperandLayouts all;
+    all.append(written);
     all.push_back(nullptr);
     all.append(read);
     bytes = plan_for(layer.kernel, all, attributes)->workspace;

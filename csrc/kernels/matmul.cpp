@@ -58,7 +58,7 @@ Plan plan_matmul(const Problem& problem) {
                 actual, wanted);
 }
 
-constexpr Kernel kMatmul{"matmul", plan_matmul};
+const Kernel kMatmul{"matmul", plan_matmul};
 
 Array multiply(const char* op, const Array& a, const Array& b, const Array* bias) {
   if (a.dtype != b.dtype || (bias && bias->dtype != a.dtype))

@@ -132,9 +132,12 @@ Plan plan_spread(const Problem& problem) {
           }};
 }
 
-constexpr Kernel kReduce{"reduce", plan_reduce};
-constexpr Kernel kLocate{"locate", plan_locate};
-constexpr Kernel kSpread{"spread", plan_spread};
+const Kernel kReduce{"reduce", plan_reduce, [](const Dims& attributes) {
+                       constexpr const char* names[] = {"sum", "prod", "max", "min"};
+                       return attributes[1] ? "mean" : names[attributes[0]];
+                     }};
+const Kernel kLocate{"locate", plan_locate};
+const Kernel kSpread{"spread", plan_spread};
 
 Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
              DType dtype, bool mean) {

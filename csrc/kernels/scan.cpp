@@ -40,9 +40,9 @@ Plan plan_search(const Problem& problem) {
                 operands, wanted);
 }
 
-constexpr Kernel kCumulate{"cumulate", plan_cumulate};
-constexpr Kernel kArgsort{"sort", plan_argsort};
-constexpr Kernel kSearch{"searchsorted", plan_search};
+const Kernel kCumulate{"cumulate", plan_cumulate};
+const Kernel kArgsort{"sort", plan_argsort};
+const Kernel kSearch{"searchsorted", plan_search};
 
 }  // namespace
 

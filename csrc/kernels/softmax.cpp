@@ -36,17 +36,21 @@ Plan plan_class_loss(const Problem& problem) {
                 wanted, {OutputCount});
 }
 
-constexpr Kernel kSoftmax{"softmax", plan_softmax};
-constexpr Kernel kNllLoss{"nll_loss", plan_class_loss<loops::nll_loss, 2>};
-constexpr Kernel kCrossEntropyBackward{"cross_entropy_backward",
-                                       plan_class_loss<loops::cross_entropy_backward, 1>};
+const Kernel kSoftmax{"softmax", plan_softmax, [](const Dims& attributes) {
+                        return attributes[1] ? "log_softmax" : "softmax";
+                      }};
+const Kernel kSoftmaxBackward{"softmax_backward", plan_softmax};
+const Kernel kNllLoss{"nll_loss", plan_class_loss<loops::nll_loss, 2>};
+const Kernel kCrossEntropyBackward{"cross_entropy_backward",
+                                   plan_class_loss<loops::cross_entropy_backward, 1>};
 
 Array run_softmax(const Operands& inputs, int64_t dim, bool log) {
   const char* op = log ? "log_softmax" : "softmax";
   const Array& x = *inputs[0];
   if (!is_float(x.dtype)) fail<NotImplementedError>(op, "not defined for ", x.dtype, " tensors");
   Array out = Array::empty(x.shape, x.dtype);
-  launch(kSoftmax, {&out}, inputs, {wrap_dim(op, dim, x.rank()), log});
+  launch(inputs.size() == 1 ? kSoftmax : kSoftmaxBackward, {&out}, inputs,
+         {wrap_dim(op, dim, x.rank()), log});
   return out;
 }
 

@@ -1,9 +1,18 @@
 // Temporaries around a plan.
 #include "kernels/staging.h"
 
+#include "core/timeline.h"
 #include "loops/map.h"
 
 namespace tinydnn::kernels {
+namespace {
+
+void reorder(const Plan& copy, Data pair) {
+  const Span span(Activity::Reorder, "reorder", copy.name);
+  copy.run(pair, nullptr);
+}
+
+}  // namespace
 
 Plan plan_copy(const Layout& to, const Layout& from) {
   if (to.numel() == 0) return {"nothing", [](Data, const double*) {}};
@@ -43,12 +52,12 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
               if (!data[stage.operand]) continue;
               operands[stage.operand] = temporaries.emplace_back(stage.bytes).data();
               std::byte* pair[] = {operands[stage.operand], data[stage.operand]};
-              if (stage.in.run) stage.in.run(pair, nullptr);
+              if (stage.in.run) reorder(stage.in, pair);
             }
             run(operands.begin(), scalars);
             for (const Stage& stage : stages) {
               std::byte* pair[] = {data[stage.operand], operands[stage.operand]};
-              if (stage.out.run && pair[0]) stage.out.run(pair, nullptr);
+              if (stage.out.run && pair[0]) reorder(stage.out, pair);
             }
           },
           plan.workspace};

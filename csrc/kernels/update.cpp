@@ -31,9 +31,9 @@ Plan plan_sparse_sgd(const Problem& problem) {
   return staged(loops::sparse_sgd(lookup, row, param.dtype), problem.operands, wanted, {2, true});
 }
 
-constexpr Kernel kSgd{"SGD", [](const Problem& p) { return dense_update(loops::sgd, p); }};
-constexpr Kernel kAdam{"Adam", [](const Problem& p) { return dense_update(loops::adam, p, 5); }};
-constexpr Kernel kSparseSgd{"SGD", plan_sparse_sgd};
+const Kernel kSgd{"SGD", [](const Problem& p) { return dense_update(loops::sgd, p); }};
+const Kernel kAdam{"Adam", [](const Problem& p) { return dense_update(loops::adam, p, 5); }};
+const Kernel kSparseSgd{"sparse SGD", plan_sparse_sgd};
 
 // State may come from a user's checkpoint, so nothing about it is taken on trust.
 void check(const char* op, const Array* param, const Array* master, const Operands& required,

@@ -5,6 +5,7 @@
 
 #include "core/cpu.h"
 #include "core/threads.h"
+#include "core/timeline.h"
 #include "onednn/planners.h"
 
 namespace tinydnn::onednn {
@@ -92,14 +93,23 @@ using Run = decltype(Plan::run);
 Run packed(Run run, Packing packing, const std::vector<Argument>& arguments) {
   const int count = 1 + std::ranges::max(arguments, {}, &Argument::operand).operand;
   return [=](Data data, const double*) {
+    auto reorder = [&](Data pair) {
+      static const std::string implementation = "onednn:reorder";
+      const Span span(Activity::Reorder, "reorder", implementation);
+      packing.reorder->run(pair);
+    };
+    const bool read = packing.access == Access::Read;
+    Kept own;
+    Kept& copy = read && kept && kept->operand == packing.operand ? *kept : own;
     SmallVector<std::byte*, 8> operands(data, data + count);
-    const Buffer temporary = packing.reorder ? Buffer(packing.bytes) : Buffer();
-    if (packing.reorder) operands[packing.operand] = temporary.data();
+    if (packing.reorder && !copy.buffer.data()) copy.buffer = Buffer(packing.bytes);
+    if (packing.reorder) operands[packing.operand] = copy.buffer.data();
     std::byte* pair[] = {operands[packing.operand], data[packing.operand]};
     if (packing.access == Access::AddTo) std::memset(pair[0], 0, packing.bytes);
-    if (packing.reorder && packing.access == Access::Read) packing.reorder->run(pair);
+    if (packing.reorder && read && !copy.valid) reorder(pair);
+    copy.valid = true;
     run(operands.begin(), nullptr);
-    if (packing.reorder && packing.access != Access::Read) packing.reorder->run(pair);
+    if (packing.reorder && !read) reorder(pair);
   };
 }
 

@@ -1,0 +1,34 @@
+// Collecting the profiler's events from every thread.
+#include "core/timeline.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <mutex>
+#include <utility>
+
+namespace tinydnn {
+namespace {
+std::mutex mutex;
+std::vector<Event> events;
+}  // namespace
+
+std::vector<Event> take_events() {
+  std::lock_guard lock(mutex);
+  return std::exchange(events, {});
+}
+
+int64_t Span::now() {
+  using namespace std::chrono;
+  return duration_cast<nanoseconds>(steady_clock::now().time_since_epoch()).count();
+}
+
+void Span::finish() const {
+  const int64_t end = now();
+  thread_local const int64_t thread = syscall(SYS_gettid);
+  std::lock_guard lock(mutex);
+  events.push_back({activity_, name_, implementation_, fused_, thread, start_, end});
+}
+
+}  // namespace tinydnn
