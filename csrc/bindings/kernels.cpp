@@ -121,6 +121,10 @@ void bind_kernels(nb::module_& module) {
       .def("spread", &kernels::spread)
       .def("matmul", &kernels::matmul)
       .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
+      .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "causal"_a,
+           "scale"_a)
+      .def("attention_backward", &kernels::attention_backward, "grad"_a, "q"_a, "k"_a, "v"_a,
+           "mask"_a.none(), "causal"_a, "scale"_a)
       .def("softmax", &kernels::softmax)
       .def("softmax_backward", &kernels::softmax_backward)
       .def("gather", &kernels::gather)

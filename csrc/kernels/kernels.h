@@ -61,6 +61,13 @@ Array searchsorted(const Array& sorted, const Array& values, bool right);
 Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b);
 Array linear(const Array& x, const Array& weight, const Array* bias);
 
+// attention.cpp. Nothing if the loop does not serve the arguments. The mask is f32.
+std::optional<Array> attention(const Array& q, const Array& k, const Array& v, const Array* mask,
+                               bool causal, double scale);
+// The gradients of q, k and v, each with the result's batch shape.
+Arrays attention_backward(const Array& grad, const Array& q, const Array& k, const Array& v,
+                          const Array* mask, bool causal, double scale);
+
 // softmax.cpp
 Array softmax(const Array& x, int64_t dim, bool log);
 Array softmax_backward(const Array& grad, const Array& y, int64_t dim, bool log);

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
-from tinydnn._core import dtype
+from tinydnn import _core
+from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.arithmetic import add
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.dropout import dropout
+from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._tensor import Tensor
 
 
@@ -18,12 +22,16 @@ def as_bias(blocked: Tensor, kind: dtype) -> Tensor:
     return where(blocked, -math.inf, 0.0).to(kind)
 
 
+def _scale_for(query: Tensor, scale: float | None) -> float:
+    return float(max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
+
+
 def attention_weights(
     query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None = None
 ) -> Tensor:
     """How much each query takes from each key. `mask` is added to the scores."""
     scores = query @ key.mT
-    scale = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    scale = _scale_for(query, scale)
     bias = mask
     if is_causal:
         future = arange(query.shape[-2]).unsqueeze(1) < arange(key.shape[-2])
@@ -35,6 +43,38 @@ def attention_weights(
     # A query that may see no key takes nothing, rather than NaN.
     sees = (bias != -math.inf).any(-1, keepdim=True)
     return add(where(sees, bias, 0), scores, alpha=scale).softmax(-1) * sees.to(scores.dtype)
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None = None,
+) -> Tensor:
+    """The values, mixed by `attention_weights`. The kernel never holds all the weights at once."""
+
+    def definition(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        return dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p) @ v
+
+    if dropout_p or will_differentiate(mask) or not query.dtype == key.dtype == value.dtype:
+        return definition(query, key, value, mask)
+    settings = bool(is_causal), _scale_for(query, scale)
+
+    def forward(q: Array, k: Array, v: Array, bias: Array | None) -> Computed:
+        out = _core.attention(q, k, v, bias, *settings)
+        return None if out is None else ([out], ())
+
+    def gradient(grads: Sequence[Array], _needs: object, *inputs: Any) -> Arrays:
+        q, k, v, bias = inputs
+        return [*_core.attention_backward(grads[0], q, k, v, bias, *settings), None]
+
+    if mask is not None and mask.dtype is dtype.bfloat16:
+        mask = mask.float()
+    inputs = query, key, value, mask
+    return fused("scaled_dot_product_attention", inputs, definition, forward, gradient)[0]
 
 
 def scaled_dot_product_attention(
@@ -62,4 +102,4 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         is_bool = unwrap(op, attn_mask).dtype is dtype.bool
         attn_mask = as_bias(~attn_mask, query.dtype) if is_bool else attn_mask.to(query.dtype)
-    return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value
+    return attend(query, key, value, attn_mask, dropout_p, is_causal, scale)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops.attention import as_bias, attention_weights
+from tinydnn._ops.attention import as_bias, attend, attention_weights
 from tinydnn._ops.creation import empty, zeros
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
@@ -70,12 +70,13 @@ class MultiheadAttention(Module):
         batched = query.ndim == 3
         q, k, v = (self._heads(each, batched) for each in self._project(query, key, value))
         mask = self._mask(attn_mask, key_padding_mask, q, k.shape[2])
-        weights = attention_weights(q, k, mask, is_causal and attn_mask is None)
-        weights = F.dropout(weights, self.dropout, self.training)
+        is_causal = is_causal and attn_mask is None
         order = (2, 0, 1, 3) if batched and not self.batch_first else (0, 2, 1, 3)
-        output = self.out_proj((weights @ v).permute(order).reshape(query.shape))
         if not need_weights:
-            return output, None
+            mixed = attend(q, k, v, mask, self.dropout if self.training else 0.0, is_causal)
+            return self.out_proj(mixed.permute(order).reshape(query.shape)), None
+        weights = F.dropout(attention_weights(q, k, mask, is_causal), self.dropout, self.training)
+        output = self.out_proj((weights @ v).permute(order).reshape(query.shape))
         weights = weights.mean(1) if average_attn_weights else weights
         return output, weights if batched else weights.squeeze(0)
 

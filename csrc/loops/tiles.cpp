@@ -1,0 +1,198 @@
+// A tile of the result stays in registers while a few rows of `a` pass a few vectors of `b`.
+#include "loops/tiles.h"
+
+#include <immintrin.h>
+
+#include <utility>
+
+namespace tinydnn::loops {
+namespace {
+
+// Calls `body.operator()<I>()` for each I below Count.
+template <int Count, class Body>
+void unrolled(const Body& body) {
+  [&]<int... I>(std::integer_sequence<int, I...>) {
+    (body.template operator()<I>(), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+// Moves the first `count` lanes of a vector, and touches no memory beyond them.
+template <class T, int Bytes>
+struct Partial {
+  static void load(auto& to, const T* from, int count) {
+    unrolled<Bytes / sizeof(T)>([&]<int I>() { to[I] = I < count ? from[I] : 0; });
+  }
+  static void store(T* to, const auto& from, int count) {
+    unrolled<Bytes / sizeof(T)>([&]<int I>() { I < count ? void(to[I] = from[I]) : void(); });
+  }
+};
+
+template <>
+struct Partial<float, 64> {
+  [[gnu::target("avx512f")]] static void load(__m512& to, const float* from, int count) {
+    to = _mm512_maskz_loadu_ps(__mmask16((1 << count) - 1), from);
+  }
+  [[gnu::target("avx512f")]] static void store(float* to, const __m512& from, int count) {
+    _mm512_mask_storeu_ps(to, __mmask16((1 << count) - 1), from);
+  }
+};
+
+template <>
+struct Partial<float, 32> {
+  [[gnu::target("avx2")]] static void load(__m256& to, const float* from, int count) {
+    to = _mm256_maskload_ps(from, __m256i(__v8si{0, 1, 2, 3, 4, 5, 6, 7} < count));
+  }
+  [[gnu::target("avx2")]] static void store(float* to, const __m256& from, int count) {
+    _mm256_maskstore_ps(to, __m256i(__v8si{0, 1, 2, 3, 4, 5, 6, 7} < count), from);
+  }
+};
+
+template <class T, int Bytes>
+struct Registers {
+  typedef T Vector __attribute__((vector_size(Bytes)));
+  typedef T InMemory __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
+  static constexpr int kLanes = Bytes / sizeof(T);
+  // With six rows, 24 sums of AVX-512's 32 registers, or 12 of the others' 16.
+  static constexpr int kVectors = Bytes == 64 ? 4 : 2;
+
+  static void load(Vector& to, const T* from, int64_t count = kLanes) {
+    if (count < kLanes) return Partial<T, Bytes>::load(to, from, int(count));
+    to = *reinterpret_cast<const InMemory*>(from);
+  }
+  static void store(T* to, const Vector& from, int64_t count = kLanes) {
+    if (count < kLanes) return Partial<T, Bytes>::store(to, from, int(count));
+    *reinterpret_cast<InMemory*>(to) = from;
+  }
+
+  // Swaps the off-diagonal squares of side Step, and then those within each square.
+  template <int Step, int... Lane>
+  static void transpose(Vector (&rows)[kLanes], std::integer_sequence<int, Lane...> lanes) {
+    unrolled<kLanes>([&]<int I>() {
+      if constexpr (!(I & Step)) {
+        const Vector x = rows[I], y = rows[I + Step];
+        rows[I] = __builtin_shufflevector(x, y, (Lane & Step ? kLanes + Lane - Step : Lane)...);
+        rows[I + Step] = __builtin_shufflevector(x, y, (Lane + (Lane & Step ? kLanes : Step))...);
+      }
+    });
+    if constexpr (Step > 1) transpose<Step / 2>(rows, lanes);
+  }
+
+  static void pack_square(Matrix<T> to, Matrix<T> from, int64_t rows, int64_t columns) {
+    Vector square[kLanes];
+    unrolled<kLanes>([&]<int I>() {
+      square[I] = Vector{};
+      if (I < columns) load(square[I], from.data + I * from.column, rows);
+    });
+    transpose<kLanes / 2>(square, std::make_integer_sequence<int, kLanes>{});
+    unrolled<kLanes>([&]<int I>() { I < rows ? store(to.data + I * to.row, square[I]) : void(); });
+  }
+
+  static void pack(const Matrix<T>& target, const Matrix<T>& source, int64_t rows,
+                   int64_t columns) {
+    const Matrix<T> to{target.data, target.row}, from = source;
+    if (from.column == 1) {
+      for (int64_t i = 0; i < rows; ++i)
+        for (int64_t j = 0; j < columns; j += kLanes) {
+          Vector piece;
+          load(piece, from.data + i * from.row + j, columns - j);
+          store(&to(i, j), piece);
+        }
+    } else if (from.row == 1) {
+      for (int64_t j = 0; j < columns; j += kLanes)
+        for (int64_t i = 0; i < rows; i += kLanes)
+          if (i + kLanes <= rows && j + kLanes <= columns)
+            pack_square(to.from(i, j), from.from(i, j), kLanes, kLanes);
+          else
+            pack_square(to.from(i, j), from.from(i, j), rows - i, columns - j);
+    } else {
+      for (int64_t i = 0; i < rows; ++i) {
+        store(&to(i, (columns - 1) / kLanes * kLanes), Vector{});
+        for (int64_t j = 0; j < columns; ++j) to(i, j) = from(i, j);
+      }
+    }
+  }
+
+  // `last` counts the lanes of the last vector that belong to the result.
+  template <int Rows, int Vectors>
+  static void tile(Matrix<T> out, Matrix<T> start, Matrix<T> a, Matrix<T> b, int64_t last,
+                   int64_t k) {
+    Vector sums[Rows][Vectors];
+    unrolled<Rows * Vectors>([&]<int I>() { sums[I / Vectors][I % Vectors] = Vector{}; });
+    for (; k > 0; --k, a.data += a.column, b.data += b.row) {
+      Vector across[Vectors];
+      unrolled<Vectors>([&]<int J>() { load(across[J], b.data + J * kLanes); });
+      unrolled<Rows>([&]<int I>() {
+        unrolled<Vectors>([&]<int J>() { sums[I][J] += a.data[I * a.row] * across[J]; });
+      });
+    }
+    auto each = [&](Matrix<T> in, const auto& visit) {
+      unrolled<Rows>([&]<int I>() {
+        unrolled<Vectors>([&]<int J>() {
+          visit(in.data + J * kLanes, sums[I][J], J + 1 < Vectors ? kLanes : last);
+        });
+        in.data += in.row;
+      });
+    };
+    if (start.data)
+      each(start, [](const T* from, Vector& sum, int64_t count) {
+        Vector first;
+        load(first, from, count);
+        sum += first;
+      });
+    each(out, [](T* to, const Vector& sum, int64_t count) { store(to, sum, count); });
+  }
+
+  template <int Vectors>
+  static void panel(Matrix<T> out, Matrix<T> start, Matrix<T> a, Matrix<T> b, int64_t m, int64_t n,
+                    int64_t k) {
+    if constexpr (Vectors > 1)
+      if (n <= (Vectors - 1) * kLanes) return panel<Vectors - 1>(out, start, a, b, m, n, k);
+    auto tiles = [&]<int Rows>() {
+      // Two tiles of four rows are faster than one of six and one of two.
+      for (; m >= Rows && !(Rows == 6 && m == 8); m -= Rows) {
+        tile<Rows, Vectors>(out, start, a, b, n - (Vectors - 1) * kLanes, k);
+        out.data += Rows * out.row, a.data += Rows * a.row;
+        if (start.data) start.data += Rows * start.row;
+      }
+    };
+    tiles.template operator()<2 * Vectors <= kVectors ? 8 : 6>();
+    unrolled<3>([&]<int I>() { tiles.template operator()<(4 >> I)>(); });
+  }
+
+  static void multiply(const Matrix<T>& out, const Matrix<T>& start, const Matrix<T>& a,
+                       const Matrix<T>& b, int64_t m, int64_t n, int64_t k) {
+    constexpr int64_t kWidth = kVectors * kLanes;
+    for (int64_t j = 0; j < n; j += kWidth)
+      panel<kVectors>({out.data + j, out.row}, {start.data ? start.data + j : nullptr, start.row},
+                      a, {b.data + j, b.row}, m, std::min(kWidth, n - j), k);
+  }
+};
+
+}  // namespace
+
+template <class T>
+Tiles<T> Tiles<T>::for_this_cpu() {
+  using Plain = Registers<T, 16>;
+  using Avx2 = Registers<T, 32>;
+  using Avx512 = Registers<T, 64>;
+  const int64_t lanes = vector_bytes() / int64_t(sizeof(T));
+  return {vectorised<Plain::pack, Avx2::pack, Avx512::pack>(),
+          vectorised<Plain::multiply, Avx2::multiply, Avx512::multiply>(), lanes,
+          lanes * (lanes == Avx512::kLanes ? Avx512::kVectors : Avx2::kVectors)};
+}
+
+template struct Tiles<float>;
+template struct Tiles<double>;
+template struct Tiles<int64_t>;
+
+Scratch::Scratch(int64_t bytes) {
+  // Not the pool's: workers end just before a fork, when its lock is held.
+  struct alignas(64) Own {
+    std::byte bytes[kOwnBytes];
+  };
+  thread_local const auto own = std::make_unique_for_overwrite<Own>();
+  if (bytes > kOwnBytes) pooled_ = Buffer(bytes);
+  data_ = bytes > kOwnBytes ? pooled_.data() : own->bytes;
+}
+
+}  // namespace tinydnn::loops
