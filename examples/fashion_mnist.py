@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--autocast", action="store_true", help="float32 weights, bf16 products")
     args = parser.parse_args()
     dtype = getattr(tinydnn, args.dtype)
 
@@ -71,21 +72,29 @@ def main() -> None:
     optimizer = tinydnn.optim.AdamW(model.parameters(), lr=2e-3)
     schedule = tinydnn.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs * len(train))
 
+    @tinydnn.autocast("cpu", dtype=tinydnn.bfloat16, enabled=args.autocast)
+    def predict(images: Tensor) -> Tensor:
+        logits: Tensor = model(images.to(dtype) / 255)
+        return logits.float()
+
+    def step(images: Tensor, labels: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        loss = F.cross_entropy(predict(images), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
     for epoch in range(1, args.epochs + 1):
         model.train()
         total = 0.0
         for images, labels in tqdm(train, desc=f"epoch {epoch}", leave=False):
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(images.to(dtype) / 255), labels)
-            loss.backward()
-            optimizer.step()
+            total += step(images, labels).item()
             schedule.step()
-            total += loss.item()
 
         model.eval()
         with tinydnn.no_grad():
             correct = sum(
-                (model(images.to(dtype) / 255).argmax(1) == labels).sum().item()
+                (predict(images).argmax(1) == labels).sum().item()
                 for images, labels in DataLoader(test_set, batch_size=250)
             )
         accuracy = correct / len(test_set)

@@ -52,3 +52,9 @@ def test_the_guide_loads_images(tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.S)[1], scope := {})
     image, label = scope["dataset"][1]
     assert (image.shape, image[:, 0, 0].tolist(), label.item()) == ((3, 64, 64), [0, 0, 1], 1)
+
+
+@pytest.mark.parametrize("page", ["bf16", "profiling"])
+def test_a_manuals_example_runs(page):
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", text, re.S)[1], {})

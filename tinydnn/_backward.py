@@ -38,7 +38,8 @@ def backward(
     for tensor in () if inputs is None else _as_list(inputs):
         tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
-    before, mode.enabled = mode.enabled, create_graph
+    before = mode.enabled, mode.autocast
+    mode.enabled, mode.autocast = create_graph, False
     try:
         arrived = _propagate(_roots("backward", tensors, grad_tensors), targets, retain)
         for node in list(arrived):
@@ -46,7 +47,7 @@ def backward(
             if owner is not None and owner._node is not None:
                 _accumulate(owner, arrived, node)
     finally:
-        mode.enabled = before
+        mode.enabled, mode.autocast = before
 
 
 def grad(
@@ -67,11 +68,12 @@ def grad(
     """
     targets = _input_nodes("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    before, mode.enabled = mode.enabled, create_graph
+    before = mode.enabled, mode.autocast
+    mode.enabled, mode.autocast = create_graph, False
     try:
         arrived = _propagate(_roots("grad", outputs, grad_outputs), targets, retain)
     finally:
-        mode.enabled = before
+        mode.enabled, mode.autocast = before
     for index, node in enumerate(targets):
         if node not in arrived and materialize_grads:
             arrived[node] = _filled(node, 0).requires_grad_(create_graph)

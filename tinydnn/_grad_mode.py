@@ -1,4 +1,4 @@
-"""Whether ops are recorded on the tape. Each thread has its own setting."""
+"""Whether ops are recorded on the tape, and autocast. Each thread has its own settings."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ class _Mode(threading.local):
     def __init__(self) -> None:
         self.enabled = True
         self.outer: list[bool] = []
+        self.autocast = False
+        self.outer_autocast: list[bool] = []
 
 
 mode = _Mode()
@@ -26,20 +28,14 @@ def is_grad_enabled() -> bool:
     return mode.enabled
 
 
-class _Switch:
-    _enabled: bool
+class Scope:
+    """A context manager that also serves as a decorator."""
 
-    def __new__(cls: type[Switch], *args: Any, **kwargs: Any) -> Switch:
-        if args and callable(args[0]):  # a decorator written without parentheses
-            return cast(Switch, cls()(args[0]))
-        return super().__new__(cls)
-
-    def __enter__(self) -> None:
-        mode.outer.append(mode.enabled)
-        mode.enabled = self._enabled
+    def __enter__(self) -> object:
+        raise NotImplementedError
 
     def __exit__(self, *error: object) -> None:
-        mode.enabled = mode.outer.pop()
+        raise NotImplementedError
 
     def __call__(self, function: Function) -> Function:
         @functools.wraps(function)
@@ -64,6 +60,22 @@ class _Switch:
                     resume, sent = generator.throw, error
 
         return cast(Function, generate if inspect.isgeneratorfunction(function) else call)
+
+
+class _Switch(Scope):
+    _enabled: bool
+
+    def __new__(cls: type[Switch], *args: Any, **kwargs: Any) -> Switch:
+        if args and callable(args[0]):  # a decorator written without parentheses
+            return cast(Switch, cls()(args[0]))
+        return super().__new__(cls)
+
+    def __enter__(self) -> None:
+        mode.outer.append(mode.enabled)
+        mode.enabled = self._enabled
+
+    def __exit__(self, *error: object) -> None:
+        mode.enabled = mode.outer.pop()
 
 
 class no_grad(_Switch):

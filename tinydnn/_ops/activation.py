@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from tinydnn import _core
 from tinydnn._aliasing import in_place
 from tinydnn._core import Array, dtype
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import number, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.convert import cast
 from tinydnn._ops.elementary import exp, zero_gradient
+from tinydnn._ops.precision import widened
 from tinydnn._tape import RESULT, record
 
 if TYPE_CHECKING:
@@ -185,6 +187,7 @@ def softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -
 @numpy_keywords
 def log_softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
     """``log(softmax(x))``, without overflow or underflow."""
+    input = widened(input) if mode.autocast else input
     return _softmax("log_softmax", input, dim, dtype)
 
 

@@ -8,12 +8,14 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._core import Array, dtype
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.arithmetic import add
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.dropout import dropout
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
+from tinydnn._ops.precision import lowered
 from tinydnn._tensor import Tensor
 
 
@@ -97,6 +99,8 @@ def scaled_dot_product_attention(
     q, k, v = (unwrap(op, each).shape for each in (query, key, value))
     if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
         raise RuntimeError(f"{op}: query {q}, key {k} and value {v} do not fit together")
+    if mode.autocast:
+        query, key, value = lowered(query), lowered(key), lowered(value)
     if enable_gqa:
         key, value = (each.repeat_interleave(q[-3] // each.shape[-3], -3) for each in (key, value))
     if attn_mask is not None:

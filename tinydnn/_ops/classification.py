@@ -14,6 +14,7 @@ from tinydnn._ops.convert import cast
 from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
 from tinydnn._ops.loss import REDUCTIONS, check_reduction, legacy_reduction, reduced
+from tinydnn._ops.precision import widened
 from tinydnn._tape import node_of, record, wrap
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ def cross_entropy(
     `target` holds class indices, or probabilities in the input's shape. `weight` scales each class;
     the mean over class indices divides by their total weight.
     """
+    if mode.autocast:
+        input, target, weight = widened(input), widened(target), widened(weight)
     logits, classes = unwrap("cross_entropy", input), unwrap("cross_entropy", target)
     check_reduction("cross_entropy", reduction)
     if not 0 <= label_smoothing <= 1:
@@ -127,6 +130,8 @@ def nll_loss(
     """``cross_entropy`` of class indices, for an input that holds log-probabilities already."""
     check_reduction("nll_loss", reduction)
     unwrap("nll_loss", input), unwrap("nll_loss", target)
+    if mode.autocast:
+        input, weight = widened(input), widened(weight)
     rows, classes = _class_rows("nll_loss", input, target)
     settings = ClassLoss(ignore_index, 0, REDUCTIONS[reduction])
     weights = _class_weights("nll_loss", weight)

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from tinydnn import _core
 from tinydnn._core import Array
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.fused import Arrays, Computed, fused, like
 from tinydnn._ops.join import stack
+from tinydnn._ops.precision import lowered
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
 from tinydnn._tensor import Tensor
 
@@ -99,6 +101,8 @@ def _convolution(
     groups: int,
     output_padding: Sizes | None = None,
 ) -> Tensor:
+    if mode.autocast:
+        input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     transposed = output_padding is not None
     _check(op, dims, unwrap(op, input), unwrap(op, weight), bias, groups, transposed)
     kernel = weight if dims == 2 else weight.unsqueeze(2)

@@ -70,7 +70,8 @@ def _simplified(tensor: Tensor, letters: str, needed: str) -> tuple[Tensor, str]
         i for i, letter in enumerate(letters) if letter not in needed and tensor.shape[i] != 1
     ]
     if summed:
-        tensor = tensor.sum(summed, keepdim=True)
+        kind = tensor.dtype if tensor.is_floating_point() else None  # autocast would widen it
+        tensor = tensor.sum(summed, keepdim=True, dtype=kind)
     kept = "".join(letter for letter, size in zip(letters, tensor.shape, strict=True) if size != 1)
     return tensor.squeeze(), kept
 

@@ -72,7 +72,11 @@ def _precisely(definition: Callable[..., Any], inputs: Sequence[Any]) -> list[Te
     rounded = inputs[0].dtype is dtype.bfloat16
     if rounded:
         inputs = [None if each is None else each.float() for each in inputs]
-    returned = definition(*inputs)
+    before, mode.autocast = mode.autocast, False  # the layer has chosen its dtype already
+    try:
+        returned = definition(*inputs)
+    finally:
+        mode.autocast = before
     results = [returned] if isinstance(returned, Tensor) else list(returned)
     return [each.bfloat16() for each in results] if rounded else results
 

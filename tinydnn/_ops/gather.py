@@ -11,6 +11,7 @@ from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full, zeros
 from tinydnn._ops.indexing import put_, take
+from tinydnn._ops.precision import accepts
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
@@ -54,11 +55,11 @@ def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add:
     places = _coordinates(op, input, dim, index)
     if not isinstance(src, _tensor.Tensor):
         return put_(input, places, full((), src, dtype=input.dtype), add)
-    if src.dtype is not input.dtype:
+    if not accepts(src.dtype, input.dtype):
         raise RuntimeError(f"{op}: src is {src.dtype.name}, but the tensor is {input.dtype.name}")
     if src.ndim != index.ndim or any(a > b for a, b in zip(index.shape, src.shape, strict=True)):
         raise RuntimeError(f"{op}: src {tuple(src.shape)} is smaller than {tuple(index.shape)}")
-    return put_(input, places, src[tuple(map(slice, index.shape))], add)
+    return put_(input, places, src[tuple(map(slice, index.shape))].to(input.dtype), add)
 
 
 def scatter_(

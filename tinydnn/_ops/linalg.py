@@ -6,7 +6,9 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.precision import lowered, widened
 from tinydnn._ops.reduction import sum
 from tinydnn._tape import record
 
@@ -39,11 +41,17 @@ def _as_rows(input: Tensor) -> Tensor:
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """``input @ other``. Leading dims are a batch and broadcast; a vector is a row or a column."""
+    if mode.autocast:
+        input, other = lowered(input), lowered(other)
+    return _matmul(input, other)
+
+
+def _matmul(input: Tensor, other: Tensor) -> Tensor:
     a, b = unwrap("matmul", input).shape, unwrap("matmul", other).shape
     if not a or not b or a[-1] != b[-2 if len(b) > 1 else 0]:
         raise RuntimeError(f"matmul: shapes {a} and {b} cannot be multiplied")
     if len(b) == 1:
-        return matmul(input, other.unsqueeze(1)).squeeze(-1)
+        return _matmul(input, other.unsqueeze(1)).squeeze(-1)
     if len(a) == 1:
         return _product(input.unsqueeze(0), other).squeeze(-2)
     if len(b) == 2 and len(a) > 2:  # one large product, and no batch of gradients for `other`
@@ -53,6 +61,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input @ weight.T + bias``"""
+    if mode.autocast:
+        input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     x, w = unwrap("linear", input), unwrap("linear", weight)
     b = None if bias is None else unwrap("linear", bias)
     if w.ndim == 1 or (b is not None and b.shape != w.shape[:1]):
@@ -86,6 +96,8 @@ def _with_ranks(op: str, a: Tensor, b: Tensor, *ranks: int) -> Tensor:
             f"{op}: expected {ranks[0]} and {ranks[1]} dims that need no broadcasting, got shapes "
             f"{first} and {second}"
         )
+    if mode.autocast and ranks[1] == 1:  # one pass over the operands does not repay their casts
+        return _matmul(a, b) if a.dtype is b.dtype else _matmul(widened(a), widened(b))
     return matmul(a, b)
 
 
@@ -122,6 +134,8 @@ def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
     """``beta * input + alpha * mat1 @ mat2``"""
+    if mode.autocast:
+        input = lowered(input)
     product = mm(mat1, mat2) if alpha == 1 else mm(mat1, mat2) * alpha
     return product.add(input, alpha=beta) if beta else product
 
@@ -135,4 +149,6 @@ def trace(input: Tensor) -> Tensor:
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
+    if mode.autocast:
+        x1, x2 = widened(x1), widened(x2)
     return (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1)

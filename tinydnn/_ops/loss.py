@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._core import LossReduction
+from tinydnn._grad_mode import mode
 from tinydnn._ops.activation import logsigmoid
 from tinydnn._ops.arguments import Function, unwrap
 from tinydnn._ops.compare import where
+from tinydnn._ops.precision import widened
 from tinydnn._tape import record
 
 if TYPE_CHECKING:
@@ -55,6 +57,8 @@ def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
             "broadcast, which is probably not what you mean",
             stacklevel=4,
         )
+    if mode.autocast:
+        input, target = widened(input), widened(target)
     return input - target
 
 
@@ -125,6 +129,8 @@ def binary_cross_entropy(
     """The cross-entropy of probabilities. No logarithm counts as less than -100."""
     op = "binary_cross_entropy"
     _same_shape(op, input, target)
+    if mode.autocast:
+        input, target = widened(input), widened(target)
     if not (input.detach().clamp(0, 1) == input).all():
         raise RuntimeError(
             f"{op}: the input must be between 0 and 1; for logits use {op}_with_logits"
@@ -145,6 +151,8 @@ def binary_cross_entropy_with_logits(
     """``binary_cross_entropy`` of ``sigmoid(input)``. `pos_weight` scales the positive term."""
     op = "binary_cross_entropy_with_logits"
     _same_shape(op, input, target)
+    if mode.autocast:
+        input, target = widened(input), widened(target)
     log_yes = logsigmoid(input)
     if pos_weight is not None:
         log_yes = log_yes * (1 + (pos_weight - 1) * target)
@@ -161,6 +169,8 @@ def kl_div(
     The reduction "batchmean" gives the divergence for each sample; "mean" is for each element.
     """
     unwrap("kl_div", input), unwrap("kl_div", target)
+    if mode.autocast:
+        input, target = widened(input), widened(target)
     if log_target:
         losses = target.exp() * (target - input)
     else:

@@ -8,10 +8,12 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._core import Array
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.join import stack
+from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
 from tinydnn._tensor import Tensor
@@ -174,7 +176,7 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: int) ->
         wanted = [plane[i - len(given)] if n is None else n for i, n in enumerate(given)]
         counts: Pair = pair(op, "output_size", wanted, dims)
         if counts == (1, 1) and kind != _MAX:
-            return images.mean((2, 3), keepdim=True)
+            return images.mean((2, 3), keepdim=True, dtype=images.dtype)
         if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
             size = (plane[0] // counts[0], plane[1] // counts[1])
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
@@ -182,7 +184,8 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: int) ->
             length, count = images.shape[dim], counts[dim - 2]
             spans = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
             parts = [images.narrow(dim, start, end - start) for start, end in spans]
-            images = stack([p.max(dim).values if kind == _MAX else p.mean(dim) for p in parts], dim)
+            pooled = [p.max(dim)[0] if kind == _MAX else p.mean(dim, dtype=p.dtype) for p in parts]
+            images = stack(pooled, dim)
         return images
 
     result: Tensor = as_images(op, input, dims, layer)
@@ -231,5 +234,6 @@ def max_unpool2d(
     sides = pair(op, "padding", padding, 2, 0)
     usual = [(shape[axis] - 1) * step[axis] + size[axis] - 2 * sides[axis] for axis in (-2, -1)]
     plane = usual if output_size is None else output_size[-2:]
+    input = widened(input) if mode.autocast else input
     blank = input.new_zeros(*shape[:-2], math.prod(plane))
     return blank.scatter_(-1, indices.flatten(-2), input.flatten(-2)).unflatten(-1, plane)

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._grad_mode import mode as grad_mode
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full
 from tinydnn._ops.gather import index_select
 from tinydnn._ops.join import cat
 from tinydnn._ops.ordering import searchsorted
+from tinydnn._ops.precision import widened
 from tinydnn._tape import record
 from tinydnn._types import sizes
 
@@ -133,6 +135,8 @@ def pad(
         return _pad_constant(input, tuple(pad), value or 0)
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: tinydnn lacks mode {mode!r}")
+    if grad_mode.autocast and mode != "circular":  # as in PyTorch
+        input = widened(input)
     for dim, before, after in zip(range(-1, -len(pad), -1), pad[::2], pad[1::2], strict=False):
         size = shape[dim]
         if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):

@@ -14,6 +14,7 @@ from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwr
 from tinydnn._ops.arithmetic import maximum, minimum
 from tinydnn._ops.compare import isnan, where
 from tinydnn._ops.convert import cast
+from tinydnn._ops.precision import widened
 from tinydnn._tape import RESULT, record, wrap
 
 if TYPE_CHECKING:
@@ -68,8 +69,9 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, or over everything. Integers and bool sum to int64."""
     if dtype is None:
+        input = widened(input) if mode.autocast else input
         return _total("sum", input, dim_list("sum", dim), keepdim)
-    return cast(sum(cast(input, dtype), dim, keepdim), dtype)
+    return cast(_total("sum", cast(input, dtype), dim_list("sum", dim), keepdim), dtype)
 
 
 @numpy_keywords
@@ -77,9 +79,11 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The mean over `dim`, or over everything."""
-    return _total(
-        "mean", input if dtype is None else cast(input, dtype), dim_list("mean", dim), keepdim
-    )
+    if dtype is not None:
+        input = cast(input, dtype)
+    elif mode.autocast:
+        input = widened(input)
+    return _total("mean", input, dim_list("mean", dim), keepdim)
 
 
 def sum_to(input: Tensor, shape: Shape) -> Tensor:

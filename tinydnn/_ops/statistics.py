@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._core import dtype as DType
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
+from tinydnn._ops.precision import widened
 from tinydnn._tape import record
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ def precise(op: str, input: Tensor) -> Tensor:
     if not array.is_float:
         raise RuntimeError(f"{op}: expected a floating-point tensor, got {array.dtype.name}")
     return input.float() if array.dtype is DType.bfloat16 else input
+
+
+def _rounded(result: Tensor, input: Tensor) -> Tensor:
+    """Undo ``precise``, except under autocast, whose reductions give float32."""
+    return result if mode.autocast else result.to(input.dtype)
 
 
 @numpy_keywords
@@ -41,7 +48,7 @@ def var(
     freedom = x.numel() // max(squares.numel(), 1) - (
         unbiased if correction is None else correction
     )
-    return (squares / max(freedom, 0)).to(input.dtype)
+    return _rounded(squares / max(freedom, 0), input)
 
 
 def _root(squares: Tensor, p: float = 2) -> Tensor:
@@ -61,7 +68,7 @@ def std(
 ) -> Tensor:
     """The square root of ``var``."""
     variance = var(precise("std", input), dim, unbiased, keepdim, correction=correction)
-    return _root(variance).to(input.dtype)
+    return _rounded(_root(variance), input)
 
 
 @numpy_keywords
@@ -75,10 +82,10 @@ def norm(
     if math.isinf(order):
         result = (x.abs().amax if order > 0 else x.abs().amin)(dim, keepdim)
     elif order in (0, 1):
-        result = (x.abs() if order else x != 0).sum(dim, keepdim)
+        result = (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
     else:
         result = _root((x.square() if order == 2 else x.abs() ** order).sum(dim, keepdim), order)
-    return result.to(input.dtype)
+    return _rounded(result, input)
 
 
 @numpy_keywords
@@ -89,7 +96,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     top = x.detach().amax(dim, True) if x.numel() else x.new_zeros(())
     top = where(top.isinf(), 0, top)
     total = (x - top).exp().sum(dim, keepdim).log()
-    return (total + (top.view(total.shape) if x.numel() else top)).to(floats.dtype)
+    return _rounded(total + (top.view(total.shape) if x.numel() else top), floats)
 
 
 @numpy_keywords
@@ -118,6 +125,7 @@ def _sum_from_the_end(values: Tensor, dim: int) -> Tensor:
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along `dim`."""
     input = input if dtype is None else input.to(dtype)
+    input = widened(input) if mode.autocast else input
     out = _core.cumulate(unwrap("cumsum", input), dim, False)
     return record("cumsum", out, (input, _sum_from_the_end, dim)).to(dtype)
 
@@ -145,6 +153,7 @@ def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
 @numpy_keywords
 def cumprod(input: Tensor, dim: int) -> Tensor:
     """The running product along `dim`."""
+    input = widened(input) if mode.autocast else input
     out = _core.cumulate(unwrap("cumprod", input), dim, True)
     return record("cumprod", out, (input, _cumprod_gradient, input, dim))
 
@@ -165,5 +174,6 @@ def prod(
     """The product over `dim`, or over everything."""
     if dtype is not None:
         return prod(input.to(dtype), dim, keepdim).to(dtype)
+    input = widened(input) if mode.autocast else input
     out = _core.prod(unwrap("prod", input), dim_list("prod", dim), bool(keepdim))
     return record("prod", out, (input, _prod_gradient, input, dim, keepdim))

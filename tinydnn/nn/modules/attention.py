@@ -77,7 +77,7 @@ class MultiheadAttention(Module):
             return self.out_proj(mixed.permute(order).reshape(query.shape)), None
         weights = F.dropout(attention_weights(q, k, mask, is_causal), self.dropout, self.training)
         output = self.out_proj((weights @ v).permute(order).reshape(query.shape))
-        weights = weights.mean(1) if average_attn_weights else weights
+        weights = weights.mean(1, dtype=weights.dtype) if average_attn_weights else weights
         return output, weights if batched else weights.squeeze(0)
 
     def _project(self, *inputs: Tensor) -> tuple[Tensor, ...]:

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tinydnn._core import dtype as DType
+from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import empty
 from tinydnn._ops.dropout import check_probability
 from tinydnn._ops.join import cat, stack
+from tinydnn._ops.precision import accepts, lowered
 from tinydnn._ops.recurrent import GATES, step, unroll, unroll_packed
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
@@ -59,7 +61,7 @@ class _Recurrent(Module):
     def _check_input(self, input: Tensor, rank: int) -> None:
         name, kind = type(self).__name__, self._weights("_l0" * (rank == 3))[0].dtype
         shape = unwrap(name, input).shape
-        if len(shape) not in (rank - 1, rank) or input.dtype is not kind:
+        if len(shape) not in (rank - 1, rank) or not accepts(input.dtype, kind):
             raise ValueError(
                 f"{name}: expected a {kind.name} input with {rank} dims, or {rank - 1} without a "
                 f"batch, got {input.dtype.name} of shape {shape}"
@@ -76,7 +78,7 @@ class _Recurrent(Module):
             return [input.new_zeros(shape) for _ in range(count)]
         state = list(hx) if count > 1 else [hx]
         shapes = [unwrap(name, each).shape for each in state]
-        if shapes != [shape] * count or any(each.dtype is not input.dtype for each in state):
+        if shapes != [shape] * count or not all(accepts(each.dtype, input.dtype) for each in state):
             raise RuntimeError(
                 f"{name}: expected {count} {input.dtype.name} hidden state(s) of shape {shape}, "
                 f"got {state[0].dtype.name} of {shapes}"
@@ -162,6 +164,8 @@ class _Layers(_Recurrent):
     ) -> tuple[Tensor, list[Tensor]]:
         if not len(x):
             raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
+        if mode.autocast:
+            x, starts = lowered(x), [lowered(each) for each in starts]
         finals: list[list[Tensor]] = []
         for layer in range(self.num_layers):
             outputs = []
@@ -169,6 +173,8 @@ class _Layers(_Recurrent):
             for direction in self._directions:
                 state = [each[len(finals)] for each in starts]
                 weights = self._weights(f"_l{layer}{direction}")
+                if mode.autocast:  # the kernel takes its biases in float32
+                    weights[:2] = map(lowered, weights[:2])
                 output, *final = run_layer(self.mode, x, state, weights, bool(direction))
                 outputs.append(output)
                 finals.append(final)

@@ -1,0 +1,37 @@
+"""The casts that ops make under autocast.
+
+An op tests ``mode.autocast`` itself before it calls these, which is all that it pays when autocast
+is off. A cast is an ordinary op, so backward returns a gradient to its input's dtype.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from tinydnn import _tensor
+from tinydnn._core import dtype
+from tinydnn._grad_mode import mode
+from tinydnn._ops.convert import cast
+
+Value = TypeVar("Value")
+_F32, _BF16 = dtype.float32, dtype.bfloat16
+
+
+def _recast(value: Any, old: dtype, new: dtype) -> Any:
+    is_old = isinstance(value, _tensor.Tensor) and value._array.dtype is old
+    return cast(value, new) if is_old else value
+
+
+def lowered(value: Value) -> Value:
+    """A float32 tensor as bfloat16. Any other value as it is."""
+    return _recast(value, _F32, _BF16)  # type: ignore[no-any-return]
+
+
+def widened(value: Value) -> Value:
+    """A bfloat16 tensor as float32. Any other value as it is."""
+    return _recast(value, _BF16, _F32)  # type: ignore[no-any-return]
+
+
+def accepts(given: dtype, wanted: dtype) -> bool:
+    """Whether an operand can stand in for one of `wanted`, as it is or through autocast."""
+    return given is wanted or (mode.autocast and {given, wanted} == {_F32, _BF16})
