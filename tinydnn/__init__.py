@@ -22,6 +22,7 @@ from tinydnn import (
     serialization,
     utils,
 )
+from tinydnn._compile import compile
 from tinydnn._config import (
     __version__,
     get_num_threads,
@@ -263,12 +264,12 @@ __all__ = [
     "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "atanh", "autocast", "autograd",
     "backends", "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
     "bitwise_xor", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "cat",
-    "cdist", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "concat",
-    "concatenate", "cos", "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod", "cumsum",
-    "default_generator", "detach", "device", "diag", "diagonal", "distributions", "div", "divide",
-    "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal",
-    "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "float32", "float64",
-    "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge",
+    "cdist", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "compile",
+    "concat", "concatenate", "cos", "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod",
+    "cumsum", "default_generator", "detach", "device", "diag", "diagonal", "distributions", "div",
+    "divide", "dot", "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq",
+    "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "float32",
+    "float64", "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge",
     "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gt",
     "histogram", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode",
     "initial_seed", "int", "int32", "int64", "is_autocast_enabled", "is_floating_point",

@@ -12,6 +12,7 @@ from tinydnn._core import dtype
 from tinydnn._grad_mode import mode
 from tinydnn._ops.convert import cast
 from tinydnn._ops.reduction import sum_to
+from tinydnn._recording import recording
 from tinydnn._tape import Flow, Joint, Node, node_of, wrap
 
 if TYPE_CHECKING:
@@ -41,7 +42,10 @@ def backward(
     before = mode.enabled, mode.autocast
     mode.enabled, mode.autocast = create_graph, False
     try:
-        arrived = _propagate(_roots("backward", tensors, grad_tensors), targets, retain)
+        roots = _roots("backward", tensors, grad_tensors)
+        if recording.notes is not None:
+            recording.notes.roots.update(node for node, _ in roots)
+        arrived = _propagate(roots, targets, retain)
         for node in list(arrived):
             owner = node._sink() if node._sink else None
             if owner is not None and owner._node is not None:

@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_numpy(module);
   bind_kernels(module);
+  bind_program(module);
 
   nb::enum_<Activity>(module, "Activity")
       .value("kernel", Activity::Kernel)

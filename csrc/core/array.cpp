@@ -3,6 +3,14 @@
 
 namespace tinydnn {
 
+std::shared_ptr<Storage> Storage::allocate(int64_t bytes) {
+  auto storage = std::make_shared<Storage>();
+  storage->bytes = bytes;
+  storage->buffer = Buffer(bytes);
+  storage->data = storage->buffer.data();
+  return storage;
+}
+
 void Storage::check_current(const char* op) {
   if (const auto& written = memory().mirror_written; written && *written)
     fail(op,
@@ -21,11 +29,7 @@ void Storage::note_write() {
 
 Array Array::empty(const Layout& layout) {
   check_shape("allocate", layout.shape);
-  auto storage = std::make_shared<Storage>();
-  storage->bytes = layout.extent() * size_of(layout.dtype);
-  storage->buffer = Buffer(storage->bytes);
-  storage->data = storage->buffer.data();
-  return {layout, std::move(storage)};
+  return {layout, Storage::allocate(layout.extent() * size_of(layout.dtype))};
 }
 
 Array Array::empty(const Dims& shape, DType dtype) {

@@ -31,6 +31,7 @@ struct Storage {
   // Shared with its mirrors, and set once one of them is written. The writer leaves the group.
   std::shared_ptr<bool> mirror_written;
 
+  static std::shared_ptr<Storage> allocate(int64_t bytes);
   Storage& memory() { return origin ? *origin : *this; }
   bool is_shared() { return memory().owner || memory().numpy_views; }
   void check_current(const char* op);

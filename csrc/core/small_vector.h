@@ -48,6 +48,7 @@ class SmallVector {
     return std::equal(begin(), end(), other.begin(), other.end());
   }
 
+  void clear() { size_ = 0; }
   void push_back(T value) {
     if (size_ == capacity_) grow();
     begin()[size_++] = value;

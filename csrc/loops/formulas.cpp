@@ -165,6 +165,8 @@ std::vector<Formula> arithmetic() {
       op<Numeric, 2>("fmod", [](auto a, auto b) { return fmod(a, b); }),
       op<FloatOnly, 1, 2>(
           "keep", []<class T>(T uniform, T p, T scale) { return uniform < p ? T(0) : scale; }),
+      op<FloatOnly, 1>("identity", [](auto x) { return x; }),
+      op<FloatOnly, 1>("round_to_bfloat16", []<class T>(T x) { return cast<T>(cast<bf16>(x)); }),
       periodic("sin", [](auto x) { return math::sin(x); }),
       periodic("cos", [](auto x) { return math::cos(x); }),
   };
@@ -244,6 +246,7 @@ std::vector<Formula> activations() {
                          const T slope = T(kGeluLinear) + T(3 * kGeluCubic) * x * x;
                          return g * (gate + x * gate * (1 - gate) * slope);
                        }),
+      op<FloatOnly, 1>("softplus_tanh", [](auto x) { return mish_gate(x); }),
       op<FloatOnly, 1>("mish", [](auto x) { return x * mish_gate(x); }),
       op<FloatOnly, 2>("mish_backward",
                        [](auto g, auto x) {

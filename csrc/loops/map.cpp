@@ -4,20 +4,14 @@
 #include "loops/map.h"
 
 #include "core/threads.h"
-#include "loops/odometer.h"
+#include "loops/tiling.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
 namespace {
 
 constexpr int kMostOperands = kMostInputs + 1;
-constexpr int64_t kTile = 1024;   // elements
-constexpr int64_t kLongRow = 48;  // from here, a call for each row beats gathering rows
-constexpr int64_t kTransposeSide = 32;
-
-struct Steps {
-  int64_t row, column;  // in elements
-};
+using Cut = Tiling<kMostOperands>;
 
 template <class To, class From>
 void transfer(void* to, Steps to_steps, const void* from, Steps from_steps, int64_t rows,
@@ -37,83 +31,6 @@ void transfer(void* to, Steps to_steps, const void* from, Steps from_steps, int6
   }
 }
 
-using Transfer = void (*)(void*, Steps, const void*, Steps, int64_t, int64_t);
-
-Transfer transfer_between(DType to, DType from) {
-  return with_type(to, [&]<class To>() {
-    return with_type(from,
-                     []<class From>() -> Transfer { return vectorised<transfer<To, From>>(); });
-  });
-}
-
-// Cuts operands of one shape into tiles over their two innermost axes.
-class Tiling {
- public:
-  Tiling(const Layouts& operands, DType compute) : count_(int(operands.size())) {
-    Layouts layouts = simplified(operands);
-    if (layouts[0].rank() == 1)
-      for (Layout& layout : layouts) layout = layout.broadcast_to({1, layout.shape[0]});
-    const bool transposed = pair_with_transposed_axis(layouts);
-    const int row_axis = layouts[0].rank() - 2;
-    rows_ = layouts[0].shape[row_axis];
-    columns_ = layouts[0].shape.back();
-    const bool rows_are_ready = std::ranges::all_of(layouts, [&](const Layout& layout) {
-      return layout.dtype == compute && layout.strides.back() == 1;
-    });
-    tile_columns = std::min(columns_, transposed ? std::max(kTransposeSide, kTile / rows_) : kTile);
-    tile_rows = rows_are_ready && columns_ >= kLongRow ? 1 : std::min(rows_, kTile / tile_columns);
-
-    tiles_.shape = layouts[0].shape;
-    tiles_.shape[row_axis] = ceil_div(rows_, tile_rows);
-    tiles_.shape.back() = ceil_div(columns_, tile_columns);
-    for (int i = 0; i < kMostOperands; ++i) {
-      Dims& strides = tiles_.strides[i] = Dims(row_axis + 2, 0);
-      if (i >= count_) continue;
-      steps[i] = {layouts[i].strides[row_axis], layouts[i].strides.back()};
-      for (int axis = 0; axis < strides.size(); ++axis)
-        strides[axis] = layouts[i].strides[axis] * size_of(layouts[i].dtype);
-      strides[row_axis] *= tile_rows;
-      strides.back() *= tile_columns;
-    }
-  }
-
-  int64_t count() const { return tiles_.count(); }
-
-  // Calls `visit(addresses, rows, columns)` for the tiles numbered `begin` to `end`.
-  template <class Visit>
-  void walk(Data data, int64_t begin, int64_t end, const Visit& visit) const {
-    tiles_.walk(begin, end, [&](const auto& offsets, const Dims& index) {
-      std::array<std::byte*, kMostOperands> addresses;
-      for (int i = 0; i < count_; ++i) addresses[i] = data[i] + offsets[i];
-      visit(addresses, std::min(tile_rows, rows_ - index[index.size() - 2] * tile_rows),
-            std::min(tile_columns, columns_ - index.back() * tile_columns));
-    });
-  }
-
-  int64_t tile_rows, tile_columns;
-  std::array<Steps, kMostOperands> steps{};
-
- private:
-  // If an input is dense along another axis than the output, makes that axis the tiles' rows, so
-  // that both use whole cache lines.
-  static bool pair_with_transposed_axis(Layouts& layouts) {
-    const int last = layouts[0].rank() - 1;
-    for (const Layout& input : layouts) {
-      const int axis = int(std::ranges::find(input.strides, 1) - input.strides.begin());
-      if (input.strides[last] <= 1 || axis >= last) continue;
-      Dims order = order_with_last(axis, last);
-      order.push_back(last);
-      for (Layout& layout : layouts) layout = layout.permuted(order);
-      return true;
-    }
-    return false;
-  }
-
-  int count_;
-  int64_t rows_, columns_;
-  Odometer<kMostOperands> tiles_;
-};
-
 // The type-erased core of a map: runs a vector loop on one tile.
 struct TileMap {
   VectorLoop loop;
@@ -130,16 +47,14 @@ struct TileMap {
   };
 
   TileMap(const Formula& formula, const Parameters& parameters, const Layouts& operands,
-          DType compute, const Tiling& tiling)
+          DType compute, const Cut& tiling)
       : loop(formula.loop(compute)),
         parameters(parameters),
         count(int(operands.size())),
         steps(tiling.steps) {
     for (int i = 0; i < count; ++i) {
       const DType dtype = operands[i].dtype;
-      const bool dense =
-          steps[i].column == 1 && (tiling.tile_rows == 1 || steps[i].row == tiling.tile_columns);
-      if (dtype != compute || !dense)
+      if (dtype != compute || !tiling.is_dense(i))
         transfers[i] = i ? transfer_between(compute, dtype) : transfer_between(dtype, compute);
     }
   }
@@ -181,9 +96,16 @@ auto repair_check(bool backward) {
 
 }  // namespace
 
+Transfer transfer_between(DType to, DType from) {
+  return with_type(to, [&]<class To>() {
+    return with_type(from,
+                     []<class From>() -> Transfer { return vectorised<transfer<To, From>>(); });
+  });
+}
+
 Plan map(const Formula& formula, const Parameters& parameters, const Layouts& operands,
          DType compute) {
-  const Tiling tiling(operands, compute);
+  const Cut tiling(operands, compute);
   const TileMap tile_map(formula, parameters, operands, compute, tiling);
   const int threads = threads_for(operands[0].numel());
   return {"loop:map", [=](Data data, const double*) {
@@ -197,7 +119,7 @@ Plan map(const Formula& formula, const Parameters& parameters, const Layouts& op
 }
 
 Plan copy(const Layout& to, const Layout& from) {
-  const Tiling tiling({to, from}, to.dtype);
+  const Cut tiling({to, from}, to.dtype);
   const Transfer move = transfer_between(to.dtype, from.dtype);
   const int threads = threads_for(to.numel() / 2);
   return {"loop:copy", [=](Data data, const double*) {
@@ -212,7 +134,7 @@ Plan copy(const Layout& to, const Layout& from) {
 Plan repair(const Formula& formula, const Parameters& parameters, const Layouts& operands,
             Trusted trusted) {
   constexpr int64_t kStretch = 128;
-  const Tiling tiling(operands, DType::Float32);
+  const Cut tiling(operands, DType::Float32);
   const TileMap tile_map(formula, parameters, operands, DType::Float32, tiling);
   const auto check = operands[0].dtype == DType::BFloat16
                          ? repair_check<bf16>(formula.inputs == 2)

@@ -30,11 +30,12 @@ struct Convolution {
     threads = threads_for(call.operands[result_at].numel() * (1 + w.numel() / w.shape[0] / 16));
   }
 
-  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind) const {
+  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind,
+                                                    const dnnl::primitive_attr& attr) const {
     return {engine(), kind,   kDirect,  input,  any_weight, bias,
-            result,   stride, dilation, before, after,      attributes()};
+            result,   stride, dilation, before, after,      attr};
   }
-  auto hint() const { return forward(dnnl::prop_kind::forward_training); }
+  auto hint() const { return forward(dnnl::prop_kind::forward_training, attributes()); }
 };
 
 }  // namespace
@@ -43,8 +44,23 @@ std::optional<Plan> convolution(const Call& call) {
   const Convolution c(call, 1, 2, 0, call.desc(3));
   auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
   arguments[2].desc = c.weight;
+  const auto attr = with_post_ops(call.epilogue, c.result, arguments);
   return primitive(c.threads, arguments,
-                   [&] { return c.forward(dnnl::prop_kind::forward_inference); });
+                   [&] { return c.forward(dnnl::prop_kind::forward_inference, attr); });
+}
+
+std::optional<Plan> deconvolution(const Call& call) {
+  const Convolution c(call, 0, 2, 1, call.desc(3));
+  auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
+  const Desc weight = arguments[2].desc = c.weight.permute_axes(
+      c.weight.get_ndims() == 4 ? std::vector{1, 0, 2, 3} : std::vector{0, 2, 1, 3, 4});
+  const auto attr = with_post_ops(call.epilogue, c.input, arguments);
+  return primitive(c.threads, arguments, [&] {
+    return dnnl::deconvolution_forward::primitive_desc(
+        engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::deconvolution_direct,
+        c.result, {weight.get_dims(), weight.get_data_type(), dnnl::memory::format_tag::any},
+        c.bias, c.input, c.stride, c.dilation, c.before, c.after, attr);
+  });
 }
 
 std::optional<Plan> convolution_input_gradient(const Call& call) {

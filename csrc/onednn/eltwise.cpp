@@ -71,7 +71,35 @@ bool reads_result(dnnl::algorithm algorithm) {
   return algorithm == eltwise_tanh_use_dst_for_bwd || algorithm == eltwise_logistic_use_dst_for_bwd;
 }
 
+std::optional<Activation> post_op(std::string_view name, double first, double second) {
+  // x * clamp(2^127 x, 0, 1) is a relu that keeps NaN. It makes NaN of -inf.
+  if (name == "relu") return {{eltwise_hardswish, 0x1p127f}};
+  const auto found = forward(name, float(first), float(second));
+  return found && !found->trusted ? found : std::nullopt;
+}
+
 }  // namespace
+
+bool is_post_op(std::string_view activation, double first, double second) {
+  return post_op(activation, first, second).has_value();
+}
+
+dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,
+                                   std::vector<Argument>& arguments) {
+  dnnl::post_ops ops;
+  auto add_residual = [&](Epilogue::Residual when) {
+    if (epilogue.residual != when) return;
+    arguments.push_back({DNNL_ARG_ATTR_MULTIPLE_POST_OP(ops.len()) | DNNL_ARG_SRC_1, 4, result});
+    ops.append_binary(binary_add, result);
+  };
+  add_residual(Epilogue::Residual::BeforeActivation);
+  if (const auto f = post_op(epilogue.activation, epilogue.first, epilogue.second))
+    ops.append_eltwise(f->algorithm, f->alpha, f->beta);
+  add_residual(Epilogue::Residual::AfterActivation);
+  auto attr = attributes();
+  attr.set_post_ops(ops);
+  return attr;
+}
 
 std::optional<Eltwise> eltwise(std::string_view formula, double first, double second, int64_t count,
                                DType dtype) {

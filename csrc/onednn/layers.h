@@ -11,6 +11,7 @@ struct Call {
   const Layouts& operands;
   const std::vector<bool>& present;
   const std::vector<double>& settings;
+  Epilogue epilogue{};  // for a convolution, plain or transposed
 
   dnnl::memory::desc desc(int i) const {
     return present[i] ? describe(operands[i]) : dnnl::memory::desc();
@@ -39,6 +40,8 @@ struct Call {
 // Settings, in (height, width) pairs: stride, dilation, padding before, padding after; groups.
 // result <- input, weight, bias?
 std::optional<Plan> convolution(const Call& call);
+// The same operands, for the convolution's transpose.
+std::optional<Plan> deconvolution(const Call& call);
 // input's gradient <- result's gradient, weight
 std::optional<Plan> convolution_input_gradient(const Call& call);
 // weight's gradient, bias's gradient? <- result's gradient, input

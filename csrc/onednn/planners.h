@@ -26,6 +26,16 @@ struct Eltwise {
 std::optional<Eltwise> eltwise(std::string_view formula, double first, double second, int64_t count,
                                DType dtype);
 
+// What follows a convolution or a matmul while its result is still in registers.
+struct Epilogue {
+  enum class Residual { None, BeforeActivation, AfterActivation };
+  std::string_view activation;         // a formula's name, or empty
+  double first = 0, second = 0;        // its parameters
+  Residual residual = Residual::None;  // operand 4, which lies like the result
+};
+// Whether an activation can be part of an epilogue: oneDNN has it, and it needs no repair.
+bool is_post_op(std::string_view activation, double first, double second);
+
 // add, sub, mul or div. The operands have one shape; an input may be broadcast.
 std::optional<Plan> binary(std::string_view formula, const Layouts& operands);
 // out += scale * in, where `in` is broadcast. Scalar: the scale.
@@ -36,7 +46,9 @@ std::optional<Plan> sum_rows(int64_t rows, int64_t length, DType dtype, bool mea
 
 // With the operands of `loops::gemm`. `a` and `b` must pass `suits_matmul`, and their batch dims
 // are the result's or 1.
-std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias);
+// With `pack`, `b` is reordered into whatever layout is fastest, which pays if that copy is kept.
+std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias,
+                           const Epilogue& epilogue = {}, bool pack = false);
 bool suits_matmul(const Layout& operand);
 // A faster layout for a matrix whose `inner` axis is summed over, if copying to it pays when each
 // element is used `uses` times.

@@ -3,7 +3,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "core/plan.h"
+#include "onednn/planners.h"
 
 namespace tinydnn::onednn {
 
@@ -22,6 +22,10 @@ struct Argument {
   dnnl::memory::desc desc{};
   Access access = Access::Read;
 };
+
+// Attributes that carry out `epilogue` on a result that lies as `result` says. Adds to `arguments`.
+dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,
+                                   std::vector<Argument>& arguments);
 
 // Nothing if oneDNN has no implementation, or only a slow reference one.
 std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tinydnn import _core
 from tinydnn._ops.creation import zeros
+from tinydnn._recording import Settings
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 
@@ -60,5 +61,11 @@ class Adam(Optimizer):
                     grad._array,
                 )
             )
-        decay = group["weight_decay"], group["decoupled_weight_decay"]
-        _core.adam(updates, (group["lr"], *group["betas"], group["eps"], *decay, group["maximize"]))
+        Settings(group, _numbers, ("lr", "betas", "eps", "weight_decay")).passed_to(
+            _core.adam, updates
+        )
+
+
+def _numbers(group: _Group) -> tuple[float, ...]:
+    decay = group["weight_decay"], group["decoupled_weight_decay"]
+    return (float(group["lr"]), *group["betas"], group["eps"], *decay, group["maximize"])

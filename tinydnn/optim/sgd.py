@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tinydnn import _core
+from tinydnn._recording import Settings
 from tinydnn._sparse import SparseTensor
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
@@ -38,14 +41,16 @@ class SGD(Optimizer):
         super().__init__(params, settings)
 
     def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
-        lr, momentum, decay = float(group["lr"]), group["momentum"], group["weight_decay"]
+        momentum, decay = group["momentum"], group["weight_decay"]
         running, starting = [], []
         for param, grad in gradients:
             master = self._master(param)
             if isinstance(grad, SparseTensor) and not momentum and not decay:
-                rate = -lr if group["maximize"] else lr
+                settings = Settings(group, _rate, ("lr",))
                 for indices, rows in grad._pieces:
-                    _core.sparse_sgd(param._array, master, indices._array, rows._array, rate)
+                    settings.passed_to(
+                        _sparse_sgd, param._array, master, indices._array, rows._array
+                    )
             elif not momentum:
                 running.append((param._array, master, None, grad._array))
             elif (buffer := self.state[param].get("momentum_buffer")) is not None:
@@ -53,8 +58,25 @@ class SGD(Optimizer):
             else:
                 buffer = self.state[param]["momentum_buffer"] = self._zeros_for(param)
                 starting.append((param._array, master, buffer._array, grad._array))
-        # The first gradient becomes the momentum as it is, undampened.
-        for updates, dampening in ((running, group["dampening"]), (starting, 0)):
+        switches = ("momentum", "weight_decay")
+        for updates, read in ((running, _numbers), (starting, _first_numbers)):
             if updates:
-                settings = (lr, momentum, dampening, decay, group["nesterov"], group["maximize"])
-                _core.sgd(updates, settings)
+                Settings(group, read, ("lr", *switches), switches).passed_to(_core.sgd, updates)
+
+
+def _numbers(group: _Group) -> tuple[float, ...]:
+    flags = group["nesterov"], group["maximize"]
+    return float(group["lr"]), group["momentum"], group["dampening"], group["weight_decay"], *flags
+
+
+def _first_numbers(group: _Group) -> tuple[float, ...]:
+    """The first gradient becomes the momentum as it is, undampened."""
+    return _numbers({**group, "dampening": 0})
+
+
+def _rate(group: _Group) -> tuple[float]:
+    return (float(-group["lr"] if group["maximize"] else group["lr"]),)
+
+
+def _sparse_sgd(param: Any, master: Any, indices: Any, rows: Any, rate: tuple[float]) -> None:
+    _core.sparse_sgd(param, master, indices, rows, *rate)

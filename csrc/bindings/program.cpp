@@ -1,0 +1,150 @@
+// Bindings for the compiler: watching kernel calls, and building and running programs.
+#include "core/program.h"
+
+#include "bindings/bindings.h"
+#include "core/cpu.h"
+#include "core/threads.h"
+#include "kernels/check.h"
+
+namespace tinydnn {
+namespace {
+
+using namespace nb::literals;
+
+// Passes what it sees to the methods `launched` and `exposed` of a Python object.
+struct PythonObserver : Observer {
+  nb::object target;
+
+  static nb::list copies(const Operands& operands) {
+    nb::list all;
+    for (const Array* array : operands) all.append(array ? nb::cast(Array(*array)) : nb::none());
+    return all;
+  }
+
+  void launched(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+                const Dims& attributes, const Scalars& scalars) override {
+    target.attr("launched")(kernel.name, kernel.op(attributes), copies(outputs), copies(inputs),
+                            attributes, std::vector(scalars.begin(), scalars.end()));
+  }
+  void exposed(const Array& array) override { target.attr("exposed")(Array(array)); }
+};
+
+nb::object observe(nb::object target, nb::callable function) {
+  PythonObserver watching;
+  watching.target = target;
+  struct Restore {
+    Observer* before;
+    ~Restore() { observer = before; }
+  } restore{std::exchange(observer, target.is_none() ? nullptr : &watching)};
+  return function();
+}
+
+// What a recording may know of an array's memory, without keeping it alive.
+struct Memory {
+  int64_t id, address, bytes;
+  bool borrowed, reordered;
+  std::weak_ptr<Storage> storage;
+};
+
+Memory memory_of(const Array& x) {
+  const auto& storage = x.storage->origin ? x.storage->origin : x.storage;
+  return {storage->id,        reinterpret_cast<int64_t>(storage->data),
+          storage->bytes,     bool(storage->owner),
+          storage->reordered, storage};
+}
+
+// Places in Python's objects, each with the very object that it should hold, or with its length.
+struct Guards {
+  enum Kind { kAttribute, kItem, kLength };
+  struct Guard {
+    int kind;
+    PyObject *holder, *key, *expected;  // the caller keeps them alive
+  };
+  std::vector<Guard> guards;
+
+  static bool holds(const Guard& guard) {
+    const auto [kind, holder, key, expected] = guard;
+    if (kind == kLength) return PyObject_Length(holder) == PyLong_AsSsize_t(expected);
+    // This neither copies a reference nor adds a key to a defaultdict.
+    if (kind == kItem && PyDict_Check(holder))
+      return PyDict_GetItemWithError(holder, key) == expected;
+    return nb::steal((kind == kItem ? PyObject_GetItem : PyObject_GetAttr)(holder, key)).ptr() ==
+           expected;
+  }
+
+  int64_t first_change(size_t from) const {
+    while (from < guards.size() && holds(guards[from])) ++from;
+    PyErr_Clear();
+    return from < guards.size() ? int64_t(from) : -1;
+  }
+};
+
+void bind_recording(nb::module_& module) {
+  nb::class_<Memory>(module, "Memory")
+      .def(nb::new_(&memory_of))
+      .def_ro("id", &Memory::id)
+      .def_ro("address", &Memory::address)
+      .def_ro("bytes", &Memory::bytes)
+      .def_ro("borrowed", &Memory::borrowed)
+      .def_ro("reordered", &Memory::reordered)
+      .def("is_alive", [](const Memory& memory) { return !memory.storage.expired(); })
+      .def("contents", [](const Memory& memory) {
+        const auto storage = memory.storage.lock();
+        return storage ? nb::bytes(storage->data, storage->bytes) : nb::bytes();
+      });
+  nb::class_<Guards>(module, "Guards")
+      .def(nb::init())
+      .def(
+          "add",
+          [](Guards& all, int kind, nb::handle holder, nb::handle key, nb::handle expected) {
+            all.guards.push_back({kind, holder.ptr(), key.ptr(), expected.ptr()});
+          },
+          "kind"_a, "holder"_a, "key"_a.none(), "expected"_a.none())
+      .def("first_change", &Guards::first_change);
+  module.def("observe", &observe, "observer"_a.none(), "function"_a)
+      .def("storages_made", [] { return Storage::count; })
+      .def("storage_id", [](const Array& x) { return x.storage->id; })
+      .def("tag_of", [](const Array& x) { return x.tag; })
+      .def("tagged", [](Array x, int64_t tag) { return x.tag = tag, x; })
+      .def(
+          "settings",
+          [] { return (num_threads() * 2 + onednn_enabled()) * 8 + int(default_float); },
+          "A number that changes with each process-wide setting that a recording depends on.")
+      .def("formula_name", [](size_t number) { return loops::formulas()[number].name; })
+      .def("formula_number",
+           [](const char* name) { return &loops::formula(name) - loops::formulas().data(); });
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  bind_recording(module);
+  module.def("check_range", &kernels::check_range);
+
+  using Place = Program::Place;
+  nb::class_<Layout>(module, "Layout").def(nb::init<Dims, Dims, DType>());
+  nb::class_<Place>(module, "Place").def(nb::init<int, int64_t, Layout>());
+  nb::class_<Program::Use>(module, "Use")
+      .def(nb::init<bool, bool, bool>(), "written"_a, "versioned"_a, "watched"_a);
+  nb::class_<Program>(module, "Program")
+      .def(nb::init())
+      .def("add_input", &Program::add_input)
+      .def("add_held", &Program::add_held)
+      .def("add_fresh", &Program::add_fresh)
+      .def("add_result", &Program::add_result)
+      .def("add_step",
+           [](Program& program, const char* kernel, std::vector<std::optional<Place>> operands,
+              const Dims& attributes, int first_scalar, std::string name, std::string fused,
+              bool setup, int kept_operand) {
+             program.add_step({&Kernel::named(kernel), std::move(operands), attributes,
+                               first_scalar, name, fused, setup, kept_operand});
+           })
+      .def("run", &Program::run);
+  module.def("plan_name", [](const char* kernel, const std::vector<std::optional<Layout>>& operands,
+                             const Dims& attributes) {
+    const auto plan = Program::plan(Kernel::named(kernel), operands, attributes);
+    return plan ? std::optional(plan->name) : std::nullopt;
+  });
+}
+
+}  // namespace tinydnn

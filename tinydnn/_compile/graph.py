@@ -1,0 +1,231 @@
+"""A recorded step: kernel calls in order, on references into blocks of memory.
+
+Calls write memory, so a pass that moves one must ask ``unchanged`` about what it reads.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tinydnn import _core
+from tinydnn._core import Array, dtype
+from tinydnn._recording import Settings
+
+Shape = tuple[int, ...]
+F32 = dtype.float32
+
+# Kernels that read their outputs as well as write them.
+UPDATES = frozenset(("SGD", "sparse SGD", "Adam", "index_put", "random", "row_update"))
+# Kernels that raise on a bad value, and so must run even if nothing reads their results.
+CHECKS = frozenset(("gather", "nll_loss", "check_range", "index_put"))
+
+
+@dataclass(eq=False)
+class Block:
+    """A piece of memory. No two overlap if either is written."""
+
+    # A temporary is made by the step; the caller passes an input; a held one outlives the step.
+    kind: Literal["temporary", "input", "held", "constant"]
+    bytes: int
+    array: Array | None = None  # in a held or constant one
+    versioned: bool = False  # whether a write to it must count for autograd
+    reordered: bool = False
+
+
+class Ref(NamedTuple):
+    """An array within a block. The offset and the strides count elements."""
+
+    block: Block
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: dtype
+
+    @staticmethod
+    def new(shape: Sequence[int], kind: dtype = F32) -> Ref:
+        """A contiguous array that fills a new temporary."""
+        block = Block("temporary", math.prod(shape) * kind.itemsize)
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return Ref(block, 0, tuple(shape), strides, kind)
+
+    @staticmethod
+    def number(value: float) -> Ref:
+        array = _core.empty((), F32)
+        _core.fill(array, value)
+        return Ref(Block("constant", 4, array), 0, (), (), F32)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def is_dense(self) -> bool:
+        """Whether it has no gaps and no repeats, in some order of its axes."""
+        step = 1
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride != step:
+                return False
+            step *= size
+        return True
+
+    def is_whole(self) -> bool:
+        return self.numel * self.dtype.itemsize == self.block.bytes and self.is_dense()
+
+    def broadcast_to(self, shape: Shape) -> Ref:
+        """With a stride of 0 on each axis that has only one element, so equal arrays are equal."""
+        axes = zip(self.shape, self.strides, strict=True)
+        strides = (0,) * (len(shape) - len(self.shape)) + tuple(s * (n > 1) for n, s in axes)
+        return Ref(self.block, self.offset, shape, strides, self.dtype)
+
+    def lies_like(self, other: Ref) -> bool:
+        """Whether both have one shape, and put their elements equally far from their first."""
+        return self.broadcast_to(self.shape)[2:4] == other.broadcast_to(other.shape)[2:4]
+
+    def is_same(self, other: Ref) -> bool:
+        return self.broadcast_to(self.shape) == other.broadcast_to(other.shape)
+
+    def layout(self) -> _core.Layout:
+        return _core.Layout(self.shape, self.strides, self.dtype)
+
+
+@dataclass(eq=False)
+class Call:
+    """One `launch`. The kernel's source says what its operands and attributes are."""
+
+    kernel: str
+    outputs: list[Ref | None]
+    inputs: list[Ref | None]
+    attributes: tuple[int, ...] = ()
+    ops: list[str] = field(default_factory=list)  # the recorded ops that it stands for
+    scalars: Sequence[float] = ()
+    settings: Settings | None = None  # where its scalars come from, if they may change
+    setup: bool = False  # whether it runs only when the weights that it reads have been written
+    position: float = 0
+
+    @property
+    def out(self) -> Ref:
+        assert self.outputs[0] is not None
+        return self.outputs[0]
+
+    @property
+    def given(self) -> list[Ref]:
+        """The inputs that are present."""
+        return [ref for ref in self.inputs if ref]
+
+    @property
+    def formula(self) -> str | None:
+        """The name of an elementwise call's formula."""
+        return _core.formula_name(self.attributes[0]) if self.kernel == "elementwise" else None
+
+    def reads(self) -> list[Ref]:
+        return self.given + self.writes() if self.kernel in UPDATES else self.given
+
+    def writes(self) -> list[Ref]:
+        return [ref for ref in self.outputs if ref]
+
+    def plan(self) -> str | None:
+        """The implementation that it would run. None if its kernel declines."""
+        layouts = [ref and ref.layout() for ref in self.outputs + self.inputs]
+        return _core.plan_name(self.kernel, layouts, self.attributes)
+
+
+def as_attribute(value: float) -> int:
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
+def from_attribute(bits: int) -> float:
+    return float(struct.unpack("d", struct.pack("q", bits))[0])
+
+
+def elementwise(formula: str, out: Ref, *inputs: Ref) -> Call:
+    """A call that computes in float32."""
+    attributes = (_core.formula_number(formula), F32.value, 0, 0, 0)
+    return Call("elementwise", [out], list(inputs), attributes, [formula])
+
+
+class Graph:
+    """The calls, with an index of who reads and writes each block. Change them only through it."""
+
+    def __init__(self, calls: Iterable[Call], inputs: list[Block], results: list[Ref]) -> None:
+        self.inputs, self.results = inputs, results
+        self.returned = {ref.block for ref in results}
+        self.assembled: set[Block] = set()  # whose writers each fill a part of their own
+        # Dicts serve as sets that keep their order.
+        self._calls: dict[Call, None] = {}
+        self._readers: defaultdict[Block, dict[Call, None]] = defaultdict(dict)
+        self._writers: defaultdict[Block, dict[Call, None]] = defaultdict(dict)
+        for position, call in enumerate(calls):
+            self.add(call, position)
+
+    def __iter__(self) -> Iterator[Call]:
+        """The calls as they are now, in order, less those that are removed before their turn."""
+        return (call for call in self.ordered() if call in self._calls)
+
+    def __contains__(self, call: Call) -> bool:
+        return call in self._calls
+
+    def ordered(self) -> list[Call]:
+        return sorted(self._calls, key=lambda call: call.position)
+
+    def add(self, call: Call, position: float) -> Call:
+        """Calls at one position run in the order in which they were added."""
+        call.position, self._calls[call] = position, None
+        for ref in call.reads():
+            self._readers[ref.block][call] = None
+        for ref in call.writes():
+            self._writers[ref.block][call] = None
+        return call
+
+    def remove(self, *calls: Call) -> None:
+        for call in calls:
+            del self._calls[call]
+            for ref in call.given + call.writes():
+                self._readers[ref.block].pop(call, None)
+                self._writers[ref.block].pop(call, None)
+
+    def replace(self, old: Sequence[Call], new: Call) -> Call:
+        """Put `new` in the place of the last of `old`, standing for all of their ops."""
+        self.remove(*old)
+        new.ops = [op for call in old for op in call.ops]
+        return self.add(new, old[-1].position)
+
+    def rewire(self, call: Call, changes: dict[Ref, Ref]) -> None:
+        """Give a call other operands."""
+        self.remove(call)
+        call.outputs = [ref and changes.get(ref, ref) for ref in call.outputs]
+        call.inputs = [ref and changes.get(ref, ref) for ref in call.inputs]
+        self.add(call, call.position)
+
+    def readers(self, block: Block) -> list[Call]:
+        return list(self._readers[block])
+
+    def writers(self, block: Block) -> list[Call]:
+        return list(self._writers[block])
+
+    def is_private(self, block: Block) -> bool:
+        """Whether nothing sees the block but the calls."""
+        return block.kind == "temporary" and block not in self.returned
+
+    def producer(self, ref: Ref) -> Call | None:
+        """The only call that writes the temporary that `ref` lies in."""
+        writers = self._writers[ref.block]
+        return next(iter(writers)) if ref.block.kind == "temporary" and len(writers) == 1 else None
+
+    def consumer(self, ref: Ref) -> Call | None:
+        """The only call that needs `ref`, a result that fills its block and is written once."""
+        readers = self._readers[ref.block]
+        alone = len(readers) == 1 and self.is_private(ref.block) and self.producer(ref)
+        return next(iter(readers)) if alone and ref.is_whole() else None
+
+    def unchanged(self, refs: Iterable[Ref], after: Call, before: Call | None = None) -> bool:
+        """Whether nothing writes their blocks between two calls, or from one call to the end."""
+        end = before.position if before else math.inf
+        return not any(
+            after.position < call.position < end
+            for ref in refs
+            for call in self._writers[ref.block]
+        )

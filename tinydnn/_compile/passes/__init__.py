@@ -1,0 +1,27 @@
+"""Rewrites of a graph that keep its results. Each pass changes the graph in place."""
+
+from __future__ import annotations
+
+from tinydnn._compile.graph import Graph
+from tinydnn._compile.passes import chains, concat, epilogues, invariants, rows, simplify
+
+PASSES = (
+    simplify.rename_overwritten,
+    simplify.drop_copies,
+    simplify.drop_repeats,
+    simplify.drop_unused,
+    rows.fuse_row_products,
+    simplify.fold_spreads,
+    epilogues.name_activations,
+    epilogues.fuse_epilogues,
+    concat.write_in_place,
+    invariants.hoist,
+    epilogues.pack_weights,
+    chains.fuse_chains,
+    simplify.drop_unused,
+)
+
+
+def optimize(graph: Graph) -> None:
+    for rewrite in PASSES:
+        rewrite(graph)

@@ -1,0 +1,81 @@
+"""Concatenation without copies: each piece is computed straight into its place."""
+
+from __future__ import annotations
+
+from tinydnn._compile.graph import Call, Graph, Ref
+
+# Kernels that are as fast on operands with gaps.
+_ANY_STRIDES = frozenset(("elementwise", "copy", "cat", "attention", "attention_backward"))
+
+
+def write_in_place(graph: Graph) -> None:
+    # From the end, so that a concatenation that is itself a piece has already moved.
+    for call in reversed(graph.ordered()):
+        if call.kernel != "cat":
+            continue
+        out, axis, start = call.out, call.attributes[0], 0
+        writers = graph.writers(out.block)
+        # A place must be written once. The other writers of a block that has moved are its peers.
+        movable = out.block.kind == "temporary" and (
+            len(writers) == 1 or out.block in graph.assembled
+        )
+        copies = []
+        for piece in call.given:
+            place = out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape)
+            start += piece.shape[axis]
+            once = sum(ref.block is piece.block for ref in call.given) == 1
+            if piece.numel and not (movable and once and _move(graph, call, piece, place)):
+                copies.append(Call("copy", [place], [piece], (), ["cat"]))
+        if len(copies) < len(call.given) or not out.is_dense():
+            graph.remove(call)
+            for copy in copies:
+                graph.add(copy, call.position)
+
+
+def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:
+    """Make `place` the memory of `piece`, if every call that uses it can follow."""
+    block = piece.block
+    if not (
+        graph.is_private(block)
+        and graph.producer(piece)
+        and piece.is_whole()
+        and piece.dtype is place.dtype
+    ):
+        return False
+    changes: dict[Call, dict[Ref, Ref]] = {}
+    for call in {*graph.readers(block), *graph.writers(block)} - {cat}:
+        changes[call] = {}
+        for ref in (ref for ref in call.given + call.writes() if ref.block is block):
+            if place.lies_like(piece):
+                moved = ref._replace(block=place.block, offset=place.offset + ref.offset)
+            elif call.kernel not in _ANY_STRIDES or not (moved := _restrided(ref, piece, place)):
+                return False
+            changes[call][ref] = moved
+    for call, refs in changes.items():
+        graph.rewire(call, refs)
+    graph.assembled.add(place.block)
+    return True
+
+
+def _restrided(ref: Ref, piece: Ref, place: Ref) -> Ref | None:
+    """Where a view of all of `piece` lies once `piece` is at `place`."""
+    if not ref.is_whole():
+        return None
+    axes = [
+        axis for axis in zip(piece.shape, piece.strides, place.strides, strict=True) if axis[0] > 1
+    ]
+    strides = []
+    for size, stride in zip(ref.shape, ref.strides, strict=True):
+        within = (
+            [
+                stride // old * new
+                for length, old, new in axes
+                if stride % old == 0 and old * length % (stride * size) == 0
+            ]
+            if size > 1
+            else [1]
+        )
+        if not within:
+            return None
+        strides.append(within[0])
+    return place._replace(shape=ref.shape, strides=tuple(strides))

@@ -1,0 +1,120 @@
+"""Removing work that a step does not need."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from tinydnn._compile.graph import CHECKS, F32, UPDATES, Block, Call, Graph, Ref, elementwise
+from tinydnn._core import dtype
+
+
+def rename_overwritten(graph: Graph) -> None:
+    """Give a temporary a new block each time that all of it is overwritten, as in-place ops do.
+
+    Most blocks then have one writer, which is what the other passes look for.
+    """
+    current: dict[Block, Block] = {}
+
+    def renamed(ref: Ref) -> Ref:
+        return (
+            ref._replace(block=current[ref.block])
+            if current.get(ref.block, ref.block) is not ref.block
+            else ref
+        )
+
+    for call in graph:
+        graph.remove(call)
+        call.inputs = [ref and renamed(ref) for ref in call.inputs]
+        for ref in call.writes():
+            old = ref.block
+            if old not in current:
+                current[old] = old
+            elif old.kind == "temporary" and call.kernel not in UPDATES and ref.is_whole():
+                current[old] = Block("temporary", old.bytes, reordered=old.reordered)
+        call.outputs = [ref and renamed(ref) for ref in call.outputs]
+        graph.add(call, call.position)
+    graph.results = [renamed(ref) for ref in graph.results]
+    graph.returned = {ref.block for ref in graph.results}
+
+
+def _alias(graph: Graph, old: Block, new: Ref) -> None:
+    """Make every use of `old` a use of the memory that starts at `new`."""
+    for call in {*graph.readers(old), *graph.writers(old)}:
+        refs = (ref for ref in call.given + call.writes() if ref.block is old)
+        graph.rewire(
+            call,
+            {ref: ref._replace(block=new.block, offset=new.offset + ref.offset) for ref in refs},
+        )
+
+
+def drop_copies(graph: Graph) -> None:
+    """Where a copy lies like its source, use one of the two for both."""
+    for call in graph:
+        if call.kernel != "copy" or graph.producer(to := call.out) is not call:
+            continue
+        source = call.given[0]
+        if not (to.is_whole() and source.dtype is to.dtype and source.lies_like(to)):
+            continue
+        last = max(graph.readers(to.block), key=lambda each: each.position, default=call)
+        if (
+            graph.is_private(to.block)
+            and graph.unchanged([source], call, last)
+            and source.block not in (ref.block for ref in last.writes())
+        ):
+            graph.remove(call)
+            _alias(graph, to.block, source)
+        elif (
+            graph.is_private(source.block) and source.is_whole() and graph.unchanged([source], call)
+        ):
+            graph.remove(call)
+            _alias(graph, source.block, to)
+
+
+def drop_repeats(graph: Graph) -> None:
+    """Convert an array once, however many ops ask for that, as they do under autocast."""
+    first: dict[Hashable, Call] = {}
+    for call in graph:
+        if call.kernel != "copy" or graph.producer(call.out) is not call or not call.out.is_whole():
+            continue
+        key = (call.given[0], call.out[1:])
+        earlier = first.get(key)
+        if (
+            earlier
+            and graph.is_private(call.out.block)
+            and graph.unchanged(call.given, earlier, call)
+        ):
+            graph.remove(call)
+            _alias(graph, call.out.block, earlier.out)
+        else:
+            first[key] = call
+
+
+def drop_unused(graph: Graph) -> None:
+    for call in reversed(graph.ordered()):
+        blocks = [ref.block for ref in call.writes()]
+        if call.kernel not in CHECKS and all(
+            graph.is_private(block) and not graph.readers(block) for block in blocks
+        ):
+            graph.remove(call)
+
+
+def fold_spreads(graph: Graph) -> None:
+    """Let elementwise ops broadcast the gradient of a sum or a mean, not read it written out."""
+    for call in graph:
+        if call.kernel != "spread" or call.settings or graph.producer(out := call.out) is not call:
+            continue
+        readers = graph.readers(out.block)
+        plain = all(
+            reader.kernel == "elementwise"
+            and all(ref == out for ref in reader.given if ref.block is out.block)
+            for reader in readers
+        )
+        if plain and graph.is_private(out.block) and out.dtype in (F32, dtype.bfloat16):
+            small = Ref.new(call.given[0].shape, out.dtype)
+            graph.remove(call)
+            graph.add(
+                elementwise("mul", small, call.given[0], Ref.number(call.scalars[0])), call.position
+            )
+            for reader in readers:
+                graph.rewire(reader, {out: small.broadcast_to(out.shape)})
+                reader.ops = ["spread", *reader.ops]

@@ -1,0 +1,99 @@
+"""Taking the tensors out of nested arguments and results, and putting others in their place."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Container, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinydnn._core import dtype
+from tinydnn._sparse import SparseTensor
+from tinydnn._tensor import Tensor
+from tinydnn._types import device
+
+PLAIN = (type(None), int, float, complex, str, bytes, dtype, device, np.generic, range, slice)
+
+
+class Fixed:
+    """A part that is no tensor and holds none. Numbers and text are equal by value."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        # The text tells 0.0 from -0.0, and makes NaN equal to itself.
+        self.key = (type(value), repr(value) if isinstance(value, PLAIN) else id(value))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Fixed and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+class Leaves:
+    """The distinct tensors in some structures. One whose id is in `fixed` counts as any object."""
+
+    def __init__(self, first: Sequence[Tensor] = (), fixed: Container[int] = ()) -> None:
+        self.tensors = list(first)
+        self.objects: list[Any] = []
+        self._numbers = {id(tensor): number for number, tensor in enumerate(first)}
+        self._fixed = fixed
+
+    def outline(self, value: Any) -> Hashable:
+        """`value` with numbers for its tensors: a number, a Fixed, or (type, names, parts)."""
+        kind = type(value)
+        names: tuple[Any, ...] = ()
+        if kind is SparseTensor:
+            names, parts = (value._shape, value._coalesced), value._pieces
+        elif isinstance(value, Tensor) and (
+            id(value) in self._numbers or id(value) not in self._fixed
+        ):
+            number = self._numbers.setdefault(id(value), len(self.tensors))
+            if number == len(self.tensors):
+                self.tensors.append(value)
+            return number
+        elif kind is list or isinstance(value, tuple):
+            parts = value
+        elif kind is dict or kind is OrderedDict:
+            names, parts = tuple(value), value.values()
+        elif dataclasses.is_dataclass(kind) and hasattr(value, "__dict__"):
+            names, parts = tuple(vars(value)), vars(value).values()
+        else:
+            self.objects.append(value)
+            return Fixed(value)
+        return kind, names, tuple(map(self.outline, parts))
+
+
+def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
+    if type(outline) is int:
+        return tensors[outline]
+    if type(outline) is Fixed:
+        return outline.value
+    kind, names, inner = outline
+    parts = [filled(part, tensors) for part in inner]
+    if kind is SparseTensor:
+        return SparseTensor._of(names[0], parts, names[1])
+    if issubclass(kind, (tuple, list)):
+        return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
+    if issubclass(kind, dict):
+        return kind(zip(names, parts, strict=True))
+    instance = object.__new__(kind)
+    vars(instance).update(zip(names, parts, strict=True))
+    return instance
+
+
+def holds_tensors(value: Any) -> bool:
+    leaves = Leaves()
+    leaves.outline(value)
+    return bool(leaves.tensors)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether a step must do the same with either."""
+    if type(a) is tuple and type(b) is tuple:
+        return len(a) == len(b) and all(map(same, a, b))
+    return a is b or Fixed(a) == Fixed(b)
