@@ -1,4 +1,5 @@
 // Batched matrix products and the linear layer.
+#include "core/threads.h"
 #include "core/views.h"
 #include "kernels/kernels.h"
 #include "kernels/staging.h"
@@ -6,9 +7,6 @@
 
 namespace tinydnn::kernels {
 namespace {
-
-// In multiply-adds for one matrix of the batch. Below it our loop wins, and compiles nothing.
-constexpr int64_t kSmallestOnednnProduct = 1 << 16;
 
 Dims with_batch(Dims batch, const Dims& matrix) {
   batch.push_back(matrix[matrix.size() - 2]);
@@ -18,17 +16,25 @@ Dims with_batch(Dims batch, const Dims& matrix) {
 
 Dims batch_of(const Layout& x) { return {x.shape.begin(), x.shape.end() - 2}; }
 
+// Whether our loop, which also compiles nothing, is faster than oneDNN.
+bool suits_loop(const Layout& out, const Layout& a, const Layout& b) {
+  const int64_t m = out.shape[out.rank() - 2], n = out.shape.back();
+  const double work = double(m * n) * double(a.shape.back());
+  // bf16 would first have to be converted for the loop.
+  if (out.dtype == DType::BFloat16) return work < 1 << 16;
+  if (work < 1 << 19 || std::min(m, n) <= loops::kThin) return true;
+  // With a transposed operand, oneDNN moves more data between cores. But its blocking is better for
+  // what outgrows their caches, and the loop cuts along one axis, which feeds only a few threads.
+  const bool transposed = a.strides.back() != 1 || b.strides.back() != 1;
+  return transposed && work < 1 << 27 && num_threads() <= 8;
+}
+
 // Operands: result, a, b, bias or null.
 Plan plan_matmul(const Problem& problem) {
   const Layouts& actual = problem.operands;
   const Layout& out = actual[0];
   const Dims batch = batch_of(out);
-  const int64_t work = product(out.shape, batch.size(), out.rank()) * actual[1].shape.back();
-  // bf16 would first have to be converted for the loop.
-  const bool thin = std::min(out.shape[batch.size()], out.shape.back()) <= loops::kThin &&
-                    out.dtype != DType::BFloat16;
-
-  if (work >= kSmallestOnednnProduct && !thin) {
+  if (!suits_loop(out, actual[1], actual[2])) {
     Layouts wanted = all_contiguous(actual, out.dtype);
     for (int i : {1, 2})
       if (onednn::suits_matmul(actual[i])) wanted[i] = actual[i];

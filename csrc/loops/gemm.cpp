@@ -1,124 +1,150 @@
-// A register-blocked product: a few rows of `a` against a packed panel of `b`, two vectors wide.
+// Each thread takes one share of a product, and works through it in blocks that fit its cache.
 #include "loops/gemm.h"
 
-#include "core/threads.h"
+#include <numeric>
+
 #include "loops/fold.h"
 #include "loops/odometer.h"
-#include "loops/vectorise.h"
+#include "loops/tiles.h"
 
 namespace tinydnn::loops {
 namespace {
 
-constexpr int kRows = 6;         // 12 accumulators, of AVX2's 16 registers
-constexpr int64_t kDepth = 192;  // rows of a panel, which stays in L1
-constexpr int64_t kRowsPerTask = 96;
+// A block of `a` is kRows x kDepth, and meets as many panels of `b` as fill kPanelsBytes.
+constexpr int64_t kRows = 96, kDepth = 256, kPanelsBytes = 256 << 10;
 
-struct Shape {
-  int64_t m, n, k, a_row, a_column, b_row, b_column;
+enum Axis { kM, kN, kK };
+
+// out = a b + bias
+template <class T>
+struct Product {
+  Matrix<T> out, a, b;
+  T* bias;
+  std::array<int64_t, 3> size;
+
+  // One of `parts` shares along an axis, cut at multiples of `unit`.
+  Product share(Axis axis, int64_t unit, int64_t part, int64_t parts) const {
+    auto cut = [&](int64_t i) {
+      return std::min(size[axis], ceil_div(size[axis] * i / parts, unit) * unit);
+    };
+    std::array<int64_t, 3> at{}, own = size;
+    at[axis] = cut(part), own[axis] = cut(part + 1) - at[axis];
+    return {out.from(at[kM], at[kN]), a.from(at[kM], at[kK]), b.from(at[kK], at[kN]),
+            bias && !(axis == kK && part) ? bias + at[kN] : nullptr, own};
+  }
+
+  // The axis whose sharing moves the least between cores. Other kernels give each thread a stretch
+  // of memory, so that is where an operand is taken to be, and where the result is wanted.
+  Axis cheapest_axis(int64_t parts, int64_t lanes) const {
+    const double m = double(size[kM]), n = double(size[kN]), k = double(size[kK]);
+    const bool a_by_m = a.row >= a.column, b_by_k = b.row >= b.column;
+    // An operand counts once if it is cut across its stretches, twice if each thread reads it all,
+    // and twice more if each packs it. Sharing k makes a whole result for each thread.
+    double cost[] = {!a_by_m * m * k + 4 * k * n, m * n + 2 * m * k + b_by_k * k * n,
+                     4 * double(parts) * m * n + a_by_m * m * k + !b_by_k * k * n};
+    // An axis that is too short leaves threads idle, which costs more than any of that.
+    const int64_t least[] = {1, lanes, 1};
+    for (Axis axis : {kM, kN, kK})
+      if (size[axis] < parts * least[axis]) cost[axis] = math::infinity<double>;
+    return Axis(std::ranges::min_element(cost) - cost);
+  }
 };
 
-// `out` gains, or starts from `first` and gains, Rows x depth of `a` times the panel.
-template <class T, int Bytes, int Rows>
-void block(const Shape& s, T* out, const T* first, const T* a, const T* panel, int64_t depth,
-           int64_t width) {
-  typedef T Vector __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
-  constexpr int kLanes = Bytes / sizeof(T);
-  Vector sums[Rows][2] = {};
-  for (int64_t k = 0; k < depth; ++k, a += s.a_column) {
-    const Vector* b = reinterpret_cast<const Vector*>(panel) + 2 * k;
-#pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row) {
-      sums[row][0] += a[row * s.a_row] * b[0];
-      sums[row][1] += a[row * s.a_row] * b[1];
+template <class T>
+void blocked(const Product<T>& p, const Tiles<T>& tiles) {
+  constexpr int64_t kSpan = kPanelsBytes / sizeof(T) / kDepth, kPitch = kDepth + 16;
+  const auto [m, n, k] = p.size;
+  const int64_t depth = k > kDepth ? tiles.padded(ceil_div(k, ceil_div(k, kDepth))) : kDepth;
+  // In place, steps along k may be a power of two apart, and then evict each other from the cache.
+  const bool reused = m > 16 && n > tiles.width;
+  const bool packs_a = reused && k >= 64 && p.a.column * sizeof(T) % 1024 == 0;
+  const Scratch scratch(kPanelsBytes + kRows * kPitch * sizeof(T));
+  const Matrix<T> block{scratch.data<T>() + kSpan * kDepth, kPitch};
+  for (int64_t left = 0; left < n; left += kSpan) {
+    for (int64_t first = 0; first == 0 || first < k; first += depth) {
+      const int64_t deep = std::min(depth, k - first);
+      for (int64_t i = 0; i < m; i += kRows) {
+        const int64_t rows = std::min(kRows, m - i);
+        if (packs_a) tiles.pack(block, p.a.from(i, first), rows, deep);
+        const Matrix<T> a = packs_a ? block : p.a.from(i, first);
+        for (int64_t j = left; j < std::min(n, left + kSpan); j += tiles.width) {
+          const int64_t columns = std::min(tiles.width, n - j);
+          Matrix<T> b = p.b.from(first, j);
+          if (const int64_t padded = tiles.padded(columns);
+              reused || b.column != 1 || padded > columns) {
+            // Panels that are used only once all take the same place.
+            const Matrix<T> panel{scratch.data<T>() + (m > kRows ? (j - left) * deep : 0), padded};
+            if (i == 0) tiles.pack(panel, b, deep, columns);
+            b = panel;
+          }
+          const Matrix<T> out = p.out.from(i, j), bias{p.bias ? p.bias + j : nullptr, 0};
+          tiles.multiply(out, first ? out : bias, a, b, rows, columns, deep);
+        }
+      }
     }
   }
-#pragma GCC unroll 8
-  for (int row = 0; row < Rows; ++row, out += s.n) {
-    const T* start = first ? first : out;
-    if (width == 2 * kLanes) {
-      reinterpret_cast<Vector*>(out)[0] = reinterpret_cast<const Vector*>(start)[0] + sums[row][0];
-      reinterpret_cast<Vector*>(out)[1] = reinterpret_cast<const Vector*>(start)[1] + sums[row][1];
-    } else {
-      const Vector both[2] = {sums[row][0], sums[row][1]};
-      for (int64_t i = 0; i < width; ++i) out[i] = start[i] + reinterpret_cast<const T*>(both)[i];
-    }
-  }
-}
-
-// Computes `rows` x `width` of the result.
-template <class T, int Bytes>
-void task(const Shape& s, T* out, const T* a, const T* b, const T* bias, int64_t rows,
-          int64_t width) {
-  constexpr int64_t kWidth = 2 * Bytes / sizeof(T);
-  alignas(64) T panel[kDepth * kWidth];
-  alignas(64) static constexpr T zeros[kWidth] = {};
-  int64_t k = 0;
-  do {
-    const int64_t depth = std::min(kDepth, s.k - k);
-    if (width < kWidth) std::fill_n(panel, depth * kWidth, T(0));
-    if (s.b_column == 1 && width == kWidth) {
-      for (int64_t i = 0; i < depth; ++i)
-        std::memcpy(panel + i * kWidth, b + (k + i) * s.b_row, sizeof zeros);
-    } else {
-      for (int64_t j = 0; j < width; ++j)
-        for (int64_t i = 0; i < depth; ++i)
-          panel[i * kWidth + j] = b[(k + i) * s.b_row + j * s.b_column];
-    }
-    const T* first = k ? nullptr : (bias ? bias : zeros);
-    int64_t row = 0;
-    auto blocks = [&]<int Rows>() {
-      for (; row + Rows <= rows; row += Rows)
-        block<T, Bytes, Rows>(s, out + row * s.n, first, a + row * s.a_row + k * s.a_column, panel,
-                              depth, width);
-    };
-    blocks.template operator()<kRows>();
-    blocks.template operator()<2>();
-    blocks.template operator()<1>();
-  } while ((k += kDepth) < s.k);
 }
 
 // A panel would be mostly padding for a vector, and not worth packing for one use.
 template <class T>
-void thin_task(const Shape& s, T* out, const T* a, const T* b, const T* bias, int64_t rows,
-               int64_t width) {
-  for (int64_t row = 0; row < rows; ++row, out += s.n, a += s.a_row) {
-    for (int64_t j = 0; j < width; ++j) {
-      const T* column = b + j * s.b_column;
-      out[j] = sum(s.k, [&](int64_t k) { return a[k] * column[k]; }) + (bias ? bias[j] : 0);
+void dots(const Product<T>& p, const Tiles<T>&) {
+  const auto [m, n, depth] = p.size;
+  for (int64_t outer = 0; outer < std::max(m, n); ++outer) {
+    for (int64_t inner = 0; inner < std::min(m, n); ++inner) {
+      const int64_t i = m > n ? outer : inner, j = m > n ? inner : outer;
+      const T *row = &p.a(i, 0), *column = &p.b(0, j);
+      p.out(i, j) =
+          sum(depth, [&](int64_t k) { return row[k] * column[k]; }) + (p.bias ? p.bias[j] : 0);
     }
   }
 }
 
-bool is_dots(const Shape& s) {
-  return std::min(s.m, s.n) <= kThin && s.k >= 8 && s.a_column == 1 && s.b_row == 1;
+template <class T>
+void add_to(T* __restrict out, const T* in, int64_t n) {
+  for (int64_t i = 0; i < n; ++i) out[i] += in[i];
 }
 
 template <class T>
 Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   const int row = out.rank() - 2, column = row + 1;
-  const Shape s{out.shape[row],    out.shape[column], a.shape[column],  a.strides[row],
-                a.strides[column], b.strides[row],    b.strides[column]};
-  const auto compute =
-      is_dots(s) ? vectorised<thin_task<T>>() : vectorised<task<T, 16>, task<T, 32>, task<T, 64>>();
-  const int64_t width = 2 * vector_bytes() / int64_t(sizeof(T));
+  const int64_t m = out.shape[row], n = out.shape[column], k = a.shape[column];
+  auto matrix = [&](const Layout& x) {
+    return Matrix<T>{nullptr, x.strides[row], x.strides[column]};
+  };
+  const Product<T> whole{{nullptr, n}, matrix(a), matrix(b), nullptr, {m, n, k}};
+  const Tiles<T> tiles = Tiles<T>::for_this_cpu();
+  const bool thin = std::min(m, n) <= kThin;
+  const bool dotted = thin && k >= 32 * std::min(m, n) && whole.a.column == 1 && whole.b.row == 1;
+  const auto compute = dotted ? vectorised<dots<T>>() : blocked<T>;
+  const int threads = threads_for(out.numel() * (1 + k / (thin ? 2 : 16)));
 
-  Odometer<3> tasks{out.shape, {out.strides, a.strides, b.strides}};
-  tasks.shape[row] = ceil_div(s.m, kRowsPerTask);
-  tasks.shape[column] = ceil_div(s.n, width);
-  tasks.strides[1][column] = tasks.strides[2][row] = 0;
-  for (Dims& strides : tasks.strides) strides[row] *= kRowsPerTask, strides[column] *= width;
+  // Matrices are cut up only if there are too few to go round.
+  const int64_t batch = product(out.shape, 0, row);
+  const int64_t parts = batch < 4 * threads ? threads / std::gcd(batch, threads) : 1;
+  Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
+  shares.shape[row] = parts;
+  for (Dims& strides : shares.strides) strides[row] = 0;
+  const Axis axis = whole.cheapest_axis(parts, tiles.lanes);
+  const int64_t spares = axis == kK ? parts - 1 : 0, count = out.numel();
 
-  const int threads = threads_for(out.numel() * (1 + s.k / (std::min(s.m, s.n) <= kThin ? 2 : 8)));
-  return {"loop:gemm", [=](Data data, const double*) {
-            parallel_for(tasks.count(), threads, [&](int64_t begin, int64_t end) {
-              tasks.walk(begin, end, [&](const auto& at, const Dims& index) {
-                const int64_t left = index[column] * width;
-                compute(s, as<T>(data[0]) + at[0], as<T>(data[1]) + at[1], as<T>(data[2]) + at[2],
-                        data[3] ? as<T>(data[3]) + left : nullptr,
-                        std::min(kRowsPerTask, s.m - index[row] * kRowsPerTask),
-                        std::min(width, s.n - left));
+  return {"loop:gemm", [=, add = vectorised<add_to<T>>()](Data data, const double*) {
+            const Buffer spare = spares ? Buffer(spares * count * int64_t(sizeof(T))) : Buffer();
+            parallel_for(shares.count(), threads, [&](int64_t begin, int64_t end) {
+              shares.walk(begin, end, [&](const auto& at, const Dims& index) {
+                const int64_t part = index[row];
+                T* result = spares && part ? spare.data<T>() + (part - 1) * count : as<T>(data[0]);
+                Product<T> p = whole;
+                p.out.data = result + at[0], p.a.data = as<T>(data[1]) + at[1];
+                p.b.data = as<T>(data[2]) + at[2], p.bias = as<T>(data[3]);
+                if (parts > 1) p = p.share(axis, axis == kN ? tiles.lanes : 1, part, parts);
+                compute(p, tiles);
               });
             });
+            parallel_for(spares ? count : 0, threads_for(spares * count),
+                         [&](int64_t i, int64_t end) {
+                           for (int64_t part = 0; part < spares; ++part)
+                             add(as<T>(data[0]) + i, spare.data<T>() + part * count + i, end - i);
+                         });
           }};
 }
 

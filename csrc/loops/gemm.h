@@ -1,4 +1,4 @@
-// Matrix products without oneDNN: for small ones, float64 and integers.
+// Matrix products without oneDNN: for all but large ones, and for float64 and integers.
 #pragma once
 
 #include "core/plan.h"

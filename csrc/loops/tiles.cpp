@@ -52,8 +52,10 @@ struct Registers {
   typedef T Vector __attribute__((vector_size(Bytes)));
   typedef T InMemory __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
   static constexpr int kLanes = Bytes / sizeof(T);
+  // The rest get fewer sizes of tile, each of which takes long to compile.
+  static constexpr bool kTuned = std::is_same_v<T, float> && Bytes > 16;
   // With six rows, 24 sums of AVX-512's 32 registers, or 12 of the others' 16.
-  static constexpr int kVectors = Bytes == 64 ? 4 : 2;
+  static constexpr int kVectors = kTuned && Bytes == 64 ? 4 : 2;
 
   static void load(Vector& to, const T* from, int64_t count = kLanes) {
     if (count < kLanes) return Partial<T, Bytes>::load(to, from, int(count));
@@ -149,14 +151,15 @@ struct Registers {
       if (n <= (Vectors - 1) * kLanes) return panel<Vectors - 1>(out, start, a, b, m, n, k);
     auto tiles = [&]<int Rows>() {
       // Two tiles of four rows are faster than one of six and one of two.
-      for (; m >= Rows && !(Rows == 6 && m == 8); m -= Rows) {
+      for (; m >= Rows && !(kTuned && Rows == 6 && m == 8); m -= Rows) {
         tile<Rows, Vectors>(out, start, a, b, n - (Vectors - 1) * kLanes, k);
         out.data += Rows * out.row, a.data += Rows * a.row;
         if (start.data) start.data += Rows * start.row;
       }
     };
-    tiles.template operator()<2 * Vectors <= kVectors ? 8 : 6>();
-    unrolled<3>([&]<int I>() { tiles.template operator()<(4 >> I)>(); });
+    tiles.template operator()<(kTuned && 2 * Vectors <= kVectors ? 8 : 6)>();
+    if constexpr (kTuned) tiles.template operator()<4>(), tiles.template operator()<2>();
+    tiles.template operator()<1>();
   }
 
   static void multiply(const Matrix<T>& out, const Matrix<T>& start, const Matrix<T>& a,

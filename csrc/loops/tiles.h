@@ -30,7 +30,7 @@ struct Tiles {
   int64_t width;  // the most columns that `multiply` takes in one pass over `a`
 
   static Tiles for_this_cpu();
-  int64_t padded(int64_t columns) const { return ceil_div(columns, lanes) * lanes; }
+  int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
 };
 
 // Room for packed blocks; a thread has one at a time. Up to a size it is the same memory each time,
