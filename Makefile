@@ -24,7 +24,7 @@ format: $(VENV)/.extra-lint
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(CPP)
 
-bench: build $(VENV)/.extra-torch
+bench: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 wheel: $(BIN)/python

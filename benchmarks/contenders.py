@@ -1,0 +1,72 @@
+"""The ways to run a case. Each function builds a step, in a process of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from cases import OPS, Case
+from turns import Step
+from workloads import Workload
+
+
+def _library(name: str, threads: int) -> Any:
+    lib = import_module(name)
+    lib.set_num_threads(threads)
+    return lib
+
+
+def whole_step(
+    lib: Any, work: Workload, bf16: bool = False, compile: Any = None, **options: Any
+) -> Callable[..., Any]:
+    """A function of the inputs. `compile` wraps forward, and `options` go to the optimizer."""
+    forward = lib.autocast("cpu", dtype=lib.bfloat16)(work.forward) if bf16 else work.forward
+    forward = compile(forward) if compile else forward
+    if work.optimizer is None:
+        return lib.no_grad()(lambda *inputs: forward(*inputs))  # type: ignore[no-any-return]
+    optimizer = work.optimizer(**options)
+
+    def step(*inputs: Any) -> Any:
+        optimizer.zero_grad()
+        loss = forward(*inputs)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
+def eager(case: Case, threads: int, library: str, bf16: bool = False) -> Step:
+    lib = _library(library, threads)
+    if case.name in OPS:
+        return Step(OPS[case.name](lib, **case.shape))
+    work = case.workload(lib)
+    return Step(whole_step(lib, work, bf16), work.inputs)
+
+
+def without_onednn(case: Case, threads: int) -> Step:
+    _library("tinydnn", threads).backends.onednn.enabled = False
+    return eager(case, threads, "tinydnn")
+
+
+def compiled(case: Case, threads: int, bf16: bool = False) -> Step:
+    lib = _library("tinydnn", threads)
+    work = case.workload(lib)
+    # With fullgraph, a step that cannot be replayed fails rather than being timed eagerly.
+    return Step(lib.compile(whole_step(lib, work, bf16), fullgraph=True), work.inputs)
+
+
+def torch_tuned(case: Case, threads: int, bf16: bool = False, compile: bool = False) -> Step:
+    """Channels-last weights and inputs, a fused optimizer, and inference mode or freezing."""
+    torch = _library("torch", threads)
+    work = case.workload(torch)
+    layout = {"memory_format": torch.channels_last}
+    work.model.to(**layout)
+    inputs = tuple(x.contiguous(**layout) if x.ndim == 4 else x for x in work.inputs)
+    if compile:
+        import_module("torch._inductor").config.freezing = work.optimizer is None
+    step = whole_step(torch, work, bf16, torch.compile if compile else None, fused=True)
+    if work.optimizer is None and not compile:
+        step = torch.inference_mode()(step)
+    return Step(step, inputs)
