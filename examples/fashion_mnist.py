@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--autocast", action="store_true", help="float32 weights, bf16 products")
+    parser.add_argument("--compile", action="store_true", help="replay the training step natively")
     args = parser.parse_args()
     dtype = getattr(tinydnn, args.dtype)
 
@@ -77,6 +78,7 @@ def main() -> None:
         logits: Tensor = model(images.to(dtype) / 255)
         return logits.float()
 
+    @tinydnn.compile(disable=not args.compile)
     def step(images: Tensor, labels: Tensor) -> Tensor:
         optimizer.zero_grad()
         loss = F.cross_entropy(predict(images), labels)

@@ -127,6 +127,38 @@ def test_a_models_gradients_are_float32_and_near_those_of_float32(name, backend)
     assert 1e-4 < (gradient(True) - exact).norm() / exact.norm() < 2e-2
 
 
+@pytest.mark.parametrize("name", ["cnn", "transformer", "lstm", "gru", "cell"])
+def test_a_compiled_step_trains_as_an_eager_one_does(name):
+    def losses(wrap):
+        tinydnn.manual_seed(0)
+        model, x = nn.Sequential(nn.Linear(16, 16), *MODELS[name]()), tinydnn.randn(5, 6, 16)
+        target, optimizer = (
+            tinydnn.randn_like(model(x)),
+            tinydnn.optim.Adam(model.parameters(), 0.01),
+        )
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            with autocast("cpu"):
+                loss = F.mse_loss(model(x), target)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return [step(x).item() for _ in range(8)]
+
+    compiled = losses(tinydnn.compile(fullgraph=True))
+    assert compiled == pytest.approx(losses(lambda step: step), rel=2**-7)
+
+
+def test_a_compiled_function_follows_the_callers_autocast():
+    x, square = tinydnn.ones(2, 2), tinydnn.compile(lambda x: x @ x, fullgraph=True)
+    for enabled in [False] * 5 + [True] * 5 + [False]:
+        with autocast("cpu", enabled=enabled):
+            assert square(x).dtype is (bfloat16 if enabled else float32)
+
+
 def test_a_changed_weight_is_cast_anew():
     x, weight = tinydnn.ones(1, 2), tinydnn.ones(1, 2, requires_grad=True)
     with autocast("cpu"):

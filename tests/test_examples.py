@@ -93,7 +93,9 @@ def test_the_cnn_learns_from_a_named_folder_and_refuses_a_cut_file(tmp_path):
         write_idx(tmp_path / f"{part}-images-idx3-ubyte{suffix}", images)
         write_idx(tmp_path / f"{part}-labels-idx1-ubyte{suffix}", labels)
     assert run("fashion_mnist", tmp_path).stdout.endswith("accuracy 100.00%\n")
-    assert run("fashion_mnist", tmp_path, "--autocast").stdout.endswith("accuracy 100.00%\n")
+    faster = run("fashion_mnist", tmp_path, "--autocast", "--compile")
+    assert faster.stdout.endswith("accuracy 100.00%\n")
+    assert "compile" not in faster.stderr  # it would warn if the step ran eagerly
     cut = tmp_path / "t10k-images-idx3-ubyte"
     cut.write_bytes(cut.read_bytes()[:-1])
     assert "not a whole IDX file" in run("fashion_mnist", tmp_path).stderr

@@ -48,6 +48,19 @@ def test_reorders_inside_an_op_are_apart_from_those_between_ops():
     assert counts(prof)["reorder between ops"] == 1
 
 
+def test_a_replay_is_a_region_around_kernels_that_name_what_they_fuse():
+    x, step = tinydnn.ones(100), tinydnn.compile(lambda x: x.exp().sin(), fullgraph=True)
+    for _ in range(3):
+        step(x)
+    with profile() as prof:
+        step(x), step(x)
+    replay, kernel = prof.key_averages()
+    assert (replay.key, replay.count, kernel.count, kernel.fused) == ("replay", 2, 2, "exp + sin")
+    assert replay.self_cpu_time_total + kernel.cpu_time_total == pytest.approx(
+        replay.cpu_time_total
+    )
+
+
 def event(activity, name, start, end, thread=1, fused=""):
     times = {"start": start * 1000, "end": end * 1000, "thread": thread}
     kind = getattr(_core.Activity, activity)
