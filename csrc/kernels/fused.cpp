@@ -1,6 +1,7 @@
 // Kernels that only the compiler calls, each standing for several of the others.
 #include "kernels/staging.h"
 #include "loops/chain.h"
+#include "loops/map.h"
 #include "loops/rows.h"
 #include "onednn/layers.h"
 
@@ -142,6 +143,9 @@ const Kernel kRowUpdate{"row_update", [](const Problem& p) {
                           return loops::row_update(p.operands[0], p.operands[1],
                                                    rows_at(p, 2, p.attributes[0]));
                         }};
+
+// A copy of dense runs, shared among threads as the elementwise kernels and convolutions are.
+const Kernel kCopyRows{"copy_rows", [](const Problem& p) { return loops::copy(p.operands[0], p.operands[1]); }};
 
 const Kernel kChain{"chain", plan_chain};
 const Kernel kConvolution{"fused_convolution", plan_convolution<false>};

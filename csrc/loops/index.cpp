@@ -154,7 +154,7 @@ Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
                 return Ownership(offsets, count, threads)
                     .for_each(
                         [&](int64_t i) {
-                          prefetch_row(target + offsets[i], bytes);
+                          prefetch_row<true>(target + offsets[i], bytes);
                           prefetch_row(values + i * slice.numel, bytes);
                         },
                         [&](int64_t i) { row(target + offsets[i], values + i * slice.numel); });

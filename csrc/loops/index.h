@@ -58,9 +58,16 @@ class Ownership {
 };
 
 // Starts loading the beginning of a row; the hardware follows longer ones by itself.
-inline void prefetch_row(const void* row, int64_t bytes) {
-  for (int64_t at = 0; at < std::min<int64_t>(bytes + 63, 512); at += 64)
-    __builtin_prefetch(static_cast<const char*>(row) + at);
+// One that will be written is taken from the other cores' caches at once.
+template <bool Write = false>
+void prefetch_row(const void* row, int64_t bytes) {
+  const auto start = reinterpret_cast<uintptr_t>(row), end = start + std::min<int64_t>(bytes, 512);
+  for (uintptr_t line = start & ~63; line < end; line += 64) {
+    if constexpr (Write)
+      asm volatile("prefetchw (%0)" : : "r"(line));
+    else
+      asm volatile("prefetcht0 (%0)" : : "r"(line));
+  }
 }
 
 }  // namespace tinydnn::loops

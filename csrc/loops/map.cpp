@@ -4,6 +4,7 @@
 #include "loops/map.h"
 
 #include "core/threads.h"
+#include "loops/tiles.h"
 #include "loops/tiling.h"
 #include "loops/vectorise.h"
 
@@ -11,6 +12,7 @@ namespace tinydnn::loops {
 namespace {
 
 constexpr int kMostOperands = kMostInputs + 1;
+constexpr int64_t kVector = 16;  // the most floats that one holds
 using Cut = Tiling<kMostOperands>;
 
 template <class To, class From>
@@ -118,14 +120,25 @@ Plan map(const Formula& formula, const Parameters& parameters, const Layouts& op
           }};
 }
 
+bool is_fast_transpose(const Layout& to, const Layout& from) {
+  if (to.dtype != DType::Float32 || from.dtype != DType::Float32) return false;
+  const Cut tiling({to, from}, to.dtype);
+  return tiling.steps[0].column == 1 && tiling.steps[1].row == 1 && tiling.steps[1].column > 1 &&
+         tiling.tile_columns % kVector == 0;
+}
+
 Plan copy(const Layout& to, const Layout& from) {
   const Cut tiling({to, from}, to.dtype);
+  const bool transposes = is_fast_transpose(to, from);
+  const auto pack = Tiles<float>::for_this_cpu().pack;
   const Transfer move = transfer_between(to.dtype, from.dtype);
   const int threads = threads_for(to.numel() / 2);
   return {"loop:copy", [=](Data data, const double*) {
             parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
               tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
-                move(at[0], tiling.steps[0], at[1], tiling.steps[1], rows, columns);
+                const Steps out = tiling.steps[0], in = tiling.steps[1];
+ if (transposes && columns % kVector == 0) pack({as<float>(at[0]), out.row}, {as<float>(at[1]), in.row, in.column}, rows, columns);
+ else move(at[0], out, at[1], in, rows, columns);
               });
             });
           }};

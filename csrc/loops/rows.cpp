@@ -193,7 +193,7 @@ Plan row_update(const Layout& table, const Layout& weights, const RowSource& sou
             float* target = as<float>(data[0]);
             const Rows rows(source, data + 2);
             Ownership(offsets, lookup.count, threads)
-                .for_each([&](int64_t i) { prefetch_row(target + offsets[i], source.length * 4); },
+                .for_each([&](int64_t i) { prefetch_row<true>(target + offsets[i], source.length * 4); },
                           [&](int64_t i) {
                             const int64_t b = i / s.m, m = i % s.m;
                             update(target + offsets[i], float(-lr[0]),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tinydnn._compile.graph import Graph
-from tinydnn._compile.passes import chains, concat, epilogues, invariants, rows, simplify
+from tinydnn._compile.passes import chains, concat, copies, epilogues, invariants, rows, simplify
 
 PASSES = (
     simplify.rename_overwritten,
@@ -19,6 +19,7 @@ PASSES = (
     epilogues.pack_weights,
     chains.fuse_chains,
     simplify.drop_unused,
+    copies.copy_by_rows,
 )
 
 

@@ -1,0 +1,25 @@
+"""Running the copies that remain on loops, where oneDNN would move rows between cores."""
+
+from __future__ import annotations
+
+from tinydnn._compile.graph import Call, Graph, Ref
+
+
+def copy_by_rows(graph: Graph) -> None:
+    for call in graph:
+        if call.kernel not in ("copy", "cat"):
+            continue
+        places, start, out = [], 0, call.out
+        for piece in call.given if call.kernel == "cat" else ():
+            axis = call.attributes[0]
+            places.append(out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape))
+            start += piece.shape[axis]
+        pairs = [pair for pair in zip(places or [out], call.given, strict=True) if pair[1].numel]
+        if all(_shares_rows(*pair) for pair in pairs):
+            graph.remove(call)
+            for to, source in pairs:
+                graph.add(Call("copy_rows", [to], [source], (), call.ops, setup=call.setup), call.position)
+
+
+def _shares_rows(to: Ref, source: Ref) -> bool:
+    return to.shape == source.shape and (1, 1) in zip(to.strides, source.strides, strict=True)
