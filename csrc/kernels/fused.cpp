@@ -145,7 +145,8 @@ const Kernel kRowUpdate{"row_update", [](const Problem& p) {
                         }};
 
 // A copy of dense runs, shared among threads as the elementwise kernels and convolutions are.
-const Kernel kCopyRows{"copy_rows", [](const Problem& p) { return loops::copy(p.operands[0], p.operands[1]); }};
+const Kernel kCopyRows{"copy_rows",
+                       [](const Problem& p) { return loops::copy(p.operands[0], p.operands[1]); }};
 
 const Kernel kChain{"chain", plan_chain};
 const Kernel kConvolution{"fused_convolution", plan_convolution<false>};

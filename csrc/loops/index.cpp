@@ -1,6 +1,8 @@
 // Gather and scatter, a run of adjacent elements at a time.
 #include "loops/index.h"
 
+#include <numeric>
+
 #include "loops/odometer.h"
 #include "loops/vectorise.h"
 
@@ -54,47 +56,57 @@ void add(T* __restrict to, const T* from, int64_t n) {
     to[i] = cast<T>(cast<Compute<T>>(to[i]) + cast<Compute<T>>(from[i]));
 }
 
+bool all_within(const int64_t* values, int64_t n, int64_t lowest, int64_t end) {
+  int64_t outside = 0;
+  for (int64_t i = 0; i < n; ++i) outside |= (values[i] < lowest) | (values[i] >= end);
+  return !outside;
+}
+
+void add_offsets(int64_t* __restrict out, const int64_t* indices, int64_t n, int64_t size,
+                 int64_t stride, bool first) {
+  for (int64_t i = 0; i < n; ++i)
+    out[i] = (first ? 0 : out[i]) + (indices[i] + (indices[i] < 0 ? size : 0)) * stride;
+}
+
 }  // namespace
+
+void Lookup::check(const int64_t* indices, int axis) const {
+  const int64_t size = sizes[axis], lowest = wrap ? -size : 0;
+  if (vectorised<all_within>()(indices, count, lowest, size)) return;
+  while (all_within(indices, 1, lowest, size)) ++indices;
+  fail<IndexError>(op, "index ", *indices, " is out of range for a dim of size ", size);
+}
 
 Buffer Lookup::offsets(Data indices) const {
   Buffer buffer(count * 8);
-  int64_t* out = buffer.data<int64_t>();
-  std::fill_n(out, count, 0);
   for (int axis = 0; axis < sizes.size(); ++axis) {
-    const int64_t size = sizes[axis], stride = strides[axis], lowest = wrap ? -size : 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index = as<int64_t>(indices[axis])[i];
-      if (index < lowest || index >= size)
-        fail<IndexError>(op, "index ", index, " is out of range for a dim of size ", size);
-      out[i] += (index < 0 ? index + size : index) * stride;
-    }
+    check(as<int64_t>(indices[axis]), axis);
+    vectorised<add_offsets>()(buffer.data<int64_t>(), as<int64_t>(indices[axis]), count,
+                              sizes[axis], strides[axis], axis == 0);
   }
   return buffer;
 }
 
 // A position goes to the thread that an even split gives it to, whose cache holds its row from the
-// kernels before. Offsets that several threads claim, found by hashing, are dealt out instead.
-Ownership::Ownership(const int64_t* offsets, int64_t count, int threads)
-    : count_(count), threads_(threads) {
-  if (threads == 1 || count == 0) return;
-  const int bits = std::min(int(std::bit_width(uint64_t(count))) + 3, 20);
-  auto hash = [&](int64_t i) { return uint64_t(offsets[i]) * 0x9e3779b97f4a7c15; };
-  const Buffer table(int64_t(2) << bits);
-  uint16_t* claims = table.data<uint16_t>();
-  constexpr uint16_t kNobody = 0xffff, kSeveral = 0xfffe;
-  std::fill_n(claims, int64_t(1) << bits, kNobody);
-  for (int thread = 0; thread < threads; ++thread) {
-    for (int64_t i = count * thread / threads; i < count * (thread + 1) / threads; ++i) {
-      uint16_t& claim = claims[hash(i) >> (64 - bits)];
-      claim = (claim == kNobody) | (claim == thread) ? uint16_t(thread) : kSeveral;
-    }
-  }
-  owners_ = Buffer(2 * count);
+// kernels before. A key that several claim, found by hashing, goes to the last to claim it; they
+// take turns, so that is any of them. Every thread works this out for itself, which takes less
+// time than reading it from another's cache.
+int64_t Ownership::list(const Scratch& scratch, int64_t first_owner, int64_t last_owner) const {
+  int64_t* __restrict owned = scratch.data<int64_t>();
+  const int64_t count = count_, shares = std::min(threads_, 256), share = ceil_div(count, shares);
+  if (threads_ == 1) return std::iota(owned, owned + count, int64_t(0)), count;
+  uint8_t* __restrict owners = scratch.data<uint8_t>() + 8 * count;
+  auto slot = [keys = keys_, shift = 64 - bits()](int64_t i) {
+    return uint64_t(keys[i]) * 0x9e3779b97f4a7c15 >> shift;
+  };
+  for (int64_t turn = 0; turn < share; ++turn)
+    for (int64_t i = turn, owner = 0; i < count; i += share) owners[slot(i)] = uint8_t(owner++);
+  int64_t n = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const uint16_t claim = claims[hash(i) >> (64 - bits)];
-    const auto dealt = uint16_t((hash(i) >> 28 & 0xffff) * threads >> 16);
-    owners_.data<uint16_t>()[i] = claim == kSeveral ? dealt : claim;
+    owned[n] = i;
+    n += uint64_t(owners[slot(i)] - first_owner) < uint64_t(last_owner - first_owner);
   }
+  return n;
 }
 
 Plan gather(const Lookup& lookup, const Layout& table) {

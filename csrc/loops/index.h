@@ -3,6 +3,7 @@
 
 #include "core/plan.h"
 #include "core/threads.h"
+#include "loops/tiles.h"
 
 namespace tinydnn::loops {
 
@@ -14,6 +15,8 @@ struct Lookup {
   int64_t count;        // elements in each index array
   bool wrap;            // whether negative indices count from the end
 
+  // Raises unless every index along one of the axes is in range.
+  void check(const int64_t* indices, int axis) const;
   // Int64 element offsets. Checks every index, so a bad one raises before anything is written.
   Buffer offsets(Data indices) const;
 };
@@ -24,37 +27,36 @@ Plan gather(const Lookup& lookup, const Layout& table);
 // wins, unless they accumulate.
 Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate);
 
-// The positions in `offsets` that each thread is to write, in rising order. Equal offsets go to
-// one thread, so there are no races and the result does not depend on the number of threads.
+// Shares out writes to the rows that `keys` name. Equal keys go to one thread, which takes them in
+// order, so there are no races and the result does not depend on the number of threads.
 class Ownership {
  public:
-  Ownership(const int64_t* offsets, int64_t count, int threads);
+  Ownership(const int64_t* keys, int64_t count, int threads)
+      : keys_(keys), count_(count), threads_(threads) {}
 
   // Calls `visit(i)` for each position on its owner, with `prefetch(i)` somewhat earlier.
   template <class Prefetch, class Visit>
   void for_each(const Prefetch& prefetch, const Visit& visit) const {
-    constexpr int64_t kBatch = 512, kAhead = 8;
+    constexpr int64_t kAhead = 8;
     parallel_for(threads_, threads_, [&](int64_t first_owner, int64_t last_owner) {
-      const uint16_t* owners = owners_.data<uint16_t>();
-      int64_t owned[kBatch];
-      for (int64_t next = 0; next < count_;) {
-        int64_t n = 0;
-        for (; next < count_ && n < kBatch; ++next) {
-          owned[n] = next;
-          n += !owners || ((owners[next] >= first_owner) & (owners[next] < last_owner));
-        }
-        for (int64_t i = 0; i < n; ++i) {
-          if (i + kAhead < n) prefetch(owned[i + kAhead]);
-          visit(owned[i]);
-        }
+      const Scratch scratch(8 * count_ + (int64_t(1) << bits()));
+      const int64_t* owned = scratch.data<int64_t>();
+      const int64_t n = list(scratch, first_owner, last_owner);
+      for (int64_t i = 0; i < n; ++i) {
+        if (i + kAhead < n) prefetch(owned[i + kAhead]);
+        visit(owned[i]);
       }
     });
   }
 
  private:
+  int bits() const { return std::min(int(std::bit_width(uint64_t(count_))) + 3, 20); }
+  // Puts these owners' positions at the start of `scratch`, and returns how many they are.
+  int64_t list(const Scratch& scratch, int64_t first_owner, int64_t last_owner) const;
+
+  const int64_t* keys_;
   int64_t count_;
   int threads_;
-  Buffer owners_;  // empty on one thread
 };
 
 // Starts loading the beginning of a row; the hardware follows longer ones by itself.

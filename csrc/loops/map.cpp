@@ -128,8 +128,9 @@ bool is_fast_transpose(const Layout& to, const Layout& from) {
 }
 
 Plan copy(const Layout& to, const Layout& from) {
-  const Cut tiling({to, from}, to.dtype);
   const bool transposes = is_fast_transpose(to, from);
+  // Long runs of the source, which the hardware prefetches.
+  const Cut tiling({to, from}, to.dtype, transposes ? 8 * kTile : kTile);
   const auto pack = Tiles<float>::for_this_cpu().pack;
   const Transfer move = transfer_between(to.dtype, from.dtype);
   const int threads = threads_for(to.numel() / 2);
@@ -137,8 +138,11 @@ Plan copy(const Layout& to, const Layout& from) {
             parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
               tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
                 const Steps out = tiling.steps[0], in = tiling.steps[1];
- if (transposes && columns % kVector == 0) pack({as<float>(at[0]), out.row}, {as<float>(at[1]), in.row, in.column}, rows, columns);
- else move(at[0], out, at[1], in, rows, columns);
+                if (transposes && columns % kVector == 0)
+                  pack({as<float>(at[0]), out.row}, {as<float>(at[1]), in.row, in.column}, rows,
+                       columns);
+                else
+                  move(at[0], out, at[1], in, rows, columns);
               });
             });
           }};

@@ -186,19 +186,23 @@ Plan row_mix(const Layout& out, const Layout& weights, const RowSource& rows) {
 Plan row_update(const Layout& table, const Layout& weights, const RowSource& source) {
   const Numbers s(weights);
   const auto update = vectorised<mix_row<16, true>, mix_row<32, true>, mix_row<64, true>>();
-  const Lookup lookup{"SGD", 0, {table.shape[0]}, {table.strides[0]}, s.b * s.m, false};
+  const int64_t step = table.strides[0];
+  const Lookup lookup{"SGD", 0, {table.shape[0]}, {step}, s.b * s.m, false};
   return {"loop:row_update", [=, threads = s.threads(source.length)](Data data, const double* lr) {
-            const Buffer buffer = lookup.offsets(data + 4);
-            const int64_t* offsets = buffer.data<int64_t>();
+            const int64_t* indices = as<int64_t>(data[4]);
+            lookup.check(indices, 0);
             float* target = as<float>(data[0]);
             const Rows rows(source, data + 2);
-            Ownership(offsets, lookup.count, threads)
-                .for_each([&](int64_t i) { prefetch_row<true>(target + offsets[i], source.length * 4); },
-                          [&](int64_t i) {
-                            const int64_t b = i / s.m, m = i % s.m;
-                            update(target + offsets[i], float(-lr[0]),
-                                   as<float>(data[1]) + b * s.b_step + m * s.m_step, s, rows, b);
-                          });
+            Ownership(indices, lookup.count, threads)
+                .for_each(
+                    [&](int64_t i) {
+                      prefetch_row<true>(target + indices[i] * step, source.length * 4);
+                    },
+                    [&](int64_t i) {
+                      const int64_t b = i / s.m, m = i % s.m;
+                      update(target + indices[i] * step, float(-lr[0]),
+                             as<float>(data[1]) + b * s.b_step + m * s.m_step, s, rows, b);
+                    });
           }};
 }
 

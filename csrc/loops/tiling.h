@@ -21,7 +21,8 @@ Transfer transfer_between(DType to, DType from);
 template <int MostOperands>
 class Tiling {
  public:
-  Tiling(const Layouts& operands, DType compute) : count_(int(operands.size())) {
+  Tiling(const Layouts& operands, DType compute, int64_t tile = kTile)
+      : count_(int(operands.size())) {
     Layouts layouts = simplified(operands);
     if (layouts[0].rank() == 1)
       for (Layout& layout : layouts) layout = layout.broadcast_to({1, layout.shape[0]});
@@ -32,8 +33,8 @@ class Tiling {
     const bool rows_are_ready = std::ranges::all_of(layouts, [&](const Layout& layout) {
       return layout.dtype == compute && layout.strides.back() == 1;
     });
-    tile_columns = std::min(columns_, transposed ? std::max(kTransposeSide, kTile / rows_) : kTile);
-    tile_rows = rows_are_ready && columns_ >= kLongRow ? 1 : std::min(rows_, kTile / tile_columns);
+    tile_columns = std::min(columns_, transposed ? std::max(kTransposeSide, tile / rows_) : tile);
+    tile_rows = rows_are_ready && columns_ >= kLongRow ? 1 : std::min(rows_, tile / tile_columns);
 
     tiles_.shape = layouts[0].shape;
     tiles_.shape[row_axis] = ceil_div(rows_, tile_rows);

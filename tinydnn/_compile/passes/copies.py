@@ -12,13 +12,17 @@ def copy_by_rows(graph: Graph) -> None:
         places, start, out = [], 0, call.out
         for piece in call.given if call.kernel == "cat" else ():
             axis = call.attributes[0]
-            places.append(out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape))
+            places.append(
+                out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape)
+            )
             start += piece.shape[axis]
         pairs = [pair for pair in zip(places or [out], call.given, strict=True) if pair[1].numel]
         if all(_shares_rows(*pair) for pair in pairs):
             graph.remove(call)
             for to, source in pairs:
-                graph.add(Call("copy_rows", [to], [source], (), call.ops, setup=call.setup), call.position)
+                graph.add(
+                    Call("copy_rows", [to], [source], (), call.ops, setup=call.setup), call.position
+                )
 
 
 def _shares_rows(to: Ref, source: Ref) -> bool:
