@@ -75,7 +75,10 @@ def grad(
     before = mode.enabled, mode.autocast
     mode.enabled, mode.autocast = create_graph, False
     try:
-        arrived = _propagate(_roots("grad", outputs, grad_outputs), targets, retain)
+        roots = _roots("grad", outputs, grad_outputs)
+        if recording.notes is not None:
+            recording.notes.differentiated.update(node for node, _ in roots)
+        arrived = _propagate(roots, targets, retain)
     finally:
         mode.enabled, mode.autocast = before
     for index, node in enumerate(targets):

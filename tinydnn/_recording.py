@@ -22,6 +22,10 @@ class Settings(NamedTuple):
     keys: tuple[str, ...]  # of the group, that reach the step in no other way
     switches: tuple[str, ...] = ()  # those among them that select other kernels when they are zero
 
+    @staticmethod
+    def fixed(group: dict[str, Any], numbers: Sequence[float]) -> Settings:
+        return Settings(group, lambda _: numbers, ())
+
     def passed_to(self, kernel: Callable[..., Result], *arguments: Any) -> Result:
         """``kernel(*arguments, numbers)``, for a kernel that takes the numbers as its scalars."""
         if recording.notes is None:
@@ -38,6 +42,7 @@ class Notes:
     def __init__(self) -> None:
         self.settings: Settings | None = None  # where the current kernel's scalars come from
         self.roots: set[Node] = set()  # the nodes that backward() has started from
+        self.differentiated: set[Node] = set()  # and those that grad() has
 
 
 class _Recording(threading.local):

@@ -1,6 +1,8 @@
 // Bindings for the compiler: watching kernel calls, and building and running programs.
 #include "core/program.h"
 
+#include <array>
+
 #include "bindings/bindings.h"
 #include "core/cpu.h"
 #include "core/threads.h"
@@ -55,21 +57,30 @@ Memory memory_of(const Array& x) {
 
 // Places in Python's objects, each with the very object that it should hold, or with its length.
 struct Guards {
-  enum Kind { kAttribute, kItem, kLength };
+  // An attribute may have to be unlike the object. Other kinds are left to Python.
+  enum class Kind { Attribute, Unlike, Item, Length, Other };
   struct Guard {
-    int kind;
-    PyObject *holder, *key, *expected;  // the caller keeps them alive
+    Kind kind;
+    PyObject *holder, *key, *expected;  // the caller keeps them alive, where the collector sees
   };
   std::vector<Guard> guards;
 
   static bool holds(const Guard& guard) {
     const auto [kind, holder, key, expected] = guard;
-    if (kind == kLength) return PyObject_Length(holder) == PyLong_AsSsize_t(expected);
-    // This neither copies a reference nor adds a key to a defaultdict.
-    if (kind == kItem && PyDict_Check(holder))
-      return PyDict_GetItemWithError(holder, key) == expected;
-    return nb::steal((kind == kItem ? PyObject_GetItem : PyObject_GetAttr)(holder, key)).ptr() ==
-           expected;
+    switch (kind) {
+      case Kind::Attribute:
+        return nb::steal(PyObject_GetAttr(holder, key)).ptr() == expected;
+      case Kind::Unlike:
+        return nb::steal(PyObject_GetAttr(holder, key)).ptr() != expected;
+      case Kind::Length:
+        return PyObject_Length(holder) == PyLong_AsSsize_t(expected);
+      case Kind::Item:
+        // This neither copies a reference nor adds a key to a defaultdict.
+        if (PyDict_Check(holder)) return PyDict_GetItemWithError(holder, key) == expected;
+        return nb::steal(PyObject_GetItem(holder, key)).ptr() == expected;
+      default:
+        return false;
+    }
   }
 
   int64_t first_change(size_t from) const {
@@ -79,12 +90,63 @@ struct Guards {
   }
 };
 
+int settings() { return (num_threads() * 2 + onednn_enabled()) * 8 + int(default_float); }
+
+// A Tensor's slots: its array, and then those that are None unless autograd knows the tensor.
+const std::array<PyObject*, 4>& slots() {
+  static const std::array names{
+      PyUnicode_InternFromString("_array"), PyUnicode_InternFromString("_node"),
+      PyUnicode_InternFromString("_view"), PyUnicode_InternFromString("_grad")};
+  return names;
+}
+
+std::optional<nb::bytes> describe(nb::tuple arguments, nb::handle tensor_type) {
+  SmallVector<int64_t, 64> words;
+  words.push_back(settings());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const nb::handle tensor = arguments[i];
+    if (!tensor.type().is(tensor_type)) return std::nullopt;
+    for (size_t other = 0; other < i; ++other)
+      if (tensor.is(arguments[other])) return std::nullopt;
+    for (int slot : {1, 3})
+      if (!nb::getattr(tensor, slots()[slot]).is_none()) return std::nullopt;
+    if (nb::object view = nb::getattr(tensor, slots()[2]);
+        !view.is_none() && !view.attr("node_of")(tensor).is_none())
+      return std::nullopt;
+    const Array& x = nb::cast<const Array&>(nb::getattr(tensor, slots()[0]));
+    words.push_back(x.rank() * 256 + int(x.dtype));
+    for (const Dims* dims : {&x.shape, &x.strides})
+      for (int64_t n : *dims) words.push_back(n);
+  }
+  return nb::bytes(words.begin(), words.size() * sizeof(int64_t));
+}
+
+std::optional<nb::list> run(Program& program, nb::sequence inputs,
+                            const std::vector<double>& numbers, nb::handle tensor_type) {
+  nb::list tensors = nb::steal<nb::list>(PySequence_List(inputs.ptr()));
+  std::vector<Array> arrays;
+  arrays.reserve(tensors.size());
+  for (nb::handle tensor : tensors)
+    arrays.push_back(nb::cast<const Array&>(nb::getattr(tensor, slots()[0])));
+  auto results = program.run(arrays, numbers);
+  if (!results) return std::nullopt;
+  for (Array& array : *results) {
+    auto* type = reinterpret_cast<PyTypeObject*>(tensor_type.ptr());
+    const nb::object tensor = nb::steal(PyBaseObject_Type.tp_new(type, nb::tuple().ptr(), nullptr));
+    if (!tensor) throw nb::python_error();
+    nb::setattr(tensor, slots()[0], nb::cast(std::move(array)));
+    for (int slot : {1, 2, 3}) nb::setattr(tensor, slots()[slot], nb::none());
+    tensors.append(tensor);
+  }
+  return tensors;
+}
+
 void bind_recording(nb::module_& module) {
   nb::class_<Memory>(module, "Memory")
-      .def(nb::new_(&memory_of))
+      .def("__init__", [](Memory* self, const Array& x) { new (self) Memory(memory_of(x)); })
       .def_ro("id", &Memory::id)
       .def_ro("address", &Memory::address)
-      .def_ro("bytes", &Memory::bytes)
+      .def_ro("size", &Memory::bytes)
       .def_ro("borrowed", &Memory::borrowed)
       .def_ro("reordered", &Memory::reordered)
       .def("is_alive", [](const Memory& memory) { return !memory.storage.expired(); })
@@ -92,24 +154,35 @@ void bind_recording(nb::module_& module) {
         const auto storage = memory.storage.lock();
         return storage ? nb::bytes(storage->data, storage->bytes) : nb::bytes();
       });
+  nb::enum_<Guards::Kind>(module, "Guard")
+      .value("attribute", Guards::Kind::Attribute)
+      .value("unlike", Guards::Kind::Unlike)
+      .value("item", Guards::Kind::Item)
+      .value("length", Guards::Kind::Length)
+      .value("other", Guards::Kind::Other);
   nb::class_<Guards>(module, "Guards")
       .def(nb::init())
       .def(
           "add",
-          [](Guards& all, int kind, nb::handle holder, nb::handle key, nb::handle expected) {
+          [](Guards& all, Guards::Kind kind, nb::handle holder, nb::handle key,
+             nb::handle expected) {
             all.guards.push_back({kind, holder.ptr(), key.ptr(), expected.ptr()});
           },
           "kind"_a, "holder"_a, "key"_a.none(), "expected"_a.none())
       .def("first_change", &Guards::first_change);
-  module.def("observe", &observe, "observer"_a.none(), "function"_a)
+  module
+      .def("observe", &observe, "observer"_a.none(), "function"_a,
+           nb::sig("def observe(observer: object, function: collections.abc.Callable[[], "
+                   "typing.Any]) -> typing.Any"))
       .def("storages_made", [] { return Storage::count; })
       .def("storage_id", [](const Array& x) { return x.storage->id; })
       .def("tag_of", [](const Array& x) { return x.tag; })
       .def("tagged", [](Array x, int64_t tag) { return x.tag = tag, x; })
-      .def(
-          "settings",
-          [] { return (num_threads() * 2 + onednn_enabled()) * 8 + int(default_float); },
-          "A number that changes with each process-wide setting that a recording depends on.")
+      .def("settings", &settings,
+           "A number that changes with each process-wide setting that a recording depends on.")
+      .def("describe", &describe,
+           nb::sig("def describe(arguments: tuple[object, ...], tensor: type, /) -> bytes | None"),
+           "The settings and the layouts, if the arguments are distinct tensors off the tape.")
       .def("formula_name", [](size_t number) { return loops::formulas()[number].name; })
       .def("formula_number",
            [](const char* name) { return &loops::formula(name) - loops::formulas().data(); });
@@ -139,7 +212,10 @@ void bind_program(nb::module_& module) {
              program.add_step({&Kernel::named(kernel), std::move(operands), attributes,
                                first_scalar, name, fused, setup, kept_operand});
            })
-      .def("run", &Program::run);
+      .def("run", &run,
+           nb::sig("def run(self, inputs: Sequence[object], numbers: Sequence[float], tensor: "
+                   "type, /) -> list[typing.Any] | None"),
+           "The input tensors and then the results, or None if it cannot run now.");
   module.def("plan_name", [](const char* kernel, const std::vector<std::optional<Layout>>& operands,
                              const Dims& attributes) {
     const auto plan = Program::plan(Kernel::named(kernel), operands, attributes);

@@ -23,10 +23,7 @@ def compile(
     fullgraph: bool = False,
     check: bool = False,
     disable: bool = False,
-    dynamic: bool | None = None,
-    backend: str | None = None,
-    mode: str | None = None,
-    options: dict[str, Any] | None = None,
+    **options: Any,
 ) -> Any:
     """A function or module that gives the same results, faster once it has run a few times.
 
@@ -35,6 +32,8 @@ def compile(
     raises. `check` compares every replay with an eager run. PyTorch's `dynamic`, `backend`, `mode`
     and `options` change nothing.
     """
+    if unknown := options.keys() - {"dynamic", "backend", "mode", "options"}:
+        raise TypeError(f"compile: there is no option {min(unknown)!r}")
     if model is None:
         return functools.partial(compile, fullgraph=fullgraph, check=check, disable=disable)
     if not callable(model):

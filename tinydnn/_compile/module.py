@@ -28,11 +28,24 @@ class CompiledModule(Module):
         self._orig_mod.train(mode)
         return self
 
+    @property
+    def __wrapped__(self) -> Any:
+        return self._orig_mod
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._orig_mod, name)
 
     def __getitem__(self, key: Any) -> Any:
         return self._orig_mod[key]
+
+    def __len__(self) -> int:
+        return len(self._orig_mod)
+
+    def __bool__(self) -> bool:
+        return bool(self._orig_mod)
+
+    def __iter__(self) -> Any:
+        return iter(self._orig_mod)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledModule, (self._orig_mod, self._step)

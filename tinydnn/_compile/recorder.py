@@ -90,7 +90,7 @@ class Recorder(Notes):
             self.refuse("it writes into a NumPy array; call from_numpy() outside the step")
         if memory.id in self.blocks:
             return self.blocks[memory.id][0]
-        block = Block("temporary", memory.bytes)
+        block = Block("temporary", memory.size)
         self.blocks[memory.id] = block, memory
         if memory.id < self.first_new:
             block.kind, block.array = "held", array
@@ -109,8 +109,8 @@ class Recorder(Notes):
     ) -> None:
         if self.obstacle:
             return
-        read = [array and self.ref(array) for array in inputs]
-        written = [array and self.ref(array, True) for array in outputs]
+        read = [self.ref(array) if array else None for array in inputs]
+        written = [self.ref(array, True) if array else None for array in outputs]
         settings = self.settings if scalars else None
         self.calls.append(Call(kernel, written, read, attributes, [op], scalars, settings))
         self.lines.append(users_line())
@@ -131,7 +131,7 @@ class Recorder(Notes):
         fills = []
         for block, contents in self.contents.items():
             array = _core.empty((len(contents),), dtype.uint8)
-            memoryview(array_to_numpy(array))[:] = contents
+            array_to_numpy(array).data[:] = contents
             if block not in changing:
                 block.kind, block.array = "constant", array
                 continue
@@ -147,8 +147,8 @@ class Recorder(Notes):
         return any(
             block is not other
             and (block in written or other in written)
-            and ours.address < theirs.address + theirs.bytes
-            and theirs.address < ours.address + ours.bytes
+            and ours.address < theirs.address + theirs.size
+            and theirs.address < ours.address + ours.size
             for block, ours in held
             if ours.borrowed
             for other, theirs in held

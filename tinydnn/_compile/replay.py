@@ -2,51 +2,46 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from tinydnn import _core
 from tinydnn._compile import passes
 from tinydnn._compile.check import Footprint
 from tinydnn._compile.lower import lower
-from tinydnn._compile.state import Place, has_grad, size
+from tinydnn._compile.state import Place, class_member, has_grad, item, size
 from tinydnn._compile.structure import filled, same
 from tinydnn._compile.trace import Store, Trace
-from tinydnn._core import Array
-from tinydnn._tape import Flow, Node, wrap
+from tinydnn._core import Guard
+from tinydnn._tape import Flow, Node
 from tinydnn._tensor import Tensor
+
+_NATIVE: dict[object, Guard] = {getattr: Guard.attribute, item: Guard.item, size: Guard.length}
 
 
 class Guards:
     """The values that some places must still hold."""
 
     def __init__(self, expected: list[tuple[Place, Any]]) -> None:
-        self._expected: list[tuple[Place, Any]] = []
-        self._by_value: list[tuple[Place, Any]] = []
+        self.last_used = 0
+        self._expected = expected
+        self._kept: list[object] = []  # the native guards own nothing
         self._native = _core.Guards()
-        for place, value in expected:
-            if place.get is has_grad and not value:
-                place, value = Place(getattr, place.holder, "_grad", place.path), None
-            if place.get in (getattr, operator.getitem, size):
-                self._native.add(
-                    (getattr, operator.getitem, size).index(place.get),
-                    place.holder,
-                    place.key,
-                    value,
-                )
-                self._expected.append((place, value))
+        for (get, holder, key, _), value in expected:
+            if get is has_grad:
+                kind, key, value = Guard.unlike if value else Guard.attribute, "_grad", None
+            elif get is class_member or (get is size and isinstance(holder, type)):
+                kind, holder = Guard.length if get is size else Guard.item, vars(holder)
             else:
-                self._by_value.append((place, value))
+                kind = _NATIVE.get(get, Guard.other)
+            self._kept.append((holder, key))
+            self._native.add(kind, holder, key, value)
 
     def hold(self) -> bool:
         at = -1
         while (at := self._native.first_change(at + 1)) >= 0:
             place, value = self._expected[at]
             if not same(place.read(), value):
-                return False
-        for place, value in self._by_value:
-            if (now := place.read()) is not value and not same(now, value):
                 return False
         return True
 
@@ -63,20 +58,21 @@ class _Spent(Node):
         )
 
 
-class Replay:
+class Replay(Guards):
     def __init__(self, trace: Trace, guards: list[tuple[Place, Any]], stores: list[Store]) -> None:
+        super().__init__(guards)
         self.work = trace.work()
         graph = trace.graph()
         self.footprint = Footprint(graph, trace.stores)
         passes.optimize(graph)
         self._program, self._numbers, live = lower(graph)
-        self._live = [(settings, _zeros(settings)) for settings in live]
-        self._guards, self._pinned = Guards(guards), trace.pinned
+        self._live, self._pinned = live, trace.pinned
+        self._switches = [(s.group, key, not s.group[key]) for s in live for key in s.switches]
         self._own = {id(tensor) for tensor, _ in trace.state.tensors.values() if tensor._node}
         self._own -= {id(tensor) for _, tensor in trace.pinned}
         self.cleared, self._result = trace.cleared, trace.result
         self._nodes = [
-            (i, node if node is Node else _Spent(str(node), ref.shape, ref.dtype))
+            (i, None if node is Node else _Spent(str(node), ref.shape, ref.dtype))
             for i, (node, ref) in enumerate(
                 zip(trace.nodes, trace.results, strict=True), len(graph.inputs)
             )
@@ -95,32 +91,34 @@ class Replay:
             else:
                 self._stores.append(store)
 
-    def applies(self, inputs: list[Tensor]) -> bool:
+    def applies(self, inputs: Sequence[Tensor]) -> bool:
         for number, tensor in self._pinned:
             if inputs[number] is not tensor:
                 return False
-        for settings, zeros in self._live:
-            if _zeros(settings) != zeros:
+        if not (self._own.isdisjoint(map(id, inputs)) and self.hold()):
+            return False
+        for group, key, zero in self._switches:  # noqa: SIM110, as all() is slower
+            if (not group[key]) != zero:
                 return False
-        return self._own.isdisjoint(map(id, inputs)) and self._guards.hold()
+        return True
 
-    def compute(self, inputs: list[Tensor]) -> list[Tensor] | None:
+    def compute(self, inputs: Sequence[Tensor]) -> list[Tensor] | None:
         """Run the program. The inputs and then the new tensors, or None if it cannot run now."""
         numbers = self._numbers
-        for settings, _ in self._live:
+        for settings in self._live:
             numbers = [*numbers, *settings.read(settings.group)]
         for tensor in self.cleared:  # the new gradients can then take their memory
             tensor._grad = None
-        arrays: list[Array] | None = self._program.run([each._array for each in inputs], numbers)
-        return None if arrays is None else [*inputs, *map(wrap, arrays)]
+        tensors: list[Tensor] | None = self._program.run(inputs, numbers, Tensor)
+        return tensors
 
     def finish(self, tensors: list[Tensor]) -> Any:
         """Make the step's assignments, and return its result."""
         for number, node in self._nodes:
-            if node is Node:
-                tensors[number].requires_grad_()
-            else:
+            if node:
                 tensors[number]._node = node
+            else:
+                tensors[number].requires_grad_()
         for tensor, number in self._grads:
             tensor._grad = tensors[number]
         for place, outline in self._stores:
@@ -128,7 +126,3 @@ class Replay:
                 place = place._replace(holder=tensors[place.holder])
             place.write(filled(outline, tensors))
         return filled(self._result, tensors)
-
-
-def _zeros(settings: Any) -> list[bool]:
-    return [not settings.group[key] for key in settings.switches]

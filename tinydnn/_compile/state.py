@@ -2,23 +2,61 @@
 
 from __future__ import annotations
 
+import array
 import functools
-import operator
+import gc
+import io
+import pickle
+import random
+import sys
+import threading
+import weakref
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Hashable,
+    Iterable,
+    Iterator,
+    MappingView,
+)
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinydnn._compile.mentions import Mentions, is_library
-from tinydnn._compile.structure import PLAIN
+from tinydnn._compile.structure import PLAIN, tensors_in
 from tinydnn._tensor import Tensor
+
+Path = tuple[str, ...]  # the names that lead to a value
 
 MOST_PLACES = 100_000
 MISSING = object()
 # A module reaches these by computed names.
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_BUFFERS = (np.ndarray, bytearray, array.array)
+_LOGS = (list, dict, set, deque)
+# What each kind of object holds, and cannot exchange for something else.
+_PARTS: dict[Any, Callable[[Any], Iterable[Any]]] = {
+    (tuple, frozenset, set, deque, dict): lambda collection: collection,
+    MethodType: lambda method: (method.__self__, method.__func__),
+    BuiltinMethodType: lambda method: (method.__self__,),
+    functools.partial: lambda call: (call.func, call.args, call.keywords),
+    property: lambda member: (member.fget, member.fset),
+    functools.cached_property: lambda member: (member.func,),
+    (staticmethod, classmethod): lambda member: (member.__func__,),
+    (MappingProxyType, MappingView): gc.get_referents,
+    weakref.ref: lambda reference: (reference(),),
+}
 
 
 class Place(NamedTuple):
@@ -27,11 +65,15 @@ class Place(NamedTuple):
     get: Callable[[Any, Any], Any]
     holder: Any
     key: Any
-    path: tuple[str, ...]  # the names that lead to it
+    path: Path
 
     @property
     def id(self) -> Hashable:
         return self.get, id(self.holder), id(self.key) if isinstance(self.key, Tensor) else self.key
+
+    @property
+    def is_assignable(self) -> bool:
+        return self.get in (getattr, item, class_member)
 
     def read(self) -> Any:
         try:
@@ -40,9 +82,17 @@ class Place(NamedTuple):
             return MISSING
 
     def write(self, value: Any) -> None:
-        (operator.setitem if self.get is operator.getitem else setattr)(
-            self.holder, self.key, value
-        )
+        if self.get is item:
+            self.holder[self.key] = value
+        else:
+            setattr(self.holder, self.key, value)
+
+
+def item(holder: Any, key: Any) -> Any:
+    """What a dict or a list stores, whatever a subclass makes of it."""
+    if isinstance(holder, dict):
+        return dict.get(holder, key, MISSING)
+    return list.__getitem__(holder, key)
 
 
 def class_member(kind: type, name: str) -> Any:
@@ -50,18 +100,29 @@ def class_member(kind: type, name: str) -> Any:
 
 
 def size(holder: Any, _: None) -> int:
-    return len(holder)
+    return len(vars(holder) if isinstance(holder, type) else holder)
 
 
-def contents(holder: Any, _: None) -> bytes:
+def contents(holder: Any, _: None) -> tuple[Any, ...]:
     """What a collection without keys holds."""
-    if isinstance(holder, np.ndarray):
-        return repr((holder.shape, holder.dtype)).encode() + holder.tobytes()
-    return repr([item if isinstance(item, PLAIN) else id(item) for item in holder]).encode()
+    if isinstance(holder, _BUFFERS):
+        values = np.asarray(holder)
+        return values.shape, values.dtype.str, values.tobytes()
+    return tuple(holder)
 
 
 def has_grad(tensor: Tensor, _: None) -> bool:
     return tensor._grad is not None
+
+
+def _is_from(kind: type, package: str) -> bool:
+    return str(kind.__module__).startswith(package)
+
+
+def _position(stream: Any) -> Any:
+    """How far a random generator has got. An iterator cannot tell, so it never seems to rest."""
+    silent = isinstance(stream, (Iterator, random.SystemRandom))
+    return object() if silent else pickle.dumps(stream)
 
 
 class State:
@@ -71,101 +132,132 @@ class State:
         self, roots: Iterable[Any], mentions: Mentions, inputs: Container[Hashable]
     ) -> None:
         self.values: dict[Hashable, tuple[Place, Any]] = {}
-        self.tensors: dict[int, tuple[Tensor, tuple[str, ...]]] = {}
+        self.unread: set[Hashable] = set()  # places that the step only assigns or counts in
+        self.tensors: dict[int, tuple[Tensor, Path]] = {}
+        self._streams: list[tuple[Any, Any, Path]] = []
         self._mentions, self._inputs = mentions, inputs
-        self._any_name = not mentions.values.isdisjoint(("getattr", "vars", "__dict__"))
-        self._queue: deque[tuple[Any, tuple[str, ...]]] = deque((root, ()) for root in roots)
+        roots = [*roots, *map(sys.modules.get, mentions.imports)]
+        self._queue: deque[tuple[Any, Path]] = deque((root, ()) for root in roots)
         for scope, names in mentions.globals.values():
             for name in sorted(names & scope.keys()):
-                self._add(Place(operator.getitem, scope, name, (name,)))
+                self._add_variable(Place(item, scope, name, (name,)))
         seen = {}
         while self._queue and not self.is_too_large():
             value, path = self._queue.popleft()
             if not isinstance(value, PLAIN) and id(value) not in seen:
                 seen[id(value)] = value
-                for place in self._places_in(value, path):
-                    self._add(place)
+                self._add_contents(value, path)
+                self._add_attributes(value, path)
 
     def is_too_large(self) -> bool:
         return len(self.values) > MOST_PLACES
+
+    def drawn_from(self) -> Path | None:
+        """The path to an iterator or a random generator that may have moved on since."""
+        return next((path for it, at, path in self._streams if _position(it) != at), None)
 
     def _add(self, place: Place) -> None:
         if place.id not in self._inputs and not self.is_too_large():
             self.values[place.id] = place, (value := place.read())
             self._queue.append((value, place.path))
 
-    def _places_in(self, value: Any, path: tuple[str, ...]) -> Iterator[Place]:
-        """Parts that cannot be replaced are no places, and go straight to the queue."""
-        parts: Iterable[Any] = ()
+    def _add_variable(self, place: Place) -> None:
+        """Add a place that only the user's code can read, and only by its name."""
+        if self._mentions.only_writes(place.path[-1]):
+            value = place.read()
+            if isinstance(value, _LOGS) and is_library(type(value).__module__):
+                if not tensors_in([*value.values()] if isinstance(value, dict) else [*value]):
+                    return  # what it holds cannot matter, and may grow without end
+            elif isinstance(value, PLAIN):
+                self.unread.add(place.id)
+        self._add(place)
+
+    def _add_contents(self, value: Any, path: Path) -> None:
+        for kinds, parts in _PARTS.items():
+            if isinstance(value, kinds):
+                self._queue.extend((part, path) for part in parts(value))
         if isinstance(value, Tensor):
-            yield from self._tensor_places(value, path)
+            self._add_tensor(value, path)
         elif isinstance(value, (dict, list)):
-            yield Place(size, value, None, path)
-            keys = value if isinstance(value, dict) else range(len(value))
-            if type(value).__getitem__ in (dict.__getitem__, list.__getitem__):
-                yield from (Place(operator.getitem, value, key, path) for key in keys)
-        elif isinstance(value, (set, deque, np.ndarray)):
-            yield Place(contents, value, None, path)
-            parts = () if isinstance(value, np.ndarray) else value
-        elif isinstance(value, (tuple, frozenset)):
-            parts = value
-        elif isinstance(value, FunctionType) and value.__code__ in self._mentions.code:
-            parts = value.__defaults__, value.__kwdefaults__
+            self._add(Place(size, value, None, path))
+            for key in list(value if isinstance(value, dict) else range(len(value))):
+                self._add(Place(item, value, key, path))
+        elif isinstance(value, (set, deque, *_BUFFERS)):
+            self._add(Place(contents, value, None, path))
+        elif isinstance(value, FunctionType) and id(value.__code__) in self._mentions.code:
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                self._add(Place(getattr, value, name, path))
             for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-                yield Place(getattr, cell, "cell_contents", (name,))
-        elif isinstance(value, MethodType):
-            parts = value.__self__, value.__func__
-        elif isinstance(value, functools.partial):
-            parts = value.func, value.args, value.keywords
-        elif isinstance(value, (property, staticmethod, classmethod)):
-            parts = (value.fget if isinstance(value, property) else value.__func__,)
-        self._queue.extend((part, path) for part in parts)
-        yield from self._attributes(value, path)
+                add = (
+                    self._add
+                    if is_library(value.__globals__.get("__name__"))
+                    else self._add_variable
+                )
+                add(Place(getattr, cell, "cell_contents", (name,)))
+        elif self._is_stream(value, path):
+            self._streams.append((value, _position(value), path))
 
-    def _tensor_places(self, tensor: Tensor, path: tuple[str, ...]) -> Iterator[Place]:
+    def _is_stream(self, value: Any, path: Path) -> bool:
+        if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            return not path or path[-1] in self._mentions.lines or "next" in self._mentions.values
+        return isinstance(value, random.Random) or _is_from(type(value), "numpy.random")
+
+    def _add_tensor(self, tensor: Tensor, path: Path) -> None:
         if tensor.is_sparse:
-            yield Place(getattr, tensor, "_pieces", path)
-            return
+            return self._add(Place(getattr, tensor, "_pieces", path))
         self.tensors[id(tensor)] = tensor, path
-        yield Place(getattr, tensor, "_array", path)
-        yield Place(getattr, tensor, "_node", path)
+        self._add(Place(getattr, tensor, "_array", path))
+        self._add(Place(getattr, tensor, "_node", path))
         if tensor._node:
-            yield Place(getattr, tensor._node, "_hooks", path)
+            self._add(Place(getattr, tensor._node, "_hooks", path))
 
-    def _attributes(self, value: Any, path: tuple[str, ...]) -> Iterator[Place]:
-        is_class, is_module = isinstance(value, type), isinstance(value, ModuleType)
-        if (is_class or is_module) and is_library(value.__module__ if is_class else value.__name__):
-            return
+    def _add_attributes(self, value: Any, path: Path) -> None:
+        kind, is_class = type(value), isinstance(value, type)
+        if _is_from(kind, "tinydnn._compile"):  # a compiled function or module
+            return self._queue.append((value.__wrapped__, path))
+        if is_class and is_library(value.__module__):
+            return None
+        self._queue.extend((base, path) for base in (value.__bases__ if is_class else [kind]))
         own = getattr(value, "__dict__", None)
-        for name, member in list(own.items()) if own else ():
-            if self._is_named(value, name, member):
-                get, holder = (class_member, value) if is_class else (operator.getitem, own)
-                yield Place(get, holder, name, (*path, name))
-        self._queue.extend(
-            (kind, path) for kind in (value.__bases__ if is_class else [type(value)])
+        members = dict(own or ())
+        slots = {
+            name: getattr(value, name, None)
+            for base in kind.__mro__
+            for name, member in (() if is_library(base.__module__) else vars(base).items())
+            if isinstance(member, MemberDescriptorType)
+        }
+        sealed = isinstance(value, ModuleType) and is_library(value.__name__)
+        # Library code reads the attributes of tinydnn's objects, and of collections.
+        shared = not isinstance(value, Tensor) and (
+            isinstance(value, Collection)
+            or any(_is_from(base, "tinydnn.") for base in (value if is_class else kind).__mro__)
         )
-        if type(own) is dict and not isinstance(value, (ModuleType, FunctionType, Tensor)):
-            yield Place(size, own, None, ())  # a new attribute may hide the class's
-        for kind in type(value).__mro__:
-            for name in () if is_library(kind.__module__) else vars(kind).get("__slots__", ()):
-                if self._is_named(value, name, None):
-                    yield Place(getattr, value, name, (*path, name))
+        for name, member in (members | slots).items():
+            if is_class:
+                place = Place(class_member, value, name, (*path, name))
+            elif name in slots or isinstance(value, threading.local):
+                place = Place(getattr, value, name, (*path, name))
+            else:
+                place = Place(item, own, name, (*path, name))
+            if shared and (name in self._mentions.in_library or name in _REGISTRIES):
+                self._add(place)
+            elif name in self._mentions.lines if sealed else self._is_named(name, member):
+                self._add_variable(place)
+        if own is not None and not sealed and not isinstance(value, (FunctionType, Tensor)):
+            # A new attribute may hide the class's, or a default.
+            self._add(Place(size, value if is_class else own, None, path))
+        return None
 
-    def _is_named(self, owner: Any, name: str, member: Any) -> bool:
+    def _is_named(self, name: Any, member: Any) -> bool:
         mentions = self._mentions
-        function = getattr(member, "fget", None) if isinstance(member, property) else member
-        if isinstance(function, FunctionType) and function.__code__ in mentions.code:
-            return True  # however it came to run
-        if name.startswith("__") or isinstance(member, MemberDescriptorType):
+        if isinstance(member, (FunctionType, property, staticmethod, classmethod)):
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            if id(getattr(function, "__code__", None)) in mentions.code:
+                return True  # however it came to run
+        if not isinstance(name, str) or isinstance(member, MemberDescriptorType):
             return False
-        if self._any_name or name in mentions.values or name in mentions.strings:
+        if name.startswith("__") and name != "__call__":
+            return False
+        if mentions.computes_names or name in mentions.values or name in mentions.strings:
             return True
-        if name in mentions.lines and (callable(member) or isinstance(member, classmethod)):
-            return True
-        # tinydnn's code reads the attributes of its own kinds of object.
-        ours = any(kind.__module__.startswith("tinydnn.") for kind in type(owner).__mro__)
-        return (
-            ours
-            and not isinstance(owner, Tensor)
-            and (name in mentions.anywhere or name in _REGISTRIES)
-        )
+        return name == "__call__" or (name in mentions.lines and not isinstance(member, PLAIN))

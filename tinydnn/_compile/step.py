@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any
 
@@ -22,7 +22,8 @@ from tinydnn._compile.structure import Leaves
 from tinydnn._compile.trace import Trace
 from tinydnn._grad_mode import mode
 from tinydnn._recording import recording
-from tinydnn._tape import node_of
+from tinydnn._tape import Node, node_of
+from tinydnn._tensor import Tensor
 
 MOST_PROGRAMS = 16
 _MOST_WAITING = 32  # traces that have not found their twin
@@ -37,49 +38,59 @@ class Step:
         functools.update_wrapper(self, function, updated=())
         self._function, self._fullgraph, self._check = function, fullgraph, check
         # By the description of the arguments. Guards alone stand for a step that runs eagerly.
-        self._known: OrderedDict[Hashable, list[Replay | Guards]] = OrderedDict()
+        self._known: dict[Hashable, list[Guards]] = {}
         self._waiting: list[tuple[Hashable, Trace]] = []
         self._mentions = Mentions()
         self._moving: dict[Hashable, Place] = {}  # places whose tensors count as arguments
-        self._credit, self._warned = _CREDIT, False
+        self._calls, self._spent, self._warned = 0, 0.0, False
         self._churn: Obstacle | None = None
         self._lock = threading.Lock()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # it has taken the name under which pickle would look for the function
         return Step, (self._function, self._fullgraph, self._check)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if recording.notes is not None:  # it is part of another compiled step
             return self._function(*args, **kwargs)
-        key, leaves = self._describe(args, kwargs)
-        inputs = leaves.tensors
-        self._credit += _EARNED
+        inputs: Sequence[Tensor] = args
+        description: Hashable = None if kwargs or self._moving else _core.describe(args, Tensor)
+        if description is None:
+            description, leaves = self._describe(args, kwargs)
+            inputs = leaves.tensors
+        key = mode.enabled, mode.autocast, description
+        self._calls += 1
         for known in self._known.get(key, ()):
-            if isinstance(known, Guards):
+            if type(known) is not Replay:
                 if known.hold():
+                    known.last_used = self._calls
                     return self._function(*args, **kwargs)
             elif known.applies(inputs):
+                known.last_used = self._calls
                 if self._check:
-                    return checked(known, inputs, lambda: self._trace(leaves, args, kwargs))
+                    return checked(known, list(inputs), lambda: self._trace(args, kwargs))
                 tensors = known.compute(inputs)
                 return self._function(*args, **kwargs) if tensors is None else known.finish(tensors)
-        if self._credit < 1:
-            self._report(
-                self._churn
-                or Obstacle(
-                    self._line(),
-                    "its arguments keep changing; pass tensors of a few shapes, and a "
-                    "number that varies as a 0-d tensor",
-                )
+        return self._record(key, args, kwargs)
+
+    def _record(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        earned = self._calls * _EARNED
+        if spent_all := self._spent - earned > _CREDIT:
+            reason = (
+                "its arguments keep changing; pass tensors of a few shapes, and a number that "
+                "varies as a 0-d tensor"
             )
-        if self._credit < 1 or not self._lock.acquire(blocking=False):
+            self._report(self._churn or Obstacle(self._line(), reason))
+        if spent_all or not self._lock.acquire(blocking=False):
             return self._function(*args, **kwargs)
         try:
-            self._credit = min(self._credit, _CREDIT) - 1
-            trace, result = self._trace(leaves, args, kwargs)
+            self._spent = max(self._spent, earned) + 1
+            trace, result = self._trace(args, kwargs)
             trace.new = []
             self._learn(key, trace)
             return result
@@ -89,7 +100,7 @@ class Step:
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, Leaves]:
         """All about a call that is not guarded in its own place, and the tensors that it takes."""
         leaves = Leaves()
-        key = [mode.enabled, mode.autocast, _core.settings(), *map(leaves.outline, args)]
+        key: list[Any] = [_core.settings(), *map(leaves.outline, args)]
         if kwargs or self._moving:
             moving = [
                 place.holder if place.key == "_array" else place.read()
@@ -99,15 +110,8 @@ class Step:
         for tensor in leaves.tensors:  # which grows by the gradients
             array, node = tensor._array, node_of(tensor)
             grad = None if tensor._grad is None else leaves.outline(tensor._grad)
-            key.append(
-                (
-                    array.shape,
-                    array.strides,
-                    array.dtype,
-                    node and (type(node), bool(node._hooks)),
-                    grad,
-                )
-            )
+            tape = (type(node) is Node, bool(node._hooks)) if node else None
+            key.append((array.shape, array.strides, array.dtype, tape, grad))
         return tuple(key), leaves
 
     def _line(self) -> Line:
@@ -115,13 +119,13 @@ class Step:
         code = getattr(function, "__code__", None)
         return Line(code.co_filename, code.co_firstlineno) if code else Line(repr(function), 1)
 
-    def _trace(
-        self, leaves: Leaves, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Trace, Any]:
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, Any]:
+        _, leaves = self._describe(args, kwargs)
         state = State([self._function, *leaves.objects], self._mentions, self._moving)
         trace = Trace(leaves.tensors, state, self._mentions, self._line())
         places = [place for place in self._moving.values() if place.key != "_array"]
-        return trace, trace.run(lambda: self._function(*args, **kwargs), places, self._fullgraph)
+        step = functools.partial(self._function, *args, **kwargs)
+        return trace, trace.run(step, (args, kwargs), places, self._fullgraph)
 
     def _learn(self, key: Hashable, trace: Trace) -> None:
         if trace.obstacle:
@@ -133,7 +137,7 @@ class Step:
             return
         failures = []
         for earlier in [each for its_key, each in reversed(self._waiting) if its_key == key]:
-            verdict = compare(trace, earlier, self._mentions)
+            verdict = compare(trace, earlier)
             if self._take_as_inputs(verdict.moving):
                 return
             if verdict.changed_outside:
@@ -142,7 +146,7 @@ class Step:
                 failures.append(verdict.unsteady)
             else:
                 self._waiting.remove((key, earlier))
-                self._credit += 1
+                self._spent -= 1
                 return self._keep(key, Replay(trace, verdict.guards, verdict.stores))
         if len(failures) + 1 < _MOST_ATTEMPTS:
             self._waiting = [*self._waiting[1 - _MOST_WAITING :], (key, trace)]
@@ -154,18 +158,18 @@ class Step:
     def _take_as_inputs(self, places: list[Place]) -> bool:
         if places:
             self._moving.update((place.id, place) for place in places)
-            self._known, self._waiting = OrderedDict(), []
+            self._known, self._waiting = {}, []
         return bool(places)
 
-    def _keep(self, key: Hashable, known: Replay | Guards) -> None:
-        # A new list, since another thread may be going through the old one.
-        self._known[key] = [known, *self._known.pop(key, ())]
-        if sum(map(len, self._known.values())) > MOST_PROGRAMS:
-            oldest, entries = next(iter(self._known.items()))
-            if len(entries) > 1:
-                self._known[oldest] = entries[:-1]
-            else:
-                del self._known[oldest]
+    def _keep(self, key: Hashable, known: Guards) -> None:
+        known.last_used = self._calls
+        entries = [(its_key, each) for its_key, all_ in self._known.items() for each in all_]
+        entries = sorted([(key, known), *entries], key=lambda entry: -entry[1].last_used)
+        # A new table, since another thread may be going through the old one. Replays come first.
+        table: dict[Hashable, list[Guards]] = {}
+        for its_key, each in sorted(entries[:MOST_PROGRAMS], key=lambda e: type(e[1]) is Guards):
+            table.setdefault(its_key, []).append(each)
+        self._known = table
 
     def _report(self, obstacle: Obstacle) -> None:
         if self._fullgraph:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ class Fixed:
     def __init__(self, value: Any) -> None:
         self.value = value
         # The text tells 0.0 from -0.0, and makes NaN equal to itself.
-        self.key = (type(value), repr(value) if isinstance(value, PLAIN) else id(value))
+        text = isinstance(value, PLAIN) and not isinstance(value, (str, bytes))
+        by_value = isinstance(value, (str, bytes, MethodType))
+        self.key = type(value), repr(value) if text else value if by_value else id(value)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is Fixed and self.key == other.key
@@ -47,6 +50,7 @@ class Leaves:
         """`value` with numbers for its tensors: a number, a Fixed, or (type, names, parts)."""
         kind = type(value)
         names: tuple[Any, ...] = ()
+        parts: Iterable[Any]
         if kind is SparseTensor:
             names, parts = (value._shape, value._coalesced), value._pieces
         elif isinstance(value, Tensor) and (
@@ -60,12 +64,24 @@ class Leaves:
             parts = value
         elif kind is dict or kind is OrderedDict:
             names, parts = tuple(value), value.values()
-        elif dataclasses.is_dataclass(kind) and hasattr(value, "__dict__"):
+        elif dataclasses.is_dataclass(kind) and _is_record(value):
             names, parts = tuple(vars(value)), vars(value).values()
+            self.objects.append(kind)
         else:
             self.objects.append(value)
             return Fixed(value)
-        return kind, names, tuple(map(self.outline, parts))
+        outline: tuple[Any, ...] = kind, names, tuple(map(self.outline, parts))
+        return outline
+
+
+def _is_record(value: Any) -> bool:
+    """Whether a dataclass holds only data. One that holds a model, say, is an object."""
+    if isinstance(value, (Tensor, *PLAIN)):
+        return True
+    if isinstance(value, (list, tuple, dict)):
+        return all(map(_is_record, value.values() if isinstance(value, dict) else value))
+    has_fields = dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")
+    return has_fields and _is_record(vars(value))
 
 
 def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
@@ -86,10 +102,11 @@ def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
     return instance
 
 
-def holds_tensors(value: Any) -> bool:
+def tensors_in(value: Any) -> list[Tensor]:
+    """Those that its outline has, and so that can be inputs."""
     leaves = Leaves()
     leaves.outline(value)
-    return bool(leaves.tensors)
+    return leaves.tensors
 
 
 def same(a: Any, b: Any) -> bool:

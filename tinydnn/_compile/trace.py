@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from tinydnn import _core
 from tinydnn._compile.graph import Block, Graph, Ref
 from tinydnn._compile.mentions import Mentions
 from tinydnn._compile.recorder import Line, Obstacle, Recorder
-from tinydnn._compile.state import MOST_PLACES, Place, State, has_grad
-from tinydnn._compile.structure import Leaves, holds_tensors, same
+from tinydnn._compile.state import MOST_PLACES, Path, Place, State, has_grad, item
+from tinydnn._compile.structure import Leaves, same, tensors_in
 from tinydnn._grad_mode import mode
-from tinydnn._recording import recording
+from tinydnn._recording import Settings, recording
 from tinydnn._sparse import SparseTensor
-from tinydnn._tape import Node, node_of, wrap
+from tinydnn._tape import Node, next_order, node_of, wrap
 from tinydnn._tensor import Tensor
 
 
@@ -24,6 +24,17 @@ class Store(NamedTuple):
 
     place: Place  # a holder that is a number stands for that input
     outline: Hashable
+
+
+class _Owner(NamedTuple):
+    """A tensor that is older than the step, as it was before the step."""
+
+    holder: Tensor | int  # itself, or its number if it is an input
+    tensor: Tensor
+    path: Path
+    array: _core.Array
+    grad: Tensor | None
+    node: Node | None
 
 
 class Trace:
@@ -44,22 +55,22 @@ class Trace:
         self.obstacle: Obstacle | None = None  # in what the step does
         self.doubt: Obstacle | None = None  # that may pass, such as state made on first use
 
-    def run(self, step: Callable[[], Any], places: Iterable[Place], fullgraph: bool) -> Any:
-        """Run the step eagerly. The tensors in `places` are among the inputs."""
+    def run(self, step: Callable[[], Any], given: Any, places: list[Place], fullgraph: bool) -> Any:
+        """Run the step eagerly. The inputs are the tensors in `given` and in `places`."""
         recorder = self.recorder = Recorder(fullgraph)
         known, modes = len(self._mentions.code), (mode.enabled, _core.settings())
+        self._first_order = next_order()
         held = [(place, place.read()) for place in places]
+        given = given, [value for _, value in held]
+        outline = Leaves(self._inputs).outline(given)
         originals = [tensor._array for tensor in self._inputs]
         for tensor in self._inputs:
             tensor._array = recorder.as_input(tensor._array)
-        owners: list[tuple[Any, Tensor, tuple[str, ...]]]
-        owners = [(i, tensor, ()) for i, tensor in enumerate(self._inputs)]
-        owners += [
-            (tensor, tensor, path)
-            for tensor, path in self.state.tensors.values()
-            if not any(tensor is pin for _, pin in self.pinned)
-        ]
-        before = [(tensor._array, tensor._grad, tensor._node) for _, tensor, _ in owners]
+        pinned = {id(tensor) for _, tensor in self.pinned}
+        found: list[tuple[Tensor | int, Tensor, Path]]
+        found = [(i, tensor, ()) for i, tensor in enumerate(self._inputs)]
+        found += [(t, t, path) for t, path in self.state.tensors.values() if id(t) not in pinned]
+        owners = [_Owner(h, t, path, t._array, t._grad, t._node) for h, t, path in found]
         recording.notes = recorder
         try:
             result = _core.observe(recorder, lambda: self._mentions.collect(step))
@@ -67,28 +78,31 @@ class Trace:
             self.obstacle = recorder.obstacle
             if modes != (mode.enabled, _core.settings()):
                 self._refuse("it leaves the grad mode or a global setting changed")
+            if outline != Leaves(self._inputs).outline(given):
+                self._refuse("it changes a list, dict or dataclass that it is given; copy it first")
             if not self.obstacle:
-                self._read_effects(result, held, owners, before)
+                self._read_effects(result, held, owners)
+                self._check_state()
+                self._check_settings()
         finally:
             recording.notes = None
-            for tensor, original, (tagged, _, _) in zip(
-                self._inputs, originals, before, strict=False
-            ):
-                if tensor._array is tagged:
-                    tensor._array = original
+            for original, owner in zip(originals, owners, strict=False):
+                if owner.tensor._array is owner.array:
+                    owner.tensor._array = original
             self._inputs = []
             recorder.roots.clear()
+            recorder.differentiated.clear()
         return result
 
-    def line_of(self, path: tuple[str, ...]) -> Line:
+    def line_of(self, path: Path) -> Line:
         lines = self._mentions.lines
-        return next((lines[name] for name in reversed(path) if name in lines), self._line)
+        return next((Line(*lines[name]) for name in reversed(path) if name in lines), self._line)
 
-    def _refuse(self, reason: str, line: Line | None = None) -> None:
-        self.obstacle = self.obstacle or Obstacle(line or self._line, reason)
+    def _refuse(self, reason: str, path: Path = ()) -> None:
+        self.obstacle = self.obstacle or Obstacle(self.line_of(path), reason)
 
     def _read_effects(
-        self, result: Any, held: list[tuple[Place, Any]], owners: list[Any], before: list[Any]
+        self, result: Any, held: list[tuple[Place, Any]], owners: list[_Owner]
     ) -> None:
         recorder = self.recorder
         leaves = self._leaves = Leaves(self._inputs, self.state.tensors)
@@ -102,14 +116,14 @@ class Trace:
             if place.key != "_grad" and place.read() is not old:
                 self._store(place, place.read())
         moving = {place.id for place, _ in held}
-        for (holder, tensor, path), fields in zip(owners, before, strict=True):
-            self._tensor_effects(holder, tensor, path, fields, moving)
+        for owner in owners:
+            self._tensor_effects(owner, moving)
         for name, (place, old) in self.state.values.items():
             if isinstance(place.holder, Tensor) and place.key in ("_array", "_node"):
                 continue
-            if not same(new := place.read(), old):
-                self.changed[name] = new
-                self.moving += [place] if holds_tensors(new) else []
+            if not same(now := place.read(), old):
+                self.changed[name] = now
+                self.moving += [place] if place.is_assignable and tensors_in(now) else []
 
         new = self.new = leaves.tensors[len(self._inputs) :]
         self.results = [recorder.ref(tensor._array) for tensor in new]
@@ -119,26 +133,49 @@ class Trace:
         ]
         for ref, tensor in zip(self.results, new, strict=True):
             ref.block.reordered = _core.Memory(tensor._array).reordered
-        self._check_graphs(new, [fields[2] for fields in before[: len(self._inputs)]])
+        if self.complete:
+            self._check_reach(owners)
+        self._check_graphs(new)
+        del self._leaves, self._spared
+
+    def _check_state(self) -> None:
+        """Refuse a step that depends on something that no guard can cover."""
+        recorder, mentions = self.recorder, self._mentions
         if recorder.has_hidden_aliases():
             self._refuse("it writes a tensor that shares its memory with another through NumPy")
         if self.state.is_too_large():
             self._refuse(f"it can reach more than {MOST_PLACES:,} Python values")
-        del self._leaves, self._spared
+        if (path := self.state.drawn_from()) is not None:
+            self._refuse(
+                "it draws from an iterator, or from Python's or NumPy's random numbers; pass "
+                "such data as tensors",
+                path,
+            )
+        for name in (n for tensor in self._inputs for n in vars(tensor) if n in mentions.values):
+            self._refuse(f"it uses {name}, an attribute added to an argument's tensor", (name,))
+
+    def _check_settings(self) -> None:
+        """A replay reads an optimizer's settings before it starts, so the step may not set them."""
+        recorder, before = self.recorder, self.state.values
+        written = {ref.block for call in recorder.calls for ref in call.writes()}
+        for call in recorder.calls:
+            if not call.settings:
+                continue
+            group, read, keys, _ = call.settings
+            old = {key: before.get((item, id(group), key), (0, group[key]))[1] for key in keys}
+            if any(recorder.known(tensor._array) in written for tensor in tensors_in(old)):
+                self._refuse("it writes a tensor that is an optimizer's setting; do that outside")
+            elif list(read(group | old)) != call.scalars:
+                call.settings = Settings.fixed(group, call.scalars)
 
     def _store(self, place: Place, value: Any) -> None:
         self.stores.append(Store(place, self._leaves.outline(value)))
 
     def _is_used(self, tensor: Tensor) -> bool:
-        leaves = Leaves()
-        leaves.outline(tensor)
-        known = (self.recorder.known(each._array) for each in leaves.tensors)
-        return any(block in self._used for block in known)
+        return any(self.recorder.known(each._array) in self._used for each in tensors_in(tensor))
 
-    def _tensor_effects(
-        self, holder: Any, tensor: Tensor, path: tuple[str, ...], before: Any, moving: set[Hashable]
-    ) -> None:
-        array, grad, node = before
+    def _tensor_effects(self, owner: _Owner, moving: set[Hashable]) -> None:
+        holder, tensor, path, array, grad, node = owner
         is_input = type(holder) is int
 
         def field(name: str, of: Any = holder) -> Place:
@@ -148,7 +185,7 @@ class Trace:
             self.guards.pop(field("_array", tensor).id, None)
         if tensor._array is not array:
             if (tensor._array.shape, tensor._array.dtype) != (array.shape, array.dtype):
-                self._refuse("it gives a tensor data of another shape or dtype", self.line_of(path))
+                self._refuse("it gives a tensor data of another shape or dtype", path)
             self._store(field("data"), wrap(tensor._array))
             self.moving += [] if is_input else [field("_array")]
         if (tensor._node is None) != (node is None) and tensor.is_leaf:
@@ -163,7 +200,7 @@ class Trace:
                 self.moving.append(field("_grad"))
             elif dropped := grad is not None and new is not grad:
                 self.cleared.append(tensor)
-            else:
+            if not dropped or "grad" in self._mentions.values:
                 place = Place(has_grad, tensor, None, (*path, "grad"))
                 self.guards[place.id] = place, grad is not None
         if (
@@ -175,21 +212,29 @@ class Trace:
         elif new is not grad:
             self._store(field("_grad"), new)
 
-    def _check_graphs(self, new: list[Tensor], input_nodes: list[Node | None]) -> None:
+    def _check_reach(self, owners: list[_Owner]) -> None:
+        """Of the nodes older than the step, its gradients may reach only guarded leaves."""
+        recorder = self.recorder
+        leaves = {id(owner.tensor): type(owner.holder) is int for owner in owners}
+        for node in _graph_of(recorder.roots | recorder.differentiated):
+            is_input = leaves.get(id(node._sink())) if type(node) is Node and node._sink else None
+            if node._order > self._first_order and (is_input is None or (is_input and node._hooks)):
+                self._refuse(
+                    "its gradients reach the hooks of an argument, or the history of a tensor "
+                    "made before the step; detach() it"
+                )
+        recorder.differentiated.clear()
+
+    def _check_graphs(self, new: list[Tensor]) -> None:
         """A replay leaves no tape, and makes no tensors but `new`. Nobody may miss either."""
         recorder = self.recorder
-        if recorder.roots and any(
-            node and (type(node) is not Node or node._hooks) for node in input_nodes
-        ):
-            self._refuse(
-                "its backward() reaches the hooks or the history of an argument; detach() it"
-            )
+        used_up = {node for node in _graph_of(recorder.roots) if type(node) is not Node}
         accounted = {recorder.known(tensor._array) for tensor in new + self._spared}
         for tensor in new + self._spared:
-            spent = tensor.is_leaf
-            for node in _graph_of(tensor):
-                spent |= node in recorder.roots
-                for value, version, _ in (each for saved in node._saved() for each in saved):
+            graph = _graph_of([node_of(tensor)])
+            spent = tensor.is_leaf or not used_up.isdisjoint(graph)
+            for saved in (saved for node in graph for saved in node._saved()):
+                for value, version, _ in saved:
                     spent |= value is None and version is not None
                     if isinstance(value, _core.Array):
                         accounted.add(recorder.known(value))
@@ -219,13 +264,14 @@ class Trace:
         return None
 
     def settings(self) -> set[Hashable]:
-        """The places that a replay reads anew, unless the user's own code names them too."""
-        groups = {id(call.settings): call.settings for call in self.recorder.calls if call.settings}
+        """The places that need no guard, since only a replay's own reading of them counts."""
+        every = [call.settings for call in self.recorder.calls if call.settings]
+        fixed = {id(settings.group) for settings in every if not settings.keys}
         return {
-            (id(settings.group), key)
-            for settings in groups.values()
-            for key in settings.keys
-            if key not in self._mentions.strings
+            (id(group), key)
+            for group, _, keys, _ in every
+            for key in keys
+            if key not in self._mentions.strings and id(group) not in fixed
         }
 
     def work(self) -> list[Hashable]:
@@ -239,14 +285,16 @@ class Trace:
             names[block] = ("held", memory.id) if held else (number, recorder.contents.get(block))
 
         def plain(refs: Iterable[Ref | None]) -> Hashable:
-            return tuple(ref and (names[ref.block], *ref[1:]) for ref in refs)
+            return tuple((names[ref.block], *ref[1:]) if ref else None for ref in refs)
 
         calls: list[Hashable] = [
             (
                 call.kernel,
                 plain(call.outputs + call.inputs),
                 call.attributes,
-                id(call.settings.group) if call.settings else repr(call.scalars),
+                id(call.settings.group)
+                if call.settings and call.settings.keys
+                else repr(call.scalars),
             )
             for call in recorder.calls
         ]
@@ -256,7 +304,9 @@ class Trace:
     def first_difference(self, other: list[Hashable]) -> Line | None:
         pairs = enumerate(zip(self.work(), other, strict=False))
         lines = [*self.recorder.lines, self._line]
-        return next((lines[i] for i, (ours, theirs) in pairs if ours != theirs), None)
+        return next(
+            (lines[min(i, len(lines) - 1)] for i, (ours, theirs) in pairs if ours != theirs), None
+        )
 
     def graph(self) -> Graph:
         """This spends the trace: passes change the calls."""
@@ -264,10 +314,10 @@ class Trace:
         return Graph(recorder.with_constants(self.results), recorder.inputs, list(self.results))
 
 
-def _graph_of(tensor: Tensor) -> Iterator[Node]:
-    stack = [node] if (node := node_of(tensor)) else []
+def _graph_of(ends: Iterable[Node | None]) -> set[Node]:
+    stack = [node for node in ends if node]
     seen = set(stack)
     while stack:
-        yield (node := stack.pop())
-        stack += (fresh := set(node._inputs()) - seen)
+        stack += (fresh := set(stack.pop()._inputs()) - seen)
         seen |= fresh
+    return seen

@@ -1,0 +1,416 @@
+"""The Python state around a step: what is guarded, what is frozen, and what makes it eager."""
+
+import argparse
+import collections
+import dataclasses
+import functools
+import itertools
+import os
+import random
+import sys
+import threading
+import types
+import weakref
+
+import numpy as np
+import pytest
+from twins import REPLAYED, batch, mlp, points, settle, sgd, training, twin
+
+import tinydnn
+from tinydnn import nn
+
+SCALE = 1
+
+
+def scaled(x):
+    return x * SCALE
+
+
+class Plain:
+    scale = 1
+
+    @property
+    def twice(self):
+        return self.scale * 2
+
+    @classmethod
+    def shared(cls):
+        return cls.scale
+
+
+class Slotted:
+    __slots__ = ("__private", "scale")
+
+
+@dataclasses.dataclass
+class Config:
+    scale: float = 1
+
+
+class Dotted(dict):
+    __setattr__ = dict.__setitem__
+
+    def __getitem__(self, key):
+        return super().__getitem__(key)
+
+    def __getattr__(self, name):
+        return self.get(name)
+
+
+def attribute(holder, read=lambda holder: holder.scale):
+    return lambda: read(holder), lambda value: setattr(holder, "scale", value)
+
+
+def entry(holder, key):
+    return lambda: float(holder[key]), lambda value: holder.__setitem__(key, value)
+
+
+def closure():
+    scale = 1
+
+    def write(value):
+        nonlocal scale
+        scale = value
+
+    return lambda: scale, write
+
+
+def default():
+    def read(scale=1):
+        return scale
+
+    return read, lambda value: setattr(read, "__defaults__", (value,))
+
+
+def inherited():
+    kind = type("Derived", (Plain,), {})
+    instance = kind()
+    return lambda: instance.twice, lambda value: value > 1 and setattr(kind, "scale", value)
+
+
+def imported():
+    import twins
+
+    return twins.SCALE
+
+
+def module_with(source):
+    module = types.ModuleType("settings")
+    exec(source, vars(module))
+    return module
+
+
+def twin_modules():
+    first, second = (module_with("scale = 1\ndef read(): return scale") for _ in range(2))
+    return lambda: first.read() + second.read(), attribute(second)[1]
+
+
+def queue():
+    recent = collections.deque([0], maxlen=1)
+    return lambda: recent[0], recent.append
+
+
+def proxy():
+    view = types.MappingProxyType(values := {})
+    return lambda: view["scale"], entry(values, "scale")[1]
+
+
+def weak():
+    reference = weakref.ref(config := Config())
+    return lambda: reference().scale, attribute(config)[1]
+
+
+HOLDERS = {
+    "closure": closure,
+    "default": default,
+    "global of a helper": lambda: (lambda: scaled(1), attribute_of(sys.modules[__name__])),
+    "import inside": lambda: (imported, attribute_of(sys.modules["twins"])),
+    "module": lambda: attribute(module_with("")),
+    "equal code in two modules": twin_modules,
+    "object": lambda: attribute(Plain()),
+    "property": lambda: attribute(Plain(), lambda holder: holder.twice),
+    "class": lambda: attribute(type("Derived", (Plain,), {}), lambda kind: kind().shared()),
+    "class attribute that hides its base's": inherited,
+    "slots": lambda: attribute(Slotted()),
+    "dataclass": lambda: attribute(Config()),
+    "asdict": lambda: attribute(Config(), lambda c: sum(dataclasses.asdict(c).values())),
+    "argparse": lambda: attribute(argparse.Namespace()),
+    "vars": lambda: attribute(types.SimpleNamespace(), lambda c: sum(vars(c).values())),
+    "getattr": lambda: attribute(Plain(), lambda c: getattr(c, "scale", 1)),
+    "computed name": lambda: attribute(Plain(), lambda c: getattr(c, "SCALE".lower())),
+    "thread local": lambda: attribute(threading.local()),
+    "module attribute": lambda: attribute(nn.Identity()),
+    "tensor attribute": lambda: attribute(tinydnn.ones(1)),
+    "dict subclass": lambda: attribute(Dotted()),
+    "dict": lambda: entry({}, "scale"),
+    "defaultdict": lambda: entry(collections.defaultdict(int), 3),
+    "UserDict": lambda: entry(collections.UserDict(), "scale"),
+    "list": lambda: entry([0, 0], 1),
+    "array": lambda: entry(np.zeros(3), 1),
+    "bytearray": lambda: entry(bytearray(2), 1),
+    "environment": lambda: (
+        lambda: int(os.environ["TRAP"]),
+        lambda value: os.environ.update(TRAP=str(value)),
+    ),
+    "mapping proxy": proxy,
+    "deque": queue,
+    "weak reference": weak,
+}
+
+
+def attribute_of(module):
+    return functools.partial(setattr, module, "SCALE")
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+@twin
+def test_a_number_is_guarded_wherever_it_is_kept(compile, name, monkeypatch):
+    monkeypatch.setenv("TRAP", "1")
+    read, write = HOLDERS[name]()
+    step = compile(lambda x: x * read())
+    for value in (1, 2, 3, 1):
+        write(value)
+        yield from settle(step, points, 4)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, functools.partial, lambda f: f.__call__])
+@twin
+def test_a_compiled_function_inside_another_is_guarded_too(compile, wrap):
+    class Scaler:
+        def __call__(self, x):
+            return x * getattr(self, "SCALE".lower())
+
+    inner = compile(wrap(scaler := Scaler()))
+    outer = compile(lambda x: inner(x) + 1)
+    for scaler.scale in (1, 2):
+        yield from settle(lambda x: (inner(x), outer(x))[1], points)
+        yield from settle(outer, points, 1)
+
+
+@twin
+def test_a_replaced_function_or_method_is_called(compile, monkeypatch):
+    class Layer(nn.Module):
+        def forward(self, x):
+            return tinydnn.tanh(x)
+
+    inner = compile(Layer())
+    step = compile(lambda x: inner(x))
+    yield from settle(step, points)
+    with monkeypatch.context() as patch:
+        patch.setattr(tinydnn, "tanh", tinydnn.sin)
+        yield from settle(step, points)
+    Layer.forward = lambda self, x: x * 2
+    yield from settle(step, points)
+    Layer.forward.__code__ = (lambda self, x: x * 3).__code__
+    yield from settle(step, points)
+
+
+@pytest.mark.parametrize("kind", [lambda kind: kind, dataclasses.dataclass(eq=False)])
+@twin
+def test_a_trainer_replays_while_its_unrelated_attributes_change(compile, kind):
+    @kind
+    class Trainer:
+        def prepare(self):
+            self.model, self.weight, self.epoch, self.history = mlp(), 1.0, 0, []
+            self.optimizer, self.batches = sgd(self.model), iter(range(99))
+            return self
+
+        @compile
+        def step(self, x, y):
+            self.rows = len(x)
+            self.loss = training(self.model, self.optimizer)(x * getattr(self, "weight", 1), y)
+            return self.loss
+
+    trainers = Trainer().prepare(), Trainer().prepare()
+    for call in range(22):
+        for trainer in trainers:
+            trainer.epoch, trainer.rows, trainer.weight = call, None, 1 + (call > 14)
+            trainer.history.append(trainer.step(*batch()).item() + next(trainer.batches))
+            yield trainer.loss, trainer.rows
+            yield from [REPLAYED] * (call in (14, 21))
+
+
+@twin
+def test_a_tensor_that_is_replaced_before_each_call_becomes_an_input(compile):
+    state = {}
+    step = compile(lambda: state["x"] * scale)
+    for _ in range(8):
+        state["x"], scale = tinydnn.randn(3), tinydnn.randn(())
+        yield step()
+    yield REPLAYED
+
+
+@twin
+def test_a_running_total_in_a_tensor_keeps_running(compile):
+    totals, count = {"sum": 0}, tinydnn.zeros(())
+
+    @compile
+    def step(x):
+        nonlocal count
+        totals["sum"] += x.sum()
+        count = count + 1
+
+    for _ in range(3):
+        yield from settle(lambda x: (step(x), totals, count), points, 9)
+        totals["sum"] = 0
+
+
+def test_tallies_are_frozen_and_do_not_stop_replays():
+    calls, log, box, seen, stats = 0, [], [0], Plain(), collections.Counter()
+    seen.rows = seen.times = 0
+
+    @tinydnn.compile(fullgraph=True)
+    def step(x):
+        nonlocal calls
+        calls += 1
+        log.append(1)
+        box[0] += 1
+        stats["calls"] += 1
+        seen.rows += len(x)
+        seen.times = seen.times + 1
+        return x * 2
+
+    for n in range(9):
+        assert step(tinydnn.tensor([n])).item() == 2 * n
+    assert (calls, len(log), box, stats["calls"], seen.rows, seen.times) == (3, 3, [3], 3, 3, 3)
+
+
+def read_once(state):
+    before = state.n
+    state.n = before + 1
+    return before > 9
+
+
+def counted(state):
+    state.n += 1
+    return state.n > 9
+
+
+def aliased(state):
+    state.log.append(1)
+    return len(state.same_log) > 9
+
+
+def popped(state):
+    return state.flags.pop()
+
+
+def keyed(state):
+    counts = state.counts
+    counts["n"] += 1
+    return counts["n"] > 9
+
+
+@pytest.mark.parametrize("late", [read_once, counted, aliased, popped, keyed])
+def test_state_that_a_step_changes_and_depends_on_makes_it_eager(late):
+    state = types.SimpleNamespace(n=0, log=[], flags=[True] * 5 + [False] * 9, counts={"n": 0})
+    state.same_log = state.log
+    step = tinydnn.compile(lambda x: x + 1 if late(state) else x - 1)
+    with pytest.warns(UserWarning, match="on which it also depends") as caught:
+        results = [step(tinydnn.zeros(())).item() for _ in range(14)]
+    assert len(caught) == 1 and caught[0].filename == __file__
+    assert results[:9] == [-1] * 9 and results[10:] == [1] * 4
+
+
+def draws():
+    generator, own, rand = np.random.default_rng(0), random.Random(0), np.random.rand
+    counter, flags = itertools.count(), (n > 9 for n in range(99))
+    return [
+        lambda: random.random() < 0.15,  # here
+        lambda: own.random() < 0.15,  # here
+        lambda: np.random.rand() < 0.15,  # here
+        lambda: rand() < 0.15,  # here
+        lambda: generator.random() < 0.15,  # here
+        lambda: next(counter) > 9,  # here
+        lambda: next(flags),  # here
+    ]
+
+
+@pytest.mark.parametrize("number", range(len(draws())))
+@twin(warns="draws from")
+def test_a_rare_draw_is_not_mistaken_for_a_constant(compile, number):
+    rare = draws()[number]
+    step = compile(lambda x: x + 1 if rare() else x)
+    for _ in range(40):
+        yield step(*points())
+
+
+@twin
+def test_random_numbers_drawn_outside_do_not_disturb_it(compile):
+    generator, noisy = np.random.default_rng(0), False
+    step = compile(lambda x: x * generator.random() if noisy else x * 2)
+    yield from settle(step, lambda: [tinydnn.tensor(generator.random(3))])
+
+
+READS = [
+    lambda x: x * x.sum().item(),  # here
+    lambda x: x + 1 if x.sum() > 0 else x,  # here
+    lambda x: print(x),  # here
+    lambda x: x[x > 0],  # here
+    lambda x: x.tolist(),  # here
+    lambda x: tinydnn.from_numpy(x.numpy() * 2),  # here
+    lambda x: f"{x.sum():.2f}",  # here
+    lambda x: x.nonzero(),  # here
+]
+
+
+@pytest.mark.parametrize("read", READS)
+@twin(warns="reads a tensor's values")
+def test_reading_values_warns_once_at_the_line(compile, read):
+    step = compile(read)
+    for size in (8, 8, 8, 8, 8, 5, 5):
+        yield step(batch(size)[0])
+
+
+@pytest.mark.parametrize("read", READS)
+def test_fullgraph_raises_instead(read):
+    with pytest.raises(RuntimeError, match=f"{__file__}:{read.__code__.co_firstlineno}"):
+        tinydnn.compile(read, fullgraph=True)(*points())
+
+
+@twin(warns="reads a tensor's values")
+def test_only_the_calls_that_read_values_stay_eager(compile):
+    step = compile(lambda x: x.sum().item() if verbose else x.sum())  # here
+    for verbose in (False, True, False):
+        yield from itertools.islice(settle(step, points), 8 - verbose)
+
+
+@twin(warns="growing list")
+def test_tensors_appended_to_a_list_are_all_there(compile):
+    kept = []
+    step = compile(lambda x: kept.append(x * 2))  # here
+    for _ in range(10):
+        yield step(*points()), kept
+
+
+@twin(warns="that it is given")
+def test_a_change_to_an_argument_list_always_happens(compile):
+    step = compile(lambda pair: pair.reverse() or pair[0] * 2)  # here
+    pair = [*points(), *points()]
+    for _ in range(8):
+        yield step(pair), pair
+
+
+@twin(warns="keeps changing")
+def test_a_number_that_keeps_changing_is_named(compile):
+    step = compile(lambda x: x * temperature)  # here
+    for temperature in range(60):  # noqa: B007
+        yield step(*points())
+
+
+@twin(warns="an attribute added")
+def test_an_attribute_of_an_argument_is_not_frozen(compile):
+    step = compile(lambda x: x * x.scale)  # here
+    for call in range(8):
+        (x,) = points()
+        x.scale = call // 6
+        yield step(x)
+
+
+@twin(warns="optimizer's setting")
+def test_a_rate_in_a_tensor_may_decay_inside(compile):
+    rate, model = tinydnn.tensor(0.5), mlp()
+    train = training(model, tinydnn.optim.SGD(model.parameters(), lr=rate))
+    step = compile(lambda x, y: (rate.mul_(0.8), train(x, y)))  # here
+    for _ in range(8):
+        yield step(*batch())
