@@ -57,7 +57,7 @@ void blocked(const Product<T>& p, const Tiles<T>& tiles) {
   const int64_t depth = k > kDepth ? tiles.padded(ceil_div(k, ceil_div(k, kDepth))) : kDepth;
   // In place, steps along k may be a power of two apart, and then evict each other from the cache.
   const bool reused = m > 16 && n > tiles.width;
-  const bool packs_a = reused && k >= 64 && p.a.column * sizeof(T) % 1024 == 0;
+  const bool packs_a = reused && k >= 64 && p.a.row == 1 && p.a.column * sizeof(T) % 1024 == 0;
   const Scratch scratch(kPanelsBytes + kRows * kPitch * sizeof(T));
   const Matrix<T> block{scratch.data<T>() + kSpan * kDepth, kPitch};
   for (int64_t left = 0; left < n; left += kSpan) {
