@@ -38,9 +38,10 @@ struct Product {
   Axis cheapest_axis(int64_t parts, int64_t lanes) const {
     const double m = double(size[kM]), n = double(size[kN]), k = double(size[kK]);
     const bool a_by_m = a.row >= a.column, b_by_k = b.row >= b.column;
-    // An operand counts once if it is cut across its stretches, twice if each thread reads it all,
-    // and twice more if each packs it. Sharing k makes a whole result for each thread.
-    double cost[] = {!a_by_m * m * k + 4 * k * n, m * n + 2 * m * k + b_by_k * k * n,
+    // An input counts once if it is cut across its stretches, twice if each thread reads it all,
+    // and twice more if each packs it. A result cut across them crosses when written and when read.
+    // Sharing k makes a whole result for each thread.
+    double cost[] = {!a_by_m * m * k + 4 * k * n, 2 * m * n + 2 * m * k + b_by_k * k * n,
                      4 * double(parts) * m * n + a_by_m * m * k + !b_by_k * k * n};
     // An axis that is too short leaves threads idle, which costs more than any of that.
     const int64_t least[] = {1, lanes, 1};
