@@ -8,6 +8,9 @@
 #include "core/threads.h"
 #include "kernels/check.h"
 
+// It needs Python.h before it.
+#include <structmember.h>
+
 namespace tinydnn {
 namespace {
 
@@ -55,35 +58,60 @@ Memory memory_of(const Array& x) {
           storage->reordered, storage};
 }
 
-// Places in Python's objects, each with the very object that it should hold, or with its length.
+// Places in Python's objects, each with the very object that it should hold, or with its length or
+// keys. This errs towards reporting a change, and Python has the last word.
 struct Guards {
   // An attribute may have to be unlike the object. Other kinds are left to Python.
-  enum class Kind { Attribute, Unlike, Item, Length, Other };
+  enum class Kind { Attribute, Unlike, Item, Length, Keys, Other };
   struct Guard {
     Kind kind;
     PyObject *holder, *key, *expected;  // the caller keeps them alive, where the collector sees
+    Py_ssize_t at = 0;                  // a slot's offset, or where a dict last had the key
   };
+  static constexpr Py_ssize_t kMostSearched = 64;
   std::vector<Guard> guards;
 
-  static bool holds(const Guard& guard) {
-    const auto [kind, holder, key, expected] = guard;
+  void add(Kind kind, nb::handle holder, nb::handle key, nb::handle expected) {
+    Guard& guard = guards.emplace_back(Guard{kind, holder.ptr(), key.ptr(), expected.ptr()});
+    if (kind != Kind::Attribute && kind != Kind::Unlike) return;
+    const nb::object member = nb::getattr(holder.type(), key, nb::none());
+    if (!Py_IS_TYPE(member.ptr(), &PyMemberDescr_Type)) return;
+    const PyMemberDef* slot = reinterpret_cast<PyMemberDescrObject*>(member.ptr())->d_member;
+    if (slot->type == T_OBJECT_EX) guard.at = slot->offset;
+  }
+
+  static bool holds(Guard& guard) {
+    auto [kind, holder, key, expected, at] = guard;
+    PyObject *name, *value;
     switch (kind) {
       case Kind::Attribute:
-        return nb::steal(PyObject_GetAttr(holder, key)).ptr() == expected;
       case Kind::Unlike:
-        return nb::steal(PyObject_GetAttr(holder, key)).ptr() != expected;
+        value = at ? *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(holder) + at)
+                   : nb::steal(PyObject_GetAttr(holder, key)).ptr();
+        return (value == expected) == (kind == Kind::Attribute);
       case Kind::Length:
         return PyObject_Length(holder) == PyLong_AsSsize_t(expected);
+      case Kind::Keys:
+        if (PyDict_GET_SIZE(holder) != PyTuple_GET_SIZE(expected)) return false;
+        for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(expected); ++i)
+          if (!PyDict_Next(holder, &at, &name, nullptr) || name != PyTuple_GET_ITEM(expected, i))
+            return false;
+        return true;
       case Kind::Item:
-        // This neither copies a reference nor adds a key to a defaultdict.
-        if (PyDict_Check(holder)) return PyDict_GetItemWithError(holder, key) == expected;
-        return nb::steal(PyObject_GetItem(holder, key)).ptr() == expected;
+        if (!PyDict_Check(holder))
+          return nb::steal(PyObject_GetItem(holder, key)).ptr() == expected;
+        // Looking where the key last was costs less than hashing it.
+        if (PyDict_Next(holder, &at, &name, &value) && name == key) return value == expected;
+        if (PyDict_GET_SIZE(holder) <= kMostSearched)
+          for (guard.at = at = 0; PyDict_Next(holder, &at, &name, nullptr) && name != key;)
+            guard.at = at;
+        return PyDict_GetItemWithError(holder, key) == expected;
       default:
         return false;
     }
   }
 
-  int64_t first_change(size_t from) const {
+  int64_t first_change(size_t from) {
     while (from < guards.size() && holds(guards[from])) ++from;
     PyErr_Clear();
     return from < guards.size() ? int64_t(from) : -1;
@@ -159,16 +187,11 @@ void bind_recording(nb::module_& module) {
       .value("unlike", Guards::Kind::Unlike)
       .value("item", Guards::Kind::Item)
       .value("length", Guards::Kind::Length)
+      .value("keys", Guards::Kind::Keys)
       .value("other", Guards::Kind::Other);
   nb::class_<Guards>(module, "Guards")
       .def(nb::init())
-      .def(
-          "add",
-          [](Guards& all, Guards::Kind kind, nb::handle holder, nb::handle key,
-             nb::handle expected) {
-            all.guards.push_back({kind, holder.ptr(), key.ptr(), expected.ptr()});
-          },
-          "kind"_a, "holder"_a, "key"_a.none(), "expected"_a.none())
+      .def("add", &Guards::add, "kind"_a, "holder"_a, "key"_a.none(), "expected"_a.none())
       .def("first_change", &Guards::first_change);
   module
       .def("observe", &observe, "observer"_a.none(), "function"_a,

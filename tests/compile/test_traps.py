@@ -257,6 +257,25 @@ def test_hooks_come_and_go(compile, register):
             yield from settle(step)
 
 
+@pytest.mark.parametrize(
+    ("layer", "name", "value"),
+    [
+        (nn.LeakyReLU, "negative_slope", 0.5),
+        (nn.Softplus, "beta", 3),
+        (nn.Flatten, "start_dim", 0),
+        (nn.MSELoss, "reduction", "sum"),
+        (nn.HuberLoss, "delta", 0.1),
+    ],
+)
+@twin
+def test_a_layers_setting_may_be_changed(compile, layer, name, value):
+    module, count = layer(), 2 if "Loss" in layer.__name__ else 1
+    step = compile(module)
+    for _ in range(2):
+        yield from settle(step, lambda: tinydnn.randn(count, 8, 4).unbind())
+        setattr(module, name, value)
+
+
 @twin
 def test_a_hook_keeps_capturing_activations(compile):
     model, captured = mlp(), {}

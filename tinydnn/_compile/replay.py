@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from tinydnn import _core
 from tinydnn._compile import passes
 from tinydnn._compile.check import Footprint
 from tinydnn._compile.lower import lower
-from tinydnn._compile.state import Place, class_member, has_grad, item, size
+from tinydnn._compile.state import Place, class_member, contents, has_grad, item, size
 from tinydnn._compile.structure import filled, same
 from tinydnn._compile.trace import Store, Trace
 from tinydnn._core import Guard
@@ -32,6 +33,8 @@ class Guards:
                 kind, key, value = Guard.unlike if value else Guard.attribute, "_grad", None
             elif get is class_member or (get is size and isinstance(holder, type)):
                 kind, holder = Guard.length if get is size else Guard.item, vars(holder)
+            elif get is contents and type(holder) in (dict, defaultdict):
+                kind = Guard.keys
             else:
                 kind = _NATIVE.get(get, Guard.other)
             self._kept.append((holder, key))

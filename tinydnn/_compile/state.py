@@ -36,12 +36,13 @@ import numpy as np
 from tinydnn._compile.mentions import Mentions, is_library
 from tinydnn._compile.structure import PLAIN, tensors_in
 from tinydnn._tensor import Tensor
+from tinydnn.nn.modules._stateless import Stateless
 
 Path = tuple[str, ...]  # the names that lead to a value
 
 MOST_PLACES = 100_000
 MISSING = object()
-# A module reaches these by computed names.
+# A module reaches these by computed names, as a Stateless one does its settings.
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _BUFFERS = (np.ndarray, bytearray, array.array)
 _LOGS = (list, dict, set, deque)
@@ -104,7 +105,7 @@ def size(holder: Any, _: None) -> int:
 
 
 def contents(holder: Any, _: None) -> tuple[Any, ...]:
-    """What a collection without keys holds."""
+    """What a collection holds, in order. Of a dict, its keys."""
     if isinstance(holder, _BUFFERS):
         values = np.asarray(holder)
         return values.shape, values.dtype.str, values.tobytes()
@@ -179,7 +180,7 @@ class State:
         if isinstance(value, Tensor):
             self._add_tensor(value, path)
         elif isinstance(value, (dict, list)):
-            self._add(Place(size, value, None, path))
+            self._add(Place(contents if isinstance(value, dict) else size, value, None, path))
             for key in list(value if isinstance(value, dict) else range(len(value))):
                 self._add(Place(item, value, key, path))
         elif isinstance(value, (set, deque, *_BUFFERS)):
@@ -232,6 +233,11 @@ class State:
             isinstance(value, Collection)
             or any(_is_from(base, "tinydnn.") for base in (value if is_class else kind).__mro__)
         )
+        computed = (
+            (*_REGISTRIES, *members.get("_settings", ()))
+            if isinstance(value, Stateless)
+            else _REGISTRIES
+        )
         for name, member in (members | slots).items():
             if is_class:
                 place = Place(class_member, value, name, (*path, name))
@@ -239,7 +245,7 @@ class State:
                 place = Place(getattr, value, name, (*path, name))
             else:
                 place = Place(item, own, name, (*path, name))
-            if shared and (name in self._mentions.in_library or name in _REGISTRIES):
+            if shared and (name in self._mentions.in_library or name in computed):
                 self._add(place)
             elif name in self._mentions.lines if sealed else self._is_named(name, member):
                 self._add_variable(place)
