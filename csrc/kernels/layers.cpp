@@ -2,6 +2,9 @@
 #include "kernels/layers.h"
 
 #include "kernels/staging.h"
+#include "loops/batch_norm.h"
+#include "loops/convolution.h"
+#include "loops/norm_pool.h"
 #include "loops/pooling.h"
 #include "onednn/layers.h"
 
@@ -52,11 +55,79 @@ std::optional<Plan> repaired_pooling(const onednn::Call& call) {
   return in_sequence(*plan, loops::repair_max_pooling(call.operands[0], call.operands[2], windows));
 }
 
+// oneDNN's batch norm is several times slower unless the channels fill whole vectors.
+bool suits_batch_norm_loop(const Layout& x) { return x.shape[1] % 16 && x.shape[1] >= 4; }
+
+std::optional<Plan> batch_norm(const onednn::Call& call) {
+  const auto primitive = onednn::batch_norm(call);  // which checks the operands
+  const Layout& x = call.operands[3];
+  if (!primitive || !suits_batch_norm_loop(x)) return primitive;
+  const Plan moments = loops::channel_moments(x);
+  const Plan loop = loops::norm_activate(x, {.eps = call.settings[0]});
+  return Plan{loop.name, [=](Data d, const double*) {
+                if (!d[6]) moments.run(d + 1, nullptr);
+                const Data statistics = d[6] ? d + 6 : d + 1;
+                std::byte* all[] = {d[0], nullptr, d[3], statistics[0], statistics[1], d[4], d[5]};
+                loop.run(all, nullptr);
+              }};
+}
+
+std::optional<Plan> batch_norm_gradient(const onednn::Call& call) {
+  const auto primitive = onednn::batch_norm_gradient(call);
+  const Layout& x = call.operands[4];
+  if (!primitive || !suits_batch_norm_loop(x)) return primitive;
+  const Plan loop = loops::norm_activate_gradient(
+      x, {.eps = call.settings[0], .batch_statistics = !call.settings[1]});
+  return Plan{loop.name, [=](Data d, const double*) {
+                std::byte* all[] = {d[0], d[1], d[2], d[3], nullptr,
+                                    d[4], d[5], d[6], d[7], nullptr};
+                loop.run(all, nullptr);
+              }};
+}
+
+// The loop for a convolution or for its weight gradient, where that is faster than oneDNN.
+std::optional<Plan> convolution_loop(const Problem& problem, bool gradient) {
+  const int result_at = gradient ? 2 : 0, input_at = gradient ? 3 : 1;
+  const int weight_at = gradient ? 0 : 2, bias_at = gradient ? 1 : 3;
+  Layouts wanted = problem.operands;
+  Layout &result = wanted[result_at], &input = wanted[input_at], &weight = wanted[weight_at];
+  for (const Layout* each : {&result, &input, &weight})
+    if (each->rank() != 4 || each->numel() == 0 || !onednn::takes(each->dtype)) return std::nullopt;
+  // Groups fail this test too.
+  if (input.shape[1] != weight.shape[1] || result.shape[1] != weight.shape[0] ||
+      input.shape[0] != result.shape[0] ||
+      (problem.present[bias_at] && wanted[bias_at].shape != Dims{weight.shape[0]}))
+    return std::nullopt;
+  // The loop computes in float32, at half the rate of bf16 instructions.
+  if (onednn::working_type(input.dtype) != DType::Float32) return std::nullopt;
+
+  result = Layout::channels_last(result.shape, input.dtype);
+  if (input.shape[1] > loops::kFewChannels || !input.is_contiguous())
+    input = Layout::channels_last(input.shape, input.dtype);
+  weight = loops::weight_layout(weight.shape);
+  wanted[bias_at] = wanted[bias_at].contiguous_as(DType::Float32);
+  auto pair = [&](int first) {
+    return std::vector{int64_t(from_attribute(problem.attributes[first + 1])),
+                       int64_t(from_attribute(problem.attributes[first + 2]))};
+  };
+  const loops::Windows windows{pair(0), pair(2), pair(4), {weight.shape[2], weight.shape[3]}};
+  const auto plan = gradient ? loops::convolution_weight_gradient(result, input, windows)
+                             : loops::convolution(result, input, windows);
+  if (!plan) return std::nullopt;
+  return staged(*plan, problem.operands, wanted, {1 + gradient});
+}
+
+template <Planner Make, bool Gradient>
+Plan plan_convolution(const Problem& problem) {
+  const auto loop = convolution_loop(problem, Gradient);
+  return loop ? *loop : plan_layer<Make>(problem);
+}
+
 // onednn/layers.h names the operands and the settings.
 const Layer kLayers[] = {
-    {{"convolution", plan_layer<onednn::convolution>}, "a", "apf", 9},
+    {{"convolution", plan_convolution<onednn::convolution, false>}, "a", "apf", 9},
     {{"convolution_input_gradient", plan_layer<onednn::convolution_input_gradient>}, "a", "ap", 9},
-    {{"convolution_weight_gradient", plan_layer<onednn::convolution_weight_gradient>},
+    {{"convolution_weight_gradient", plan_convolution<onednn::convolution_weight_gradient, true>},
      "pf",
      "aa",
      9},
@@ -64,8 +135,8 @@ const Layer kLayers[] = {
     {{"pooling_gradient", plan_layer<onednn::pooling_gradient>}, "a", "aw", 12},
     {{"resampling", plan_layer<onednn::resampling>}, "a", "a", 1},
     {{"resampling_gradient", plan_layer<onednn::resampling_gradient>}, "a", "a", 1},
-    {{"batch_norm", plan_layer<onednn::batch_norm>}, "aff", "affff", 1},
-    {{"batch_norm_gradient", plan_layer<onednn::batch_norm_gradient>}, "aff", "aafff", 2},
+    {{"batch_norm", plan_layer<batch_norm>}, "aff", "affff", 1},
+    {{"batch_norm_gradient", plan_layer<batch_norm_gradient>}, "aff", "aafff", 2},
     {{"layer_norm", plan_layer<onednn::layer_norm>}, "pff", "pff", 1},
     {{"layer_norm_gradient", plan_layer<onednn::layer_norm_gradient>}, "pff", "ppfff", 1},
     {{"recurrent", plan_layer<onednn::recurrent>}, "ppfw", "ppfppf", 3},

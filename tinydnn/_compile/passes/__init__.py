@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from tinydnn._compile.graph import Graph
-from tinydnn._compile.passes import chains, concat, copies, epilogues, invariants, rows, simplify
+from tinydnn._compile.passes import (
+    chains,
+    concat,
+    copies,
+    epilogues,
+    invariants,
+    norm_pool,
+    rows,
+    simplify,
+)
 
 PASSES = (
     simplify.rename_overwritten,
@@ -13,6 +22,7 @@ PASSES = (
     rows.fuse_row_products,
     simplify.fold_spreads,
     epilogues.name_activations,
+    norm_pool.fuse_norm_pool,
     epilogues.fuse_epilogues,
     concat.write_in_place,
     invariants.hoist,

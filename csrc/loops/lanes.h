@@ -1,0 +1,81 @@
+// Vectors of floats, for loops over channels-last pixels that keep their state in registers.
+#pragma once
+
+#include <cstring>
+#include <utility>
+
+#include "core/dtype.h"
+#include "loops/vectorise.h"
+
+// Whatever passes a vector is inlined, so the calling convention does not matter.
+#pragma GCC diagnostic ignored "-Wpsabi"
+
+namespace tinydnn::loops {
+
+template <class T, int N>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(N * sizeof(T))));
+};
+
+template <int N>
+struct Lanes {
+  using Floats = typename VectorOf<float, N>::Type;
+  using Bits = typename VectorOf<uint32_t, N>::Type;
+  using Halves = typename VectorOf<uint16_t, N>::Type;
+
+  // Where the vector that should start at channel `c` does. The last one overlaps its neighbour,
+  // so any count of channels needs neither masks nor a scalar tail.
+  static int64_t start(int64_t c, int64_t channels) { return std::min(c, channels - N); }
+
+  static Floats load(const float* from) {
+    Floats x;
+    std::memcpy(&x, from, sizeof x);
+    return x;
+  }
+  static Floats load(const bf16* from) {
+    Halves x;
+    std::memcpy(&x, from, sizeof x);
+    // GCC makes one instruction of this shuffle, and four of a conversion.
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return Floats(Bits(__builtin_shufflevector(x, Halves{}, (I / 2 + I % 2 * N)...)) << 16);
+    }(std::make_integer_sequence<int, 2 * N>{});
+  }
+
+  // The nearest value of T, as `cast` gives it.
+  template <class T>
+  static Floats rounded(Floats x) {
+    if constexpr (std::is_same_v<T, float>) return x;
+    const Bits nearest_even = (Bits(x) + 0x7fff + ((Bits(x) >> 16) & 1)) & 0xffff0000;
+    return Floats(x != x ? 0x7fc00000 : nearest_even);
+  }
+
+  // `x` must be a value of the type already.
+  static void store(float* to, Floats x) { std::memcpy(to, &x, sizeof x); }
+  static void store(bf16* to, Floats x) {
+    const Halves high = __builtin_convertvector(Bits(x) >> 16, Halves);
+    std::memcpy(to, &high, sizeof high);
+  }
+};
+
+constexpr int kFewestLanes = 4;
+
+// The widest vector that this CPU has and `channels` fill.
+inline int lanes_for(int64_t channels) {
+  return int(std::min<uint64_t>(vector_bytes() / 4, std::bit_floor(uint64_t(channels))));
+}
+
+// `Loop<T, lanes>::run`, compiled for the instruction set whose vectors have that width.
+template <template <class, int> class Loop, class T>
+auto with_lanes(int lanes) {
+  if (lanes == 16) return &detail::Compiled<Loop<T, 16>::run>::avx512;
+  if (lanes == 8) return &detail::Compiled<Loop<T, 8>::run>::avx2;
+  return &detail::Compiled<Loop<T, 4>::run>::baseline;
+}
+
+// The same for float32 or bfloat16.
+template <template <class, int> class Loop>
+auto with_lanes(DType dtype, int lanes) {
+  return dtype == DType::BFloat16 ? with_lanes<Loop, bf16>(lanes) : with_lanes<Loop, float>(lanes);
+}
+
+}  // namespace tinydnn::loops
