@@ -15,6 +15,13 @@ settings.register_profile(
     max_examples=15,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "fuzz",
+    settings.get_profile("seeded"),
+    derandomize=False,
+    max_examples=int(environ.get("EXAMPLES", 300)),
+    print_blob=True,
+)
 settings.load_profile("seeded")
 
 

@@ -38,6 +38,10 @@ SCHEDULERS = {
         (optim.Adam, "eps", [0.1]),
         (optim.Adam, "amsgrad", [True, False]),
         (optim.AdamW, "weight_decay", [0, 0.5]),
+        (optim.RMSprop, "lr", [0.01, 0.0]),
+        (optim.RMSprop, "momentum", [0.5]),
+        (optim.Adagrad, "lr_decay", [0.5]),
+        (optim.Adadelta, "lr", [0.5, 2.0]),
     ],
 )
 @twin

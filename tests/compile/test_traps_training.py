@@ -1,6 +1,7 @@
 """The ways in which people write a training step."""
 
 import copy
+import gc
 
 import pytest
 from twins import REPLAYED, batch, mlp, points, settle, sgd, training, twin, weights
@@ -341,3 +342,65 @@ def test_autograd_notices_a_replays_write_to_a_saved_weight():
         pending.backward()
     with pytest.raises(RuntimeError, match="no graph"):
         loss.backward()
+
+
+@pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta])
+@twin
+def test_composed_optimizers_follow_a_schedule_without_recording_again(compile, kind):
+    optimizer = kind((model := mlp()).parameters(), lr=0.01)
+    schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    step = compile(training(model, optimizer))
+    for _ in range(8):
+        yield step(*batch())
+        schedule.step()
+    yield REPLAYED
+    yield weights(model)
+
+
+@twin
+def test_batch_norm_may_average_all_batches(compile):
+    norm = nn.BatchNorm1d(4, momentum=None, affine=False)
+    yield from settle(compile(norm), points)
+    yield norm.state_dict()
+
+
+@pytest.mark.parametrize(
+    ("op", "bad", "message"),
+    [
+        (lambda p: F.binary_cross_entropy(p, p), 1.5, "between 0 and 1, got 1.5"),
+        (lambda p: tinydnn.bernoulli(p), -1, "between 0 and 1, got -1"),
+        (lambda p: tinydnn.normal(0, p), -1, "not be negative, got -1"),
+        (lambda p: tinydnn.multinomial(p, 1), 0, "not all zero"),
+        (lambda p: tinydnn.distributions.Normal(p, p).sample(), 0, "positive, got 0"),
+        (lambda p: tinydnn.distributions.Categorical(p).sample(), 0, "probability of -?nan"),
+        (lambda p: p.gather(0, p.long()), 7, "index 7 is out of range"),
+        (lambda p: p.index_select(0, p.long()), -1, "index -1 is out of range"),
+        (lambda p: F.one_hot(p.long(), 3), 3, "index 3 is out of range"),
+        (lambda p: F.embedding_bag(p.long(), p.view(3, 1), p.long()), 1, "offsets must rise"),
+    ],
+)
+def test_a_replay_checks_values_as_eager_does(op, bad, message):
+    step = tinydnn.compile(op, fullgraph=True)
+    for _ in range(4):
+        step(tinydnn.full((3,), 0.5))
+    with (
+        tinydnn.profiler.profile() as profile,
+        pytest.raises((RuntimeError, IndexError, ValueError), match=message),
+    ):
+        step(tinydnn.full((3,), float(bad)))
+    assert "replay" in [row.key for row in profile.key_averages()]
+
+
+def test_the_collectors_callbacks_are_no_part_of_a_step():
+    runs = [0]
+
+    def count(phase, info):
+        runs[0] = runs[0] + len(phase)
+
+    step = tinydnn.compile(lambda x: x + len([[] for _ in range(5000)]), fullgraph=True)
+    gc.callbacks.append(count)
+    try:
+        assert [step(tinydnn.zeros(())).item() for _ in range(9)] == [5000] * 9
+    finally:
+        gc.callbacks.remove(count)
+    assert gc.isenabled()

@@ -103,6 +103,34 @@ def test_low_precision_matches_float64(case, size, dtype, backend):
     assert_like_float64(case, [tinydnn.tensor(x, dtype=dtype) for x in values])
 
 
+# The sizes of what these compute follow their values.
+UNSTEADY = (
+    "masked_select", "repeat_interleave each", "nonzero", "where alone", "unique", "bincount",
+    "embedding_bag max",
+)  # fmt: skip
+
+
+@records(lambda case: case.name not in UNSTEADY)
+@sizes
+def test_a_replay_on_new_values_matches_eager(case, size):
+    def step(*inputs):
+        inputs = [x.detach().requires_grad_(case.orders > 0) for x in inputs]
+        results = outputs(case.op(*inputs))
+        tracked = [out for out in results if out.requires_grad]
+        found = grad(tracked, inputs, [out.detach().cos() for out in tracked]) if tracked else []
+        return [each.to_dense().detach() for each in (*results, *found)]
+
+    compiled = tinydnn.compile(step, fullgraph=True)
+    for seed in range(4):
+        inputs = [tinydnn.tensor(x).float() for x in case.inputs(case.shapes(*size), seed // 3)]
+        with tinydnn.profiler.profile() as profile:
+            found = compiled(*inputs)
+    assert "replay" in [row.key for row in profile.key_averages()]
+    for ours, eager in zip(found, step(*inputs), strict=True):
+        ours, eager = ours.double().numpy(), eager.double().numpy()
+        np.testing.assert_allclose(ours, eager, rtol=1e-4, atol=1e-4 * size_of(eager), strict=True)
+
+
 def laid_out(values, draw, expand):
     """A float32 tensor of these values, its axes shuffled, gapped or broadcast in memory."""
     rank = values.ndim

@@ -13,11 +13,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tinydnn import _core
-from tinydnn._core import Array, dtype
+from tinydnn._core import Array
+from tinydnn._core import dtype as DType
 from tinydnn._recording import Settings
 
 Shape = tuple[int, ...]
-F32 = dtype.float32
+F32 = DType.float32
 
 # Kernels that read their outputs as well as write them.
 UPDATES = frozenset(("SGD", "sparse SGD", "Adam", "index_put", "random", "row_update"))
@@ -44,10 +45,10 @@ class Ref(NamedTuple):
     offset: int
     shape: Shape
     strides: Shape
-    dtype: dtype
+    dtype: DType
 
     @staticmethod
-    def new(shape: Sequence[int], kind: dtype = F32) -> Ref:
+    def new(shape: Sequence[int], kind: DType = F32) -> Ref:
         """A contiguous array that fills a new temporary."""
         block = Block("temporary", math.prod(shape) * kind.itemsize)
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -87,6 +88,13 @@ class Ref(NamedTuple):
 
     def is_same(self, other: Ref) -> bool:
         return self.broadcast_to(self.shape) == other.broadcast_to(other.shape)
+
+    def pieces(self, parts: Iterable[Ref], axis: int) -> Iterator[Ref]:
+        """Where each of `parts` lies, if this is their concatenation."""
+        offset = self.offset
+        for part in parts:
+            yield self._replace(offset=offset, shape=part.shape)
+            offset += part.shape[axis] * self.strides[axis]
 
     def layout(self) -> _core.Layout:
         return _core.Layout(self.shape, self.strides, self.dtype)
@@ -170,6 +178,11 @@ class Graph:
 
     def ordered(self) -> list[Call]:
         return sorted(self._calls, key=lambda call: call.position)
+
+    def renumber(self) -> None:
+        """Give each call a position of its own, so that what lies between two is not in doubt."""
+        for position, call in enumerate(self.ordered()):
+            call.position = position
 
     def add(self, call: Call, position: float) -> Call:
         """Calls at one position run in the order in which they were added."""

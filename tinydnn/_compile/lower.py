@@ -56,9 +56,9 @@ def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
         operands = [ref and place(ref) for ref in call.outputs + call.inputs]
         fused = " + ".join(call.ops) if len(call.ops) > 1 else ""
         name = call.kernel if fused else call.ops[0]
-        weight = len(call.outputs) + WEIGHT if call in kept else -1
+        steady = len(call.outputs) + WEIGHT if call in kept else -1
         program.add_step(
-            call.kernel, operands, call.attributes, first, name, fused, call.setup, weight
+            call.kernel, operands, call.attributes, first, name, fused, call.setup, steady
         )
     for ref in graph.results:
         program.add_result(place(ref))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 import os
 import re
 import sys
@@ -54,12 +55,15 @@ class Mentions:
             if id(frame.f_code) not in self.code:
                 new[id(frame.f_code)] = frame.f_code, frame.f_globals
 
-        before = sys.gettrace()
+        before, collecting = sys.gettrace(), gc.isenabled()
+        gc.disable()  # its callbacks and other objects' finalizers are no part of the step
         sys.settrace(entered)
         try:
             return run()
         finally:
             sys.settrace(before)
+            if collecting:
+                gc.enable()
             for code, scope in new.values():
                 self._add(code, scope)
 

@@ -171,8 +171,10 @@ class Trace:
     def _store(self, place: Place, value: Any) -> None:
         self.stores.append(Store(place, self._leaves.outline(value)))
 
-    def _is_used(self, tensor: Tensor) -> bool:
-        return any(self.recorder.known(each._array) in self._used for each in tensors_in(tensor))
+    def _is_used(self, grad: Tensor) -> bool:
+        """A sparse one's indices do not count: they may be a tensor that the step has anyway."""
+        values = (each._array for each in tensors_in(grad) if each._array.is_float)
+        return any(self.recorder.known(array) in self._used for array in values)
 
     def _tensor_effects(self, owner: _Owner, moving: set[Hashable]) -> None:
         holder, tensor, path, array, grad, node = owner

@@ -56,6 +56,17 @@ def operand(op: str, value: object) -> Array | float:
 _core.set_operand_reader(operand)
 
 
+def check_range(
+    input: Tensor, low: float, high: float, message: str, error: type[Exception] = RuntimeError
+) -> None:
+    """Raise unless all is in [low, high]. It is a kernel, so a compiled step makes the check too.
+
+    The first value outside takes the place of "{}" in the message.
+    """
+    kind = (RuntimeError, IndexError, ValueError).index(error)
+    _core.check_range(input._array, low, high, kind, message)
+
+
 def dim_list(op: str, dim: Dims) -> Sequence[int]:
     """One dim, several or None as a sequence, which is empty for None."""
     return () if dim is None else (dim,) if type(dim) is int else sizes(op, (dim,))

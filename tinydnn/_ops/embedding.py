@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
-from tinydnn._ops.ordering import bincount, searchsorted
+from tinydnn._ops.ordering import searchsorted
 from tinydnn._sparse import SparseTensor
 from tinydnn._tape import record, wrap
 
@@ -87,12 +87,16 @@ def embedding_bag(
         raise ValueError(f"embedding_bag: expected a matrix, or a vector and offsets; got {shape}")
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != shape):
         raise ValueError("embedding_bag: per_sample_weights need mode 'sum' and the input's shape")
+    if offsets is None and shape[1] and mode != "max" and padding_idx is None:
+        rows = embedding(input, weight, sparse=sparse)
+        rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(2)
+        return rows.mean(1) if mode == "mean" else rows.sum(1)
     indices = input.reshape(-1)
     starts = arange(shape[0]) * shape[1] if offsets is None else offsets.long()
-    if len(starts) and (
-        starts[0] != 0 or starts[-1] > len(indices) or (starts[1:] < starts[:-1]).any()
-    ):
-        raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(indices)}")
+    message = f"embedding_bag: offsets must rise from 0 to at most {len(indices)}"
+    check_range(starts[:1], 0, 0, message)
+    for steps in (starts, starts[1:] - starts[:-1]):
+        check_range(steps, 0, len(indices), message)
     count = len(starts) - (include_last_offset and offsets is not None)
     # One spare bag takes the padding, and whatever follows the last offset.
     bags = searchsorted(starts, arange(len(indices)), right=True) - 1
@@ -101,7 +105,7 @@ def embedding_bag(
     rows = embedding(indices, weight, sparse=sparse)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape(-1, 1)
-    sizes = bincount(bags, minlength=count + 1)[:count].unsqueeze(1)
+    sizes = untake(bags.new_ones(()), (count + 1,), bags)[:count].unsqueeze(1)
     if mode == "max":
         return where(sizes == 0, 0, _bag_maxima(rows, bags, starts, count))
     sums = untake(rows, (count + 1, rows.shape[1]), bags)[:count]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tinydnn import _core, _tensor
 from tinydnn._aliasing import in_place
 from tinydnn._core import dtype
-from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
+from tinydnn._ops.arguments import axis_of, check_range, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full, zeros
 from tinydnn._ops.indexing import put_, take
@@ -26,20 +26,19 @@ def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tenso
         size > array.shape[i] for i, size in enumerate(shape) if i != axis
     ):
         raise RuntimeError(f"{op}: an index of shape {shape} does not fit shape {array.shape}")
-    _check_range(op, index, array.shape[axis], RuntimeError)
+    _check_indices(op, index, array.shape[axis], RuntimeError)
     return tuple(
         index if i == axis else arange(size).view(size, *[1] * (len(shape) - 1 - i))
         for i, size in enumerate(shape)
     )
 
 
-def _check_range(op: str, index: Tensor, size: int, error: type[Exception]) -> None:
+def _check_indices(op: str, index: Tensor, size: int, error: type[Exception]) -> None:
     """Unlike ``tensor[index]``, these ops take no negative indices."""
     if unwrap(op, index).dtype not in (dtype.int64, dtype.int32):
         raise RuntimeError(f"{op}: expected int64 or int32 indices, got {index.dtype.name}")
-    for value in (index.min().item(), index.max().item()) if index.numel() else ():
-        if not 0 <= value < size:
-            raise error(f"{op}: index {value} is out of range for a dim of size {size}")
+    message = f"{op}: index {{}} is out of range for a dim of size {size}"
+    check_range(index, 0, size - 1, message, error)
 
 
 @numpy_keywords
@@ -104,7 +103,7 @@ def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tenso
     axis = axis_of(op, array, dim)
     if unwrap(op, index).ndim > 1:
         raise IndexError(f"{op}: the index must be a vector, got shape {tuple(index.shape)}")
-    _check_range(op, index, array.shape[axis] if array.ndim else 1, IndexError)
+    _check_indices(op, index, array.shape[axis] if array.ndim else 1, IndexError)
     return axis, index.view(-1)
 
 
@@ -167,7 +166,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """For each int64 class, a row of zeros with a 1 in that place."""
     if num_classes == -1:
         num_classes = int(tensor.max()) + 1
-    _check_range("one_hot", tensor, num_classes, RuntimeError)
+    _check_indices("one_hot", tensor, num_classes, RuntimeError)
     rows = zeros(tensor.numel(), num_classes, dtype=dtype.int64)
     put_(rows, (arange(len(rows)), tensor.reshape(-1)), full((), 1), False)
     return rows.view(*tensor.shape, num_classes)

@@ -18,19 +18,25 @@ if TYPE_CHECKING:
 
 def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
     """The batched product of `a` and `b`, each transposed first if its flag says so."""
+    left, right = a._array, b._array
     return record(
         "matmul",
-        _core.matmul(a._array, b._array, flip_a, flip_b),
-        (a, _left_gradient, b, flip_a, flip_b),
-        (b, _right_gradient, a, flip_a, flip_b),
+        _core.matmul(left, right, flip_a, flip_b),
+        (a, _left_gradient, b, flip_a, flip_b, left.strides[-1] > 1),
+        (b, _right_gradient, a, flip_a, flip_b, right.strides[-1] > 1),
     )
 
 
-def _left_gradient(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool) -> Tensor:
+# The gradient of a transposed view lies as the view does, so its base gets one that needs no copy.
+def _left_gradient(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool, is_view: bool) -> Tensor:
+    if is_view:
+        return _left_gradient(grad, b, not flip_a, flip_b, False).transpose(-1, -2)
     return _product(b, grad, flip_b, True) if flip_a else _product(grad, b, False, not flip_b)
 
 
-def _right_gradient(grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool) -> Tensor:
+def _right_gradient(grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool, is_view: bool) -> Tensor:
+    if is_view:
+        return _right_gradient(grad, a, flip_a, not flip_b, False).transpose(-1, -2)
     return _product(grad, a, True, flip_a) if flip_b else _product(a, grad, not flip_a, False)
 
 

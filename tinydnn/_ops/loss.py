@@ -11,7 +11,7 @@ from tinydnn import _core
 from tinydnn._core import LossReduction
 from tinydnn._grad_mode import mode
 from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.arguments import Function, unwrap
+from tinydnn._ops.arguments import Function, check_range, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.precision import widened
 from tinydnn._tape import record
@@ -131,10 +131,8 @@ def binary_cross_entropy(
     _same_shape(op, input, target)
     if mode.autocast:
         input, target = widened(input), widened(target)
-    if not (input.detach().clamp(0, 1) == input).all():
-        raise RuntimeError(
-            f"{op}: the input must be between 0 and 1; for logits use {op}_with_logits"
-        )
+    message = f"{op}: the input must be between 0 and 1, got {{}}; for logits use {op}_with_logits"
+    check_range(input, 0, 1, message)
     losses = _log_loss(input, target)
     return reduced(op, losses if weight is None else losses * weight, reduction)
 

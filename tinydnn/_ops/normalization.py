@@ -32,7 +32,9 @@ def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
     return mean, (x - mean).square().mean(dims, keepdim=True)
 
 
-def _move_average(average: Tensor | None, value: Tensor, momentum: float, scale: float) -> None:
+def _move_average(
+    average: Tensor | None, value: Tensor, momentum: Tensor | float, scale: float
+) -> None:
     if average is not None:
         array = average._array.unversioned()  # an earlier forward in eval mode may have saved it
         _core.add_product(_core.mul(array, 1 - momentum), value, momentum * scale, array)
@@ -45,7 +47,7 @@ def batch_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     training: bool = False,
-    momentum: float = 0.1,
+    momentum: Tensor | float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalize each channel (dim 1).

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._core import Array, Distribution
 from tinydnn._core import dtype as DType
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.creation import converted, leaf
 from tinydnn._ops.write import copy_
 from tinydnn._tape import wrap
@@ -240,8 +241,7 @@ def normal(
     requires_grad: bool = False,
 ) -> Tensor:
     """Normal random numbers. `mean` and `std` are tensors, or numbers beside a `size`."""
-    if wrap(_core.lt(std, 0)).any():
-        raise RuntimeError(f"normal: std must not be negative, got {std}")
+    check_range(wrap(_core.mul(std, 1)), 0, math.inf, "normal: std must not be negative, got {}")
     model = _core.add(mean, std)
     dtype = dtype or (model.dtype if model.is_float else None)
     noise = draw(generator, Distribution.normal, model.shape if size is None else size, dtype)
@@ -253,8 +253,8 @@ def bernoulli(
 ) -> Tensor:
     """1 with the probability in each element, or with `p` if that is given; else 0."""
     array, chance = unwrap("bernoulli", input), input if p is None else p
-    if not wrap(_core.eq(_core.clamp(chance, 0, 1), chance)).all():
-        raise RuntimeError("bernoulli: probabilities must be between 0 and 1")
+    message = "bernoulli: probabilities must be between 0 and 1, got {}"
+    check_range(wrap(_core.mul(chance, 1)), 0, 1, message)
     uniform = draw(generator, Distribution.uniform, array.shape, DType.float64)
     return wrap(converted(_core.lt(uniform, chance), array.dtype))
 
@@ -282,8 +282,9 @@ def multinomial(
     weights = input.detach().double()
     ends = weights.cumsum(-1)
     totals = ends.narrow(-1, -1, 1)
-    if totals.numel() and not (weights.min() >= 0 and totals.min() > 0 and totals.max() < math.inf):
-        raise RuntimeError("multinomial: weights must be finite, not negative, and not all zero")
+    message = "multinomial: weights must be finite, not negative, and not all zero"
+    check_range(weights, 0, math.inf, message)
+    check_range(totals, math.ulp(0), sys.float_info.max, message)
     if replacement or num_samples == 1:
         points = rand(*shape[:-1], num_samples, generator=generator, dtype=DType.float64) * totals
         return wrap(_core.searchsorted(ends._array, points._array, True))

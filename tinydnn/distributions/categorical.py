@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tinydnn._ops.arguments import check_range
 from tinydnn._ops.views import broadcast_tensors
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size, finfo
@@ -24,8 +25,7 @@ class Categorical:
             self.probs, self.logits = logits.softmax(-1), logits.log_softmax(-1)
         else:
             raise ValueError("Categorical: give either probs or logits")
-        if not (self.probs >= 0).all():
-            raise ValueError(f"Categorical: got a probability of {self.probs.min().item()}")
+        check_range(self.probs, 0, math.inf, "Categorical: got a probability of {}", ValueError)
 
     @property
     def batch_shape(self) -> Size:

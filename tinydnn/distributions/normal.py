@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from tinydnn._ops.arguments import check_range
 from tinydnn._ops.creation import as_tensor
 from tinydnn._ops.random import randn
 from tinydnn._ops.views import broadcast_tensors
@@ -25,8 +26,8 @@ class Normal:
         self.loc, self.scale = broadcast_tensors(
             *(each if isinstance(each, Tensor) else as_tensor(each, kind) for each in (loc, scale))
         )
-        if not (self.scale > 0).all():
-            raise ValueError(f"Normal: scale must be positive, got {self.scale.min().item()}")
+        message = "Normal: scale must be positive, got {}"
+        check_range(self.scale, math.ulp(0), math.inf, message, ValueError)
 
     @property
     def batch_shape(self) -> Size:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinydnn import _core
 from tinydnn._core import dtype
 from tinydnn._ops.compare import where
-from tinydnn._ops.creation import zeros
+from tinydnn._ops.creation import ones, zeros
 from tinydnn._ops.indexing import put_, take
+from tinydnn._recording import Settings
+from tinydnn._tape import wrap
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group
 
@@ -47,6 +50,13 @@ def write_weights(param: Tensor, state: State, values: Tensor, rows: Tensor | No
     _write(param, rows, values)
 
 
+def _negative_rate(group: _Group) -> Tensor:
+    """As a 0-d tensor that a compiled step fills anew on every call."""
+    one = ones((), dtype=dtype.float64)._array
+    settings = Settings(group, lambda group: (-float(group["lr"]),), ("lr",))
+    return wrap(settings.passed_to(lambda numbers: _core.spread(one, (), *numbers)))
+
+
 class Composed(Optimizer):
     """An optimizer that treats each element alone, given as its buffers and a formula."""
 
@@ -55,9 +65,9 @@ class Composed(Optimizer):
         raise NotImplementedError
 
     def _descent(
-        self, group: _Group, step: int, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> tuple[float, Tensor]:
-        """Update the buffers in place, and return a rate and a direction to subtract."""
+        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
+    ) -> Tensor:
+        """Update the buffers in place, and return what to subtract at a learning rate of 1."""
         raise NotImplementedError
 
     def _check_gradient(self, group: _Group, grad: Tensor) -> None:
@@ -67,10 +77,10 @@ class Composed(Optimizer):
     def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         for _, grad in gradients:
             self._check_gradient(group, grad)
-        initial = self._buffers(group)
+        initial, rate = self._buffers(group), _negative_rate(group)
         for param, grad in gradients:
             state = self._prepared_state(param, initial)
-            state["step"] += 1
+            state["step"].add_(1)
             grad, rows = widened(grad), None
             if grad.is_sparse:
                 grad = grad.coalesce()
@@ -81,10 +91,10 @@ class Composed(Optimizer):
             if decay := group.get("weight_decay"):
                 grad = grad.add(weights, alpha=decay)
             buffers = {name: _read(state[name], rows) for name in initial}
-            rate, direction = self._descent(group, int(state["step"]), grad, buffers)
+            direction = self._descent(group, state["step"], grad, buffers)
             for name, values in buffers.items():
                 _write(state[name], rows, values)
-            write_weights(param, state, weights.sub_(direction, alpha=rate), rows)
+            write_weights(param, state, weights.add_(direction * rate), rows)
 
     def _prepared_state(self, param: Tensor, initial: dict[str, float]) -> State:
         state = self.state[param]

@@ -36,10 +36,10 @@ class Adadelta(Composed):
         return {"square_avg": 0, "acc_delta": 0}
 
     def _descent(
-        self, group: _Group, step: int, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> tuple[float, Tensor]:
+        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
+    ) -> Tensor:
         rho, eps = group["rho"], group["eps"]
         squares = blend_(buffers["square_avg"], grad * grad, rho)
-        delta = (buffers["acc_delta"] + eps).div_(squares + eps).sqrt().mul_(grad)
+        delta: Tensor = (buffers["acc_delta"] + eps).div_(squares + eps).sqrt().mul_(grad)
         blend_(buffers["acc_delta"], delta * delta, rho)
-        return group["lr"], delta
+        return delta

@@ -41,7 +41,9 @@ class Adagrad(Composed):
         return {"sum": group["initial_accumulator_value"]}
 
     def _descent(
-        self, group: _Group, step: int, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> tuple[float, Tensor]:
+        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
+    ) -> Tensor:
         scale = buffers["sum"].add_(grad * grad).sqrt().add_(group["eps"])
-        return group["lr"] / (1 + (step - 1) * group["lr_decay"]), grad / scale
+        if decay := group["lr_decay"]:
+            scale.mul_(1 + (step.double() - 1) * decay)
+        return grad / scale

@@ -42,12 +42,12 @@ class RMSprop(Composed):
         return {name: 0 for name in used if used[name]}
 
     def _descent(
-        self, group: _Group, step: int, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> tuple[float, Tensor]:
+        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
+    ) -> Tensor:
         squares = blend_(buffers["square_avg"], grad * grad, group["alpha"])
         if group["centered"]:
             squares = squares - blend_(buffers["grad_avg"], grad, group["alpha"]).square()
         direction = grad / squares.sqrt().add_(group["eps"])
         if group["momentum"]:
             direction = buffers["momentum_buffer"].mul_(group["momentum"]).add_(direction)
-        return group["lr"], direction
+        return direction

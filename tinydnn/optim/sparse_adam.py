@@ -36,9 +36,10 @@ class SparseAdam(Composed):
         return {"exp_avg": 0, "exp_avg_sq": 0}
 
     def _descent(
-        self, group: _Group, step: int, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> tuple[float, Tensor]:
+        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
+    ) -> Tensor:
         beta1, beta2 = group["betas"]
         mean = blend_(buffers["exp_avg"], grad, beta1)
         scale = blend_(buffers["exp_avg_sq"], grad * grad, beta2).sqrt().add_(group["eps"])
-        return group["lr"] * math.sqrt(1 - beta2**step) / (1 - beta1**step), mean / scale
+        count = step.item()
+        return (mean / scale).mul_(math.sqrt(1 - beta2**count) / (1 - beta1**count))

@@ -36,3 +36,4 @@ PASSES = (
 def optimize(graph: Graph) -> None:
     for rewrite in PASSES:
         rewrite(graph)
+        graph.renumber()

@@ -13,16 +13,16 @@ def write_in_place(graph: Graph) -> None:
     for call in reversed(graph.ordered()):
         if call.kernel != "cat":
             continue
-        out, axis, start = call.out, call.attributes[0], 0
+        out = call.out
         writers = graph.writers(out.block)
         # A place must be written once. The other writers of a block that has moved are its peers.
         movable = out.block.kind == "temporary" and (
             len(writers) == 1 or out.block in graph.assembled
         )
         copies = []
-        for piece in call.given:
-            place = out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape)
-            start += piece.shape[axis]
+        for piece, place in zip(
+            call.given, out.pieces(call.given, call.attributes[0]), strict=True
+        ):
             once = sum(ref.block is piece.block for ref in call.given) == 1
             if piece.numel and not (movable and once and _move(graph, call, piece, place)):
                 copies.append(Call("copy", [place], [piece], (), ["cat"]))
@@ -46,9 +46,10 @@ def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:
     for call in {*graph.readers(block), *graph.writers(block)} - {cat}:
         changes[call] = {}
         for ref in (ref for ref in call.given + call.writes() if ref.block is block):
-            if place.lies_like(piece):
-                moved = ref._replace(block=place.block, offset=place.offset + ref.offset)
-            elif call.kernel not in _ANY_STRIDES or not (moved := _restrided(ref, piece, place)):
+            moved: Ref | None = ref._replace(block=place.block, offset=place.offset + ref.offset)
+            if not place.lies_like(piece):
+                moved = _restrided(ref, piece, place) if call.kernel in _ANY_STRIDES else None
+            if not moved:
                 return False
             changes[call][ref] = moved
     for call, refs in changes.items():

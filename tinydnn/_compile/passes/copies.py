@@ -9,14 +9,9 @@ def copy_by_rows(graph: Graph) -> None:
     for call in graph:
         if call.kernel not in ("copy", "cat"):
             continue
-        places, start, out = [], 0, call.out
-        for piece in call.given if call.kernel == "cat" else ():
-            axis = call.attributes[0]
-            places.append(
-                out._replace(offset=out.offset + start * out.strides[axis], shape=piece.shape)
-            )
-            start += piece.shape[axis]
-        pairs = [pair for pair in zip(places or [out], call.given, strict=True) if pair[1].numel]
+        is_cat = call.kernel == "cat"
+        places = call.out.pieces(call.given, call.attributes[0]) if is_cat else [call.out]
+        pairs = [pair for pair in zip(places, call.given, strict=True) if pair[1].numel]
         if all(_shares_rows(*pair) for pair in pairs):
             graph.remove(call)
             for to, source in pairs:

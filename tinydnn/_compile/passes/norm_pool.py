@@ -125,6 +125,8 @@ def _fuse(graph: Graph, stages: Stages) -> bool:
         layer = graph.producer(x)
         if layer and layer.kernel == "batch_norm":
             layer = graph.producer(layer.given[0])
+        if layer and layer.formula == "add" and layer.given[1].numel == shape[1]:  # a bias
+            layer = graph.producer(layer.given[0])
         if layer and layer.kernel in LAYERS:  # it can take these in itself, for nothing
             return False
 

@@ -72,16 +72,17 @@ class _BatchNorm(_Normalization):
                 f"{type(self).__name__}: expected {' or '.join(map(str, self._ranks))} dims, got "
                 f"shape {tuple(input.shape)}"
             )
-        mean, var, momentum = self.running_mean, self.running_var, self.momentum
+        mean, var = self.running_mean, self.running_var
+        momentum: Tensor | float = self.momentum or 0
         if self.training and not self.track_running_stats:
             mean = var = None
         elif self.training and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
-            if momentum is None:  # a plain average of all batches
-                momentum = 1 / self.num_batches_tracked.item()
+            if self.momentum is None:  # a plain average of all batches
+                momentum = 1 / self.num_batches_tracked.double()
         from_batch = self.training or mean is None
         return F.batch_norm(
-            input, mean, var, self.weight, self.bias, from_batch, momentum or 0, self.eps
+            input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps
         )
 
     def extra_repr(self) -> str:

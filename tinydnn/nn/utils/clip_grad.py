@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from tinydnn._grad_mode import no_grad
+from tinydnn._ops.arguments import check_range
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
@@ -35,8 +37,8 @@ def clip_grad_norm_(
     if not grads:
         return zeros(())
     total = stack([grad.norm(order) for grad in grads]).norm(order)
-    if error_if_nonfinite and not total.isfinite():
-        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total.item()}")
+    if error_if_nonfinite:
+        check_range(total, 0, sys.float_info.max, "clip_grad_norm_: the gradients' norm is {}")
     scale = (max_norm / (total + 1e-6)).clamp(max=1)
     for grad in grads:
         grad.mul_(scale)
