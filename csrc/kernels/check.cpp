@@ -1,6 +1,8 @@
 // The range check.
 #include "kernels/check.h"
 
+#include <charconv>
+
 #include "kernels/staging.h"
 #include "loops/vectorise.h"
 
@@ -17,8 +19,10 @@ bool all_within(const T* values, int64_t n, double low, double high) {
 
 template <class T>
 [[noreturn]] void complain(int64_t error, std::string message, T value) {
+  char digits[32];  // as few as tell the value from its neighbours, such as the bound
+  const std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
   if (const size_t at = message.find("{}"); at != std::string::npos)
-    message.replace(at, 2, (std::ostringstream() << value).str());
+    message.replace(at, 2, value == value ? text : "nan");
   if (error == 1) throw IndexError(message);
   if (error == 2) throw ValueError(message);
   throw RuntimeError(message);

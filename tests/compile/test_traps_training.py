@@ -372,7 +372,7 @@ def test_batch_norm_may_average_all_batches(compile):
         (lambda p: tinydnn.normal(0, p), -1, "not be negative, got -1"),
         (lambda p: tinydnn.multinomial(p, 1), 0, "not all zero"),
         (lambda p: tinydnn.distributions.Normal(p, p).sample(), 0, "positive, got 0"),
-        (lambda p: tinydnn.distributions.Categorical(p).sample(), 0, "probability of -?nan"),
+        (lambda p: tinydnn.distributions.Categorical(p).sample(), 0, "probability of nan"),
         (lambda p: p.gather(0, p.long()), 7, "index 7 is out of range"),
         (lambda p: p.index_select(0, p.long()), -1, "index -1 is out of range"),
         (lambda p: F.one_hot(p.long(), 3), 3, "index 3 is out of range"),
