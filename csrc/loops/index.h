@@ -3,6 +3,7 @@
 
 #include "core/plan.h"
 #include "core/threads.h"
+#include "loops/prefetch.h"
 #include "loops/tiles.h"
 
 namespace tinydnn::loops {
@@ -58,18 +59,5 @@ class Ownership {
   int64_t count_;
   int threads_;
 };
-
-// Starts loading the beginning of a row; the hardware follows longer ones by itself.
-// One that will be written is taken from the other cores' caches at once.
-template <bool Write = false>
-void prefetch_row(const void* row, int64_t bytes) {
-  const auto start = reinterpret_cast<uintptr_t>(row), end = start + std::min<int64_t>(bytes, 512);
-  for (uintptr_t line = start & ~63; line < end; line += 64) {
-    if constexpr (Write)
-      asm volatile("prefetchw (%0)" : : "r"(line));
-    else
-      asm volatile("prefetcht0 (%0)" : : "r"(line));
-  }
-}
 
 }  // namespace tinydnn::loops

@@ -9,7 +9,7 @@ namespace tinydnn::loops {
 namespace {
 
 template <int Bytes>
-struct Lanes {
+struct Unaligned {
   typedef float Vector __attribute__((vector_size(Bytes), aligned(4), may_alias));
   typedef int32_t Mask __attribute__((vector_size(Bytes), aligned(4), may_alias));
   static constexpr int kCount = Bytes / 4;
@@ -22,7 +22,7 @@ struct Lanes {
     if constexpr (Bytes == 8) {
       return lanes[0] + lanes[1];
     } else {
-      using Half = Lanes<Bytes / 2>;
+      using Half = Unaligned<Bytes / 2>;
       return Half::total(Half::at(lanes) + Half::at(lanes + kCount / 2));
     }
   }
@@ -77,7 +77,7 @@ struct Numbers {
 
 template <int Bytes, int Count>
 void dot_block(float* out, int64_t step, const float* x, const float* const* y, int64_t length) {
-  using L = Lanes<Bytes>;
+  using L = Unaligned<Bytes>;
   static constexpr int32_t kRamp[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   const int64_t last = length - L::kCount;
   const auto fresh =
@@ -114,7 +114,7 @@ void dots(float* out, const Numbers& s, const Rows& x, const Rows& y, int64_t be
 template <int Bytes, bool Add>
 void mix_row(float* out, float scale, const float* weights, const Numbers& s, const Rows& rows,
              int64_t b) {
-  using L = Lanes<Bytes>;
+  using L = Unaligned<Bytes>;
   const int64_t length = rows.source.length, vectors = ceil_div(length, L::kCount);
   auto block = [&]<int Count>(int64_t first) {
     const int64_t last = std::min(first + (Count - 1) * L::kCount, length - L::kCount);

@@ -4,6 +4,7 @@
 #include "core/plan.h"
 #include "core/threads.h"
 #include "loops/odometer.h"
+#include "loops/prefetch.h"
 
 namespace tinydnn::loops {
 
@@ -43,6 +44,9 @@ class Tiling {
       Dims& strides = tiles_.strides[i] = Dims(row_axis + 2, 0);
       if (i >= count_) continue;
       steps[i] = {layouts[i].strides[row_axis], layouts[i].strides.back()};
+      const int64_t size = size_of(layouts[i].dtype);
+      if (steps[i].column == 1 && steps[i].row > columns_ && rows_ * steps[i].row * size > kCached)
+        gaps_[i] = {steps[i].row * size, tile_columns * size};
       for (int axis = 0; axis < strides.size(); ++axis)
         strides[axis] = layouts[i].strides[axis] * size_of(layouts[i].dtype);
       strides[row_axis] *= tile_rows;
@@ -62,8 +66,12 @@ class Tiling {
     tiles_.walk(begin, end, [&](const auto& offsets, const Dims& index) {
       std::array<std::byte*, MostOperands> addresses;
       for (int i = 0; i < count_; ++i) addresses[i] = data[i] + offsets[i];
-      visit(addresses, std::min(tile_rows, rows_ - index[index.size() - 2] * tile_rows),
-            std::min(tile_columns, columns_ - index.back() * tile_columns));
+      const int64_t rows = std::min(tile_rows, rows_ - index[index.size() - 2] * tile_rows);
+      const int64_t ahead = std::max(tile_rows, kRowsAhead);
+      for (int i = 0; i < count_; ++i)
+        for (int64_t row = 0; gaps_[i].run && row < rows; ++row)
+          prefetch_row(addresses[i] + (row + ahead) * gaps_[i].step, gaps_[i].run);
+      visit(addresses, rows, std::min(tile_columns, columns_ - index.back() * tile_columns));
     });
   }
 
@@ -73,6 +81,7 @@ class Tiling {
  private:
   static constexpr int64_t kLongRow = 48;  // from here, a call for each row beats gathering rows
   static constexpr int64_t kTransposeSide = 32;
+  static constexpr int64_t kRowsAhead = 12, kCached = 1 << 19;
 
   // If an input is dense along another axis than the output, makes that axis the tiles' rows, so
   // that both use whole cache lines.
@@ -89,6 +98,11 @@ class Tiling {
     return false;
   }
 
+  // In bytes. The hardware does not prefetch across the gaps between rows, so `walk` does.
+  struct Gaps {
+    int64_t step, run;
+  };
+  std::array<Gaps, MostOperands> gaps_{};
   int count_;
   int64_t rows_, columns_;
   Odometer<MostOperands> tiles_;
