@@ -16,7 +16,7 @@ include(cmake/onednn.cmake)
 # A library of its own, because nanobind optimises its module for size. An archive would lose the
 # kernels that only the compiler asks for, by name.
 file(GLOB kernel_sources CONFIGURE_DEPENDS
-     csrc/core/*.cpp csrc/loops/*.cpp csrc/onednn/*.cpp csrc/kernels/*.cpp)
+     csrc/core/*.cpp csrc/loops/*.cpp csrc/onednn/*.cpp csrc/kernels/*.cpp csrc/text/*.cpp)
 add_library(kernels OBJECT ${kernel_sources})
 target_include_directories(kernels PUBLIC csrc)
 target_link_libraries(kernels PUBLIC DNNL::dnnl OpenMP::OpenMP_CXX)

@@ -29,6 +29,7 @@ NB_MODULE(_core, module) {
   bind_numpy(module);
   bind_kernels(module);
   bind_program(module);
+  bind_text(module);
 
   nb::enum_<Activity>(module, "Activity")
       .value("kernel", Activity::Kernel)

@@ -11,24 +11,11 @@
 namespace tinydnn::loops {
 namespace {
 
-uint64_t mix(uint64_t z) {
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
+// Takes the next `count` draws of a generator.
+Stream take(std::byte* generator, int64_t count) {
+  uint64_t* state = as<uint64_t>(generator);
+  return {mix(state[0]), __atomic_fetch_add(state + 1, count, __ATOMIC_RELAXED)};
 }
-
-struct Stream {
-  uint64_t key, position;
-
-  // Takes the next `count` draws of a generator.
-  static Stream take(std::byte* generator, int64_t count) {
-    uint64_t* state = as<uint64_t>(generator);
-    return {mix(state[0]), __atomic_fetch_add(state + 1, count, __ATOMIC_RELAXED)};
-  }
-  uint64_t operator[](int64_t i) const {
-    return mix(key + (position + i + 1) * 0x9e3779b97f4a7c15);
-  }
-};
 
 // A multiple of the type's precision in [0, 1), so that rounding never gives 1.
 template <class T>
@@ -90,7 +77,7 @@ Plan random(Distribution distribution, int64_t count, DType dtype, int64_t bound
   });
   const int threads = distribution == Distribution::Permutation ? 1 : threads_for(4 * count);
   return {"loop:random", [=](Data data, const double*) {
-            const Stream stream = Stream::take(data[1], count);
+            const Stream stream = take(data[1], count);
             parallel_for(count, threads, [&](int64_t begin, int64_t end) {
               draw(data[0], stream, bound, begin, end);
             });

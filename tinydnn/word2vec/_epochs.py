@@ -1,0 +1,148 @@
+"""Feeding a corpus to the trainer: which words to use, in what batches, and at what rate."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinydnn import _core
+from tinydnn._tape import wrap
+from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, logger
+from tinydnn.word2vec._training import Trainer
+
+if TYPE_CHECKING:
+    from tinydnn.word2vec._model import Word2Vec
+
+# A batch adds up its gradients from the same weights, so the steps that pile up on the commonest
+# word must stay short: at most this, as the learning rate times their number.
+_LONGEST_PILE = float(os.environ.get("PILE", 6))
+_BATCH_BYTES = int(os.environ.get("BB", 2 << 20))  # of vectors, so that a batch stays in cache
+_REPORT_SECONDS = 0.2
+
+
+class Epochs:
+    def __init__(
+        self, model: Word2Vec, corpus: Corpus, epochs: int, alphas: tuple[float, float]
+    ) -> None:
+        self._model, self._corpus, self._epochs, self._alphas = model, corpus, epochs, alphas
+        wv = model.wv
+        words = np.array([wv.key_to_index.get(word, -1) for word in corpus.words])
+        if words.max() < 0:
+            raise EmptyCorpus("Word2Vec: no word of the corpus is in the vocabulary")
+        counts = np.maximum(wv.expandos["count"], 1).astype(np.float64)
+        keep = _chances_to_keep(counts, model.sample)
+        noise = np.exp(
+            np.log(counts) * model.ns_exponent - np.max(np.log(counts) * model.ns_exponent)
+        )
+        used = (corpus.counts * keep[words])[words >= 0]
+        self._windows = _core.Windows(
+            corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
+            words.tolist(), keep.tolist(), noise.tolist(),
+            self._batch_size(used, noise.max() / noise.sum()),
+            min(model.window, 2**31), model.negative, bool(model.shrink_windows), not model.sg,
+        )  # fmt: skip
+        self._trainer: Trainer | None = None
+        self._made_from: tuple[Any, ...] = ()
+        self._tables: list[NDArray[Any]] = []
+
+    @property
+    def words_used(self) -> int:
+        return self._windows.words_used()
+
+    def _batch_size(self, used: NDArray[Any], commonest_noise: float) -> int:
+        model, commonest = self._model, used.max() / used.sum()
+        context = max(
+            min(
+                model.window + 1 if model.shrink_windows else 2 * model.window,
+                self._corpus.longest - 1,
+            ),
+            1,
+        )
+        as_input = commonest * (1 + model.negative)
+        as_output = commonest + commonest_noise * model.negative
+        pile = (
+            max(self._alphas)
+            * max(as_input, as_output)
+            * (context if model.sg or not model.cbow_mean else max(context / 2, 1))
+        )
+        row_bytes = (context + 1 + model.negative) * model.vector_size * 4
+        most = min(
+            _LONGEST_PILE / max(pile, 1e-9),
+            max(_BATCH_BYTES / row_bytes, 128),
+            1024,
+            used.sum() / 16,
+        )
+        return max(int(most), 1)
+
+    def _current_trainer(self) -> Trainer:
+        """A callback may have replaced the tables or the loss, or have frozen other rows."""
+        model = self._model
+        sources = model.wv.vectors, model.syn1neg, model.loss
+        rates = np.array(model.wv.vectors_lockf)
+        if rates.shape not in ((1,), (len(model.wv),)):
+            raise ValueError(
+                f"Word2Vec: vectors_lockf has shape {rates.shape}, but there are {len(model.wv)} words"
+            )
+        rates = np.broadcast_to(rates, len(model.wv))
+        unchanged = self._trainer and all(
+            a is b for a, b in zip(sources, self._made_from, strict=False)
+        )
+        if not (self._trainer and unchanged and np.array_equal(rates, self._made_from[-1])):
+            # bfloat16 cannot take steps this small, so its tables are trained as float32 copies.
+            kind = np.float64 if sources[0].dtype == np.float64 else np.float32
+            self._tables = [np.require(table, kind, "CWA") for table in sources[:2]]
+            cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
+            self._trainer = Trainer(self._tables[0], self._tables[1], rates, model.loss, cbow)
+            self._made_from = (*sources, rates)
+        for table, source in zip(self._tables, sources, strict=False):
+            if table is not source:
+                np.copyto(table, source, where=table.astype(source.dtype) != source)
+        return self._trainer
+
+    def run(self, epoch: int, seed: int, bar: Any, log_every: float) -> float:
+        """Train one epoch, and return the sum of its losses."""
+        trainer, windows, (first, last) = self._current_trainer(), self._windows, self._alphas
+        group, words = trainer.optimizer.param_groups[0], self._corpus.total_words
+        trainer.total.zero_()
+        windows.start_epoch(seed)
+        done, shown, logged = 0.0, time.monotonic(), time.monotonic()
+        try:
+            while batch := windows.next():
+                group["lr"] = first + (last - first) * (epoch + done) / self._epochs
+                trainer.step(*map(wrap, batch))
+                done = windows.progress()
+                if (now := time.monotonic()) - shown > _REPORT_SECONDS:
+                    shown, loss = now, self._checked(trainer) / (done * words)
+                    bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
+                    bar.update(int((epoch + done) * words) - bar.n)
+                    if now - logged >= log_every:
+                        logged = now
+                        logger.info("epoch %d: %.0f%%, loss %.3f a word", epoch, 100 * done, loss)
+        finally:
+            for table, source in zip(self._tables, self._made_from, strict=False):
+                if table is not source:
+                    source[...] = table
+        bar.set_postfix_str(f"loss {self._checked(trainer) / words:.3f}", refresh=False)
+        bar.update((epoch + 1) * words - bar.n)
+        return self._checked(trainer)
+
+    def _checked(self, trainer: Trainer) -> float:
+        if not math.isfinite(total := float(trainer.total)):
+            raise FloatingPointError(
+                f"Word2Vec: the loss became {total}; lower alpha, or check the loss function"
+            )
+        return total
+
+
+def _chances_to_keep(counts: NDArray[Any], sample: float) -> NDArray[Any]:
+    """Mikolov's subsampling. As in gensim, from 1 on `sample` is the count at which it sets in."""
+    if not sample:
+        return np.ones(len(counts))
+    threshold = sample * counts.sum() if sample < 1 else int(sample * (3 + math.sqrt(5)) / 2)
+    chances: NDArray[Any] = np.minimum(np.sqrt(threshold / counts) + threshold / counts, 1)
+    return chances
