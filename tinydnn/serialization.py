@@ -8,7 +8,7 @@ import math
 import os
 import stat
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -64,7 +64,8 @@ def save(obj: object, f: _File, *, _use_new_zipfile_serialization: bool = True) 
             "bytes of text; turn long lists into tensors"
         ) from None
     if isinstance(f, (str, os.PathLike)):
-        _replace(os.fspath(f), data)
+        with _replacing(os.fspath(f)) as file:
+            file.write(data)
     else:
         f.write(data)
 
@@ -123,10 +124,12 @@ def _check_file(op: str, f: object, method: str) -> None:
         raise TypeError(f"{op}: the file is open for text; open it with mode '{method[0]}b'")
 
 
-def _replace(path: str, data: bytes) -> None:
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once the block has ended without an exception."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
         with open(path, "wb") as file:
-            file.write(data)
+            yield file
         return
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
@@ -137,7 +140,7 @@ def _replace(path: str, data: bytes) -> None:
         with open(draft, "xb") as file:
             if os.path.exists(target):
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

@@ -1,0 +1,77 @@
+"""The files of ``save`` and ``load``: checkpoints that state their kind and version."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinydnn import serialization
+from tinydnn.word2vec._files import FilePath, explained, open_file, write_atomically
+
+_VERSION = 1
+
+
+def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
+    """Replace `path` atomically with `state`, which belongs to the class named `kind`."""
+    with write_atomically(path) as file:
+        serialization.save({"kind": kind, "version": _VERSION, "state": state}, file)
+
+
+def load_state(path: FilePath, kind: str) -> dict[str, Any]:
+    """The state that `save_state` wrote for the class named `kind`."""
+    where = f"{kind}.load: {os.fspath(path)!r}"
+    with explained(path), open_file(path) as file:
+        start = file.read(9)
+        if start[8:] != b"{" and start.startswith(b"\x80"):
+            raise ValueError(
+                f"{where} is a pickle, as gensim's save writes, and those can run code. Load it in "
+                "gensim, call save_word2vec_format, and read that with load_word2vec_format"
+            )
+        if len(start) == 9 and start[8:] != b"{":
+            raise ValueError(
+                f"{where} was not written by {kind}.save. For a word2vec or GloVe file, use "
+                "KeyedVectors.load_word2vec_format"
+            )
+        file.seek(0)
+        try:
+            saved = serialization.load(file)
+        except (RuntimeError, TypeError) as error:
+            raise ValueError(f"{where} {str(error).removeprefix('load: the file ')}") from None
+    if not isinstance(saved, dict) or set(saved) != {"kind", "version", "state"}:
+        raise ValueError(f"{where} is a checkpoint of something else; use tinydnn.load")
+    if saved["version"] != _VERSION:
+        raise ValueError(
+            f"{where} has format version {saved['version']}, but this tinydnn reads version "
+            f"{_VERSION}; upgrade tinydnn"
+        )
+    if saved["kind"] != kind:
+        raise ValueError(f"{where} holds a {saved['kind']}; use {saved['kind']}.load")
+    state: dict[str, Any] = saved["state"]
+    return state
+
+
+@contextlib.contextmanager
+def restoring(path: FilePath) -> Iterator[None]:
+    """Blame the file when an object cannot be rebuilt from the state that it held."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{os.fspath(path)!r} is damaged ({error}); use another copy") from error
+
+
+def pack(values: Sequence[object]) -> NDArray[np.uint8]:
+    """Strings and integers as an array, since a checkpoint's header is too small for millions."""
+    text = json.dumps(values, separators=(",", ":"), default=operator.index)
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def unpack(packed: NDArray[np.uint8]) -> list[Any]:
+    """The values that were given to `pack`."""
+    return list(json.loads(packed.tobytes()))
