@@ -29,11 +29,15 @@ def open_file(path: FilePath, mode: str = "rb") -> IO[bytes]:
     return cast(IO[bytes], opener(path, mode))  # type: ignore[operator]
 
 
+def text_encoding(encoding: str) -> str:
+    """The codec that reads `encoding`. UTF-8 may start with a byte order mark."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
 def open_text(path: FilePath, encoding: str = "utf-8", errors: str = "strict") -> IO[str]:
-    """Open `path` to read text. UTF-8 may start with a byte order mark."""
-    if codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
-    return io.TextIOWrapper(open_file(path), encoding, errors)
+    """Open `path` to read text, through gzip or bzip2 if its suffix says so."""
+    codec = text_encoding(encoding)  # first, so that an unknown one leaves no file open
+    return io.TextIOWrapper(open_file(path), codec, errors)
 
 
 @contextlib.contextmanager
