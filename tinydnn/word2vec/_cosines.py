@@ -32,5 +32,6 @@ def cosines(rows: Floats, queries: Floats) -> Floats:
 
 
 def _lengths(values: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("...i,...i->...", values, values))
-    return np.where(lengths == 0, np.ones_like(lengths), lengths)
+    lengths: Floats = np.sqrt(np.einsum("...i,...i->...", values, values))
+    lengths += lengths == 0
+    return lengths

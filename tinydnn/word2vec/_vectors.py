@@ -14,7 +14,7 @@ from tinydnn.word2vec._cosines import Floats, cosines, unit, widened
 from tinydnn.word2vec._files import FilePath
 from tinydnn.word2vec._options import refuse_others
 
-Key = str | int
+Key = str | int | np.integer[Any]
 _INTEGERS = (int, np.integer)
 _KEYS = (str, *_INTEGERS)
 
@@ -157,7 +157,7 @@ class KeyedVectors:
             if replace or not (key in self.key_to_index or key in sources):
                 sources[key] = source
         new = [key for key in sources if key not in self.key_to_index]
-        used = len(self.key_to_index)
+        used = len(self.key_to_index if self.index_to_key[-1:] == [None] else self)
         self._grow(used + len(new) - len(self))
         self.index_to_key[used : used + len(new)] = new
         self.key_to_index.update((key, index) for index, key in enumerate(new, used))
@@ -330,8 +330,10 @@ class KeyedVectors:
         """Write the original word2vec tool's text or binary format, commonest words first."""
         only = dict(fvocab=None, total_vec=None, prefix="", append=False, sort_attr="count")
         refuse_others("save_word2vec_format", {"fvocab": fvocab, **options}, only)
-        counts = self.expandos.get("count", np.zeros(len(self)))[: len(self.key_to_index)]
-        order = np.argsort(-counts, kind="stable").tolist()
+        self._check_lengths()
+        order = [index for index, key in enumerate(self.index_to_key) if key is not None]
+        if len(counts := self.expandos.get("count", ())) == len(self):
+            order.sort(key=lambda index: counts[index], reverse=True)
         _formats.write(fname, self.index_to_key, self.vectors, order, binary, write_header)
 
     @classmethod
@@ -390,9 +392,12 @@ class KeyedVectors:
         with _storage.restoring(fname):
             return cls._from_state(state)
 
-    def _state(self) -> dict[str, Any]:
+    def _check_lengths(self) -> None:
         if len(self.vectors) != len(self):
-            raise ValueError(f"save: there are {len(self)} keys, but {len(self.vectors)} vectors")
+            raise ValueError(f"there are {len(self)} keys, but {len(self.vectors)} vectors")
+
+    def _state(self) -> dict[str, Any]:
+        self._check_lengths()
         return {
             "keys": _storage.pack(self.index_to_key),
             "vectors": self.vectors,
@@ -405,12 +410,10 @@ class KeyedVectors:
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> KeyedVectors:
-        keys, (count, size) = _storage.unpack(state["keys"]), state["vectors"].shape
-        if len(keys) != count:
-            raise ValueError(f"there are {len(keys)} keys, but {count} vectors")
-        self = cls(size)
+        self = cls(state["vectors"].shape[1])
         self.vectors, self.vectors_lockf = state["vectors"], state["vectors_lockf"]
-        self.index_to_key = keys
+        self.index_to_key = keys = _storage.unpack(state["keys"])
+        self._check_lengths()
         self.key_to_index = {key: index for index, key in enumerate(keys) if key is not None}
         for attr, column in state["expandos"].items():
             self.expandos[attr] = np.fromiter(column, object) if type(column) is list else column
