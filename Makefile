@@ -8,7 +8,7 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 build: $(VENV)/.built
 
 demo: build
-	$(BIN)/python examples/word2vec.py $(ARGS)
+	$(BIN)/python examples/demo.py $(ARGS)
 
 test: build $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q $(ARGS)

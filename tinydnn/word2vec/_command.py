@@ -1,0 +1,192 @@
+"""The ``tinydnn-word2vec`` command."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tinydnn.word2vec._evaluation import lines
+from tinydnn.word2vec._files import explained, suffixes
+from tinydnn.word2vec._model import Word2Vec
+from tinydnn.word2vec._vectors import KeyedVectors
+
+_NAME = "tinydnn-word2vec"
+_IS_BINARY = {".bin": True, ".txt": False, ".vec": False}
+_SUFFIXES = (
+    ".bin is word2vec's binary format, .txt and .vec its text format, .model a whole model, and "
+    "any other tinydnn's own vectors; .gz or .bz2 may follow"
+)
+_MODEL_OPTIONS = {
+    "sg": "1 for skip-gram, 0 for CBOW",
+    "vector_size": "numbers in a vector",
+    "window": "words of context on each side",
+    "min_count": "rarer words are dropped",
+    "negative": "noise words for each real one",
+    "ns_exponent": "noise words are drawn by their count to this power",
+    "sample": "words with a greater share of the corpus are thinned out",
+    "alpha": "the first learning rate",
+    "min_alpha": "the last learning rate",
+    "epochs": "passes over the corpus",
+    "workers": "threads",
+    "seed": "gives the same vectors at any number of threads",
+    "encoding": "the corpus's",
+}
+# The library's advice names its own arguments.
+_AS_FLAGS = {
+    "leave out binary=True": "pass --no-binary",
+    "binary=True": "--binary",
+    "no_header=True": "--no-header",
+    "name its encoding": "name its --encoding",
+    "use KeyedVectors.load_word2vec_format": "pass --binary or --no-binary",
+    "use Word2Vec.load": "give it the suffix .model",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see {self.prog} --help")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(message)
+            args = _parser().parse_args(arguments)
+            args.run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return 130
+    except BrokenPipeError:  # as under `head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ArithmeticError, LookupError, MemoryError, OSError, ValueError) as error:
+        _complain(error.args[0] if isinstance(error, KeyError) else str(error) or repr(error))
+        return 1
+    return 0
+
+
+def _complain(message: object) -> None:
+    text = " ".join(str(message).splitlines())
+    for argument, flag in _AS_FLAGS.items():
+        text = text.replace(argument, flag)
+    print(f"{_NAME}: {text}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog=_NAME, description="Train word vectors, query them and score them.")
+    commands = parser.add_subparsers(required=True, metavar="{train,similar,evaluate}")
+
+    train = commands.add_parser("train", help="learn vectors from a text file")
+    train.set_defaults(run=_train)
+    train.add_argument("corpus", help="a sentence on each line, split at whitespace; or .gz, .bz2")
+    train.add_argument("-o", "--output", required=True, help=_SUFFIXES)
+    defaults = inspect.signature(Word2Vec).parameters
+    for name, meaning in _MODEL_OPTIONS.items():
+        flag, default = "--" + name.replace("_", "-"), defaults[name].default
+        train.add_argument(flag, type=type(default), default=default, help=f"{meaning} ({default})")
+    train.add_argument("--max-final-vocab", type=int, help="keep at most this many words")
+    train.add_argument("--dtype", choices=["float32", "bfloat16", "float64"], default="float32")
+
+    source = _Parser(add_help=False)
+    source.add_argument("vectors", help=_SUFFIXES)
+    source.add_argument(
+        "--binary", action=argparse.BooleanOptionalAction, help="word2vec's format, by any suffix"
+    )
+    source.add_argument("--no-header", action="store_true", help="GloVe's text format")
+    source.add_argument("--encoding", default="utf-8", help="of all files that are read (utf-8)")
+    source.add_argument("--limit", type=_positive, help="use only this many of the first words")
+
+    similar = commands.add_parser("similar", parents=[source], help="print a word's neighbours")
+    similar.set_defaults(run=_similar)
+    similar.add_argument("words", nargs="+", metavar="WORD", help="several are added up")
+    similar.add_argument("--negative", nargs="+", metavar="WORD", help="words to subtract")
+    similar.add_argument("-n", "--topn", type=_positive, default=10, help="how many (10)")
+
+    evaluate = commands.add_parser("evaluate", parents=[source], help="score the vectors")
+    evaluate.set_defaults(run=_evaluate)
+    evaluate.add_argument("files", nargs="+", metavar="FILE", help="rated pairs, or analogies")
+    evaluate.add_argument("--delimiter", default="\t", help="between the fields of a pair (a tab)")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _train(args: argparse.Namespace) -> None:
+    _check_output(args.output, args.corpus)
+    options = {name: getattr(args, name) for name in (*_MODEL_OPTIONS, "max_final_vocab", "dtype")}
+    with explained(args.corpus):
+        model = Word2Vec(corpus_file=args.corpus, progress=True, **options)
+    suffix = suffixes(args.output)[0]
+    if suffix in _IS_BINARY:
+        model.wv.save_word2vec_format(args.output, binary=_IS_BINARY[suffix])
+    else:
+        (model if suffix == ".model" else model.wv).save(args.output)
+    summary = f"{len(model.wv):,} vectors of size {model.vector_size}"
+    print(f"wrote {summary} to {args.output}", file=sys.stderr)
+
+
+def _check_output(output: str, corpus: str) -> None:
+    """Fail now, rather than after hours of training."""
+    if os.path.isdir(output) or not os.path.basename(output):
+        raise ValueError(f"the output {output!r} is a folder; name a file")
+    if os.path.exists(output):
+        if os.path.samefile(output, corpus):
+            raise ValueError(f"the output {output!r} is the corpus; name another file")
+        if not os.access(output, os.W_OK):
+            raise ValueError(f"cannot write {output!r}: it is read-only")
+        if not os.path.isfile(output):  # a pipe is written in place, with no draft beside it
+            return
+    try:
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(output))).close()
+    except OSError as error:
+        raise ValueError(f"cannot write in the folder of {output!r}: {error.strerror}") from None
+
+
+def _load(args: argparse.Namespace) -> KeyedVectors:
+    path, suffix = args.vectors, suffixes(args.vectors)[0]
+    if args.binary is None and not args.no_header and suffix not in _IS_BINARY:
+        return Word2Vec.load(path).wv if suffix == ".model" else KeyedVectors.load(path)
+    binary = not args.no_header and _IS_BINARY[suffix] if args.binary is None else args.binary
+    return KeyedVectors.load_word2vec_format(
+        path, binary=binary, encoding=args.encoding, limit=args.limit, no_header=args.no_header
+    )
+
+
+def _similar(args: argparse.Namespace) -> None:
+    found = _load(args).most_similar(args.words, args.negative, args.topn, clip_end=args.limit)
+    for word, cosine in found:
+        print(f"{word}\t{cosine:.4f}")
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    has_sections = [next(lines(path, args.encoding), (0, ""))[1][:1] == ":" for path in args.files]
+    vectors = _load(args)
+    options = {"encoding": args.encoding, "restrict_vocab": args.limit or 300000}
+    for path, is_analogies in zip(args.files, has_sections, strict=True):
+        if is_analogies:
+            accuracy, (*_, total) = vectors.evaluate_word_analogies(path, **options)
+            asked = len(total["correct"]) + len(total["incorrect"])
+            print(f"{path}: accuracy {accuracy:.4f} on {asked:,} analogies of known words")
+        else:
+            pearson, spearman, unknown = vectors.evaluate_word_pairs(
+                path, args.delimiter, **options
+            )
+            scores = f"Spearman {spearman.statistic:.4f}, Pearson {pearson.statistic:.4f}"
+            print(f"{path}: {scores}, {unknown:.1f}% of pairs unknown")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
