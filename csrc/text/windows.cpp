@@ -95,6 +95,7 @@ std::optional<WindowBatch> Windows::next() {
   }
   const int64_t batch = options_.batch, targets = 1 + options_.negative, step = step_++;
   const loops::Stream random{loops::mix(~seed_), std::exchange(draws_, draws_ + batch * targets)};
+  const loops::Stream starts{loops::mix(seed_ + round_), 0};
   // One reach for the whole batch, so that few slots are padding.
   const int64_t reach =
       options_.shrink ? 1 + int64_t(random[0] % options_.window) : options_.window;
@@ -109,7 +110,9 @@ std::optional<WindowBatch> Windows::next() {
     for (int64_t row = begin; row < end; ++row) {
       int64_t* context = as<int64_t>(out.context.data()) + row * slots;
       int64_t* words = as<int64_t>(out.targets.data()) + row * targets;
-      const int64_t number = row * steps_ + step;
+      // Each starts at a place of its own in its stretch, or text that repeats could bring every
+      // row to one word at once.
+      const int64_t number = row * steps_ + (step + int64_t(starts[row] >> 32)) % steps_;
       const int32_t* centre = &text_[centres_[number % centres_.size()]];
       int64_t count = 0;
       if (number < std::ssize(centres_)) {

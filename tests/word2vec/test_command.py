@@ -1,6 +1,5 @@
 """The tinydnn-word2vec command, and the demo that runs it."""
 
-import gc
 import importlib
 import os
 import re
@@ -26,14 +25,6 @@ def _in_a_folder_of_inputs(tmp_path, monkeypatch):
     lines = [" ".join(random.choice(TOPICS[number % 2], 30)) for number in range(200)]
     Path("corpus.txt").write_text("\n".join(lines))
     Path("given.txt").write_text("4 3\nman 1 0 0\nwoman 0 1 0\nking 1 0 1\nqueen 0 1 1\n")
-
-
-@pytest.fixture(autouse=True)
-def _without_collector_callbacks():
-    """compile takes hypothesis's, should one run while it records, for a part of the step."""
-    callbacks, gc.callbacks[:] = gc.callbacks[:], []
-    yield
-    gc.callbacks[:] = callbacks
 
 
 def run(line):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tinydnn.word2vec._evaluation import lines
-from tinydnn.word2vec._files import explained, suffixes
+from tinydnn.word2vec._files import suffixes
 from tinydnn.word2vec._model import Word2Vec
 from tinydnn.word2vec._vectors import KeyedVectors
 
@@ -127,8 +127,7 @@ def _positive(text: str) -> int:
 def _train(args: argparse.Namespace) -> None:
     _check_output(args.output, args.corpus)
     options = {name: getattr(args, name) for name in (*_MODEL_OPTIONS, "max_final_vocab", "dtype")}
-    with explained(args.corpus):
-        model = Word2Vec(corpus_file=args.corpus, progress=True, **options)
+    model = Word2Vec(corpus_file=args.corpus, progress=True, **options)
     suffix = suffixes(args.output)[0]
     if suffix in _IS_BINARY:
         model.wv.save_word2vec_format(args.output, binary=_IS_BINARY[suffix])

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from tinydnn.word2vec._files import open_text, text_encoding
+from tinydnn.word2vec._files import explained, open_text, text_encoding
 
 logger = logging.getLogger("tinydnn.word2vec")
 _CHUNK = 1 << 18  # characters of a line, or word numbers, that are in memory at once
@@ -55,28 +55,19 @@ class LineSentence:
                 line = []
 
     def _parts(self) -> Iterator[tuple[list[str], bool]]:
-        """The words, some at a time, and whether they end a line. So a line may be of any length."""
-        lines, rest = 0, ""
-        name = (
-            getattr(self.source, "name", "the corpus")
-            if hasattr(self.source, "read")
-            else self.source
+        """The words, some at a time, and whether they end a line, which may be of any length."""
+        lines, rest, source = 0, "", self.source
+        name = str(
+            source if isinstance(source, (str, os.PathLike)) else getattr(source, "name", "")
         )
-        try:
-            with self._opened() as file:
-                while lines != self.limit and (text := file.readline(_CHUNK)):
-                    words = (rest + text).split()
-                    rest = "" if text[-1].isspace() else words.pop()
-                    if len(rest) > _LONGEST_WORD:
-                        raise ValueError(
-                            f"{name}: a word of over {_LONGEST_WORD:,} characters is too long"
-                        )
-                    lines += (ends := text[-1] == "\n")
-                    yield words, ends
-        except UnicodeError as error:
-            raise ValueError(
-                f"{name} is not {self.encoding} text ({error}); give its encoding"
-            ) from error
+        with explained(name or "the corpus"), self._opened() as file:
+            while lines != self.limit and (text := file.readline(_CHUNK)):
+                words = (rest + text).split()
+                rest = "" if text[-1].isspace() else words.pop()
+                if len(rest) > _LONGEST_WORD:
+                    raise ValueError(f"{name!r} has a word of over {_LONGEST_WORD:,} characters")
+                lines += (ends := text[-1] == "\n")
+                yield words, ends
         yield rest.split(), True
 
     @contextlib.contextmanager

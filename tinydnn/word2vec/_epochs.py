@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +18,10 @@ if TYPE_CHECKING:
     from tinydnn.word2vec._model import Word2Vec
 
 # A batch adds up its gradients from the same weights, so the steps that pile up on the commonest
-# word must stay short: at most this, as the learning rate times their number.
-_LONGEST_PILE = float(os.environ.get("PILE", 6))
-_BATCH_BYTES = int(os.environ.get("BB", 2 << 20))  # of vectors, so that a batch stays in cache
+# word must stay short: at most this, as the learning rate times their number. Text with a handful
+# of words diverges from about 3.
+_LONGEST_PILE = 2
+_BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
 _REPORT_SECONDS = 0.2
 
 
@@ -36,14 +36,20 @@ class Epochs:
             raise EmptyCorpus("Word2Vec: no word of the corpus is in the vocabulary")
         counts = np.maximum(wv.expandos["count"], 1).astype(np.float64)
         keep = _chances_to_keep(counts, model.sample)
-        noise = np.exp(
-            np.log(counts) * model.ns_exponent - np.max(np.log(counts) * model.ns_exponent)
-        )
+        logits = np.log(counts) * model.ns_exponent
+        noise = np.exp(logits - logits.max())
         used = (corpus.counts * keep[words])[words >= 0]
+        context = model.window + 1 if model.shrink_windows else 2 * model.window
+        context = max(min(context, corpus.longest - 1), 1)
+        pile = max(alphas) * _pile(model, context, used / used.sum(), noise / noise.sum())
+        if pile > _LONGEST_PILE:
+            self._alphas = alphas[0] * _LONGEST_PILE / pile, alphas[1] * _LONGEST_PILE / pile
+            logger.warning("alpha would diverge on so few words; using %.3g", self._alphas[0])
+        cached = _BATCH_BYTES / ((context + 1 + model.negative) * model.vector_size * 4)
+        batch = min(_LONGEST_PILE / max(pile, 1e-9), max(cached, 128), 1024, used.sum() / 16)
         self._windows = _core.Windows(
             corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
-            words.tolist(), keep.tolist(), noise.tolist(),
-            self._batch_size(used, noise.max() / noise.sum()),
+            words.tolist(), keep.tolist(), noise.tolist(), max(int(batch), 1),
             min(model.window, 2**31), model.negative, bool(model.shrink_windows), not model.sg,
         )  # fmt: skip
         self._trainer: Trainer | None = None
@@ -54,40 +60,14 @@ class Epochs:
     def words_used(self) -> int:
         return self._windows.words_used()
 
-    def _batch_size(self, used: NDArray[Any], commonest_noise: float) -> int:
-        model, commonest = self._model, used.max() / used.sum()
-        context = max(
-            min(
-                model.window + 1 if model.shrink_windows else 2 * model.window,
-                self._corpus.longest - 1,
-            ),
-            1,
-        )
-        as_input = commonest * (1 + model.negative)
-        as_output = commonest + commonest_noise * model.negative
-        pile = (
-            max(self._alphas)
-            * max(as_input, as_output)
-            * (context if model.sg or not model.cbow_mean else max(context / 2, 1))
-        )
-        row_bytes = (context + 1 + model.negative) * model.vector_size * 4
-        most = min(
-            _LONGEST_PILE / max(pile, 1e-9),
-            max(_BATCH_BYTES / row_bytes, 128),
-            1024,
-            used.sum() / 16,
-        )
-        return max(int(most), 1)
-
     def _current_trainer(self) -> Trainer:
         """A callback may have replaced the tables or the loss, or have frozen other rows."""
         model = self._model
         sources = model.wv.vectors, model.syn1neg, model.loss
         rates = np.array(model.wv.vectors_lockf)
         if rates.shape not in ((1,), (len(model.wv),)):
-            raise ValueError(
-                f"Word2Vec: vectors_lockf has shape {rates.shape}, but there are {len(model.wv)} words"
-            )
+            words = len(model.wv)
+            raise ValueError(f"Word2Vec: vectors_lockf has shape {rates.shape}, for {words} words")
         rates = np.broadcast_to(rates, len(model.wv))
         unchanged = self._trainer and all(
             a is b for a, b in zip(sources, self._made_from, strict=False)
@@ -95,11 +75,11 @@ class Epochs:
         if not (self._trainer and unchanged and np.array_equal(rates, self._made_from[-1])):
             # bfloat16 cannot take steps this small, so its tables are trained as float32 copies.
             kind = np.float64 if sources[0].dtype == np.float64 else np.float32
-            self._tables = [np.require(table, kind, "CWA") for table in sources[:2]]
+            self._tables = [np.require(table, kind, ["C", "W", "A"]) for table in sources[:2]]
             cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
             self._trainer = Trainer(self._tables[0], self._tables[1], rates, model.loss, cbow)
             self._made_from = (*sources, rates)
-        for table, source in zip(self._tables, sources, strict=False):
+        for table, source in zip(self._tables, sources[:2], strict=True):
             if table is not source:
                 np.copyto(table, source, where=table.astype(source.dtype) != source)
         return self._trainer
@@ -137,6 +117,15 @@ class Epochs:
                 f"Word2Vec: the loss became {total}; lower alpha, or check the loss function"
             )
         return total
+
+
+def _pile(model: Word2Vec, context: int, shares: NDArray[Any], noise: NDArray[Any]) -> float:
+    """How many steps one window puts on the commonest word, on average."""
+    as_input = shares.max() * (1 + model.negative)
+    as_output = shares.max() + noise.max() * model.negative
+    # A mean of vectors is shorter than they are, and their sum is longer.
+    spread = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
+    return float(max(as_input, as_output) * spread)
 
 
 def _chances_to_keep(counts: NDArray[Any], sample: float) -> NDArray[Any]:

@@ -17,7 +17,7 @@ from tinydnn._numpy import numpy_dtype
 from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, LineSentence, logger
 from tinydnn.word2vec._epochs import Epochs
 from tinydnn.word2vec._options import refuse_others
-from tinydnn.word2vec._storage import load_state, save_state
+from tinydnn.word2vec._storage import load_state, restoring, save_state
 from tinydnn.word2vec._training import Loss, negative_sampling_loss
 from tinydnn.word2vec._vectors import KeyedVectors
 from tinydnn.word2vec.callbacks import CallbackAny2Vec
@@ -147,15 +147,9 @@ class Word2Vec:
         first = _checked("alpha", self.alpha if start_alpha is None else start_alpha)
         last = _checked("min_alpha", self.min_alpha if end_alpha is None else end_alpha)
         corpus = self._read(corpus_iterable, corpus_file)
-        if total_examples not in (None, corpus.sentences) or total_words not in (
-            None,
-            corpus.total_words,
-        ):
-            logger.info(
-                "the corpus has %d sentences and %d words, which set the schedule",
-                corpus.sentences,
-                corpus.total_words,
-            )
+        found = corpus.sentences, corpus.total_words
+        if total_examples not in (None, found[0]) or total_words not in (None, found[1]):
+            logger.info("the corpus has %d sentences and %d words, which set the schedule", *found)
         self.epochs, self.compute_loss = epochs, compute_loss
         return self._train(corpus, epochs, (first, last), list(callbacks), progress, report_delay)
 
@@ -198,15 +192,11 @@ class Word2Vec:
         refuse_others("load", others, {"mmap": None})
         state, model = load_state(fname, "Word2Vec"), cls.__new__(cls)
         Word2Vec.__init__(model)
-        try:
+        with restoring(fname):
             vars(model).update({name: state["options"][name] for name in _SAVED})
-            model.wv, model.syn1neg = (
-                KeyedVectors._from_state(state["wv"]),
-                np.asarray(state["syn1neg"]),
-            )
+            model.wv = KeyedVectors._from_state(state["wv"])
+            model.syn1neg = np.asarray(state["syn1neg"])
             model.loss = _missing_loss if state["own_loss"] else negative_sampling_loss
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"load: {fname} is not a whole Word2Vec model: {error!r}") from error
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -225,22 +215,18 @@ class Word2Vec:
             )
 
     def _read(self, sentences: _Sentences, path: _Path | None, log_every: int = 10000) -> Corpus:
-        if (sentences is None) == (path is None):
+        if path is not None and sentences is None:
+            if not isinstance(path, (str, os.PathLike)):
+                raise TypeError(f"Word2Vec: corpus_file must be a path, got {type(path).__name__}")
+            sentences = LineSentence(path, encoding=self.encoding)
+        elif path is not None or sentences is None:
             raise TypeError("Word2Vec: give either sentences (corpus_iterable) or corpus_file")
         if self._spent and self._spent[0] is sentences:
             return self._spent[1]
-        if sentences is None and not isinstance(path, (str, os.PathLike)):
-            raise TypeError(f"Word2Vec: corpus_file must be a path, got {type(path).__name__}")
-        corpus = Corpus(
-            LineSentence(path, encoding=self.encoding) if path is not None else sentences,
-            max(log_every, 1),
-        )  # type: ignore[arg-type]
+        corpus, self._spent = Corpus(sentences, max(log_every, 1)), None
         # A generator that build_vocab() has used up may be passed to train() next.
-        self._spent = (
-            (sentences, corpus)
-            if isinstance(sentences, Iterator) and not hasattr(sentences, "__len__")
-            else None
-        )
+        if isinstance(sentences, Iterator) and not hasattr(sentences, "__len__"):
+            self._spent = sentences, corpus
         return corpus
 
     def _extend_vocabulary(self, corpus: Corpus, update: bool, min_count: float) -> None:
@@ -292,15 +278,10 @@ class Word2Vec:
         self.syn1neg = _padded(self.syn1neg, len(self.wv))  # for words that were added to wv
         self.running_training_loss, self.epoch_losses = 0.0, []
         tell("on_train_begin")
-        schedule, start, words = (
-            Epochs(self, corpus, epochs, alphas),
-            time.monotonic(),
-            epochs * corpus.total_words,
-        )
-        seeds, threads = (
-            np.random.default_rng([self.seed, self.train_count, 1]),
-            tinydnn.get_num_threads(),
-        )
+        schedule = Epochs(self, corpus, epochs, alphas)
+        start, words = time.monotonic(), epochs * corpus.total_words
+        seeds = np.random.default_rng([self.seed, self.train_count, 1])
+        threads = tinydnn.get_num_threads()
         with tqdm(
             total=words, unit=" words", unit_scale=True, disable=None if progress else True
         ) as bar:
@@ -308,7 +289,7 @@ class Word2Vec:
                 tell("on_epoch_begin")
                 tinydnn.set_num_threads(min(self.workers, threads))
                 try:
-                    with tinydnn.enable_grad():
+                    with tinydnn.enable_grad(), tinydnn.autocast("cpu", enabled=False):
                         loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
                 finally:
                     tinydnn.set_num_threads(threads)
@@ -323,7 +304,8 @@ class Word2Vec:
 
 def _checked(name: str, value: Any) -> Any:
     kind, least, most = _LIMITS[name]
-    if not isinstance(value, (kind, np.bool_)) or not least <= value <= most:
+    is_number = isinstance(value, (kind, np.bool_))
+    if not (is_number and least <= value <= most):
         what = "a whole number" if kind is _INTEGER else "a number"
         bounds = f"of at least {least}" if most >= 2**63 else f"from {least} to {most}"
         raise ValueError(f"Word2Vec: {name} must be {what} {bounds}, got {value!r}")

@@ -21,7 +21,7 @@ def negative_sampling_loss(inputs: Tensor, outputs: Tensor) -> Tensor:
     `inputs` is (batch, context, size). `outputs` is (batch, 1 + negative, size): the word that was
     really there, and then the noise words.
     """
-    signs = tinydnn.tensor([-1.0] + [1.0] * (outputs.shape[1] - 1))
+    signs = tinydnn.tensor([-1.0] + [1.0] * (outputs.shape[1] - 1), dtype=inputs.dtype)
     return F.softplus(signs * (inputs @ outputs.mT))
 
 
@@ -39,11 +39,9 @@ class Trainer:
         """`rates` scales the steps of each row of `vectors`. `cbow` is "sum", "mean" or None."""
         self._inputs = nn.Parameter(tinydnn.from_numpy(vectors))
         self._outputs = nn.Parameter(tinydnn.from_numpy(syn1neg))
-        self._rates = (
-            None
-            if np.all(rates == 1)
-            else tinydnn.tensor(rates, dtype=self._inputs.dtype).view(-1, 1)
-        )
+        self._rates = None
+        if not np.all(rates == 1):
+            self._rates = tinydnn.tensor(rates, dtype=self._inputs.dtype).view(-1, 1)
         self._loss, self._cbow = loss, cbow
         self.optimizer = tinydnn.optim.SGD([self._inputs, self._outputs])
         self.total = tinydnn.zeros((), dtype=tinydnn.float64)  # of the losses so far
@@ -62,15 +60,13 @@ class Trainer:
             inputs = weights.to(inputs.dtype) @ inputs
             # As in the original, each word gets the mean's whole gradient, not its share of it.
             if self._cbow == "mean":
-                inputs = inputs + inputs.detach() * (
-                    1 / weights.sum(2, keepdim=True).clamp(min=1) - 1
-                )
+                count = weights.sum(2, keepdim=True).clamp(min=1)
+                inputs = inputs + inputs.detach() * (1 / count - 1)
             weights = target_weights
         losses = self._loss(inputs, outputs)
         if losses.shape not in (weights.shape, weights.shape[:2]):
-            raise ValueError(
-                f"Word2Vec: the loss must have shape {tuple(weights.shape)} or {tuple(weights.shape[:2])}, not {tuple(losses.shape)}"
-            )
+            wanted = f"{tuple(weights.shape)} or {tuple(weights.shape[:2])}"
+            raise ValueError(f"Word2Vec: the loss has shape {tuple(losses.shape)}, not {wanted}")
         total = (losses * (weights if losses.ndim == 3 else weights[:, :, 0])).sum()
         total.backward()
         self.optimizer.step()
