@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 
-.PHONY: build demo test lint format bench wheel clean
+.PHONY: build demo test lint format bench bench-word2vec wheel clean
 
 build: $(VENV)/.built
 
@@ -26,6 +26,9 @@ format: $(VENV)/.extra-lint
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-word2vec: build $(VENV)/.extra-bench
+	$(BIN)/python benchmarks/word_vectors.py $(ARGS)
 
 wheel: $(BIN)/python
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .

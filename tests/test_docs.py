@@ -54,7 +54,9 @@ def test_the_guide_loads_images(tmp_path, monkeypatch):
     assert (image.shape, image[:, 0, 0].tolist(), label.item()) == ((3, 64, 64), [0, 0, 1], 1)
 
 
-@pytest.mark.parametrize("page", ["bf16", "profiling"])
-def test_a_manuals_example_runs(page):
-    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", text, re.S)[1], {})
+@pytest.mark.parametrize("page", ["bf16", "compile", "profiling", "vectors", "word2vec"])
+def test_the_code_in_a_manual_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, scope = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), {}
+    for code in re.findall(r"```python\n(.*?)```", text, re.S):
+        exec(code, scope)

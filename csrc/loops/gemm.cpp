@@ -35,7 +35,7 @@ struct Product {
 
   // The axis whose sharing moves the least between cores. Other kernels give each thread a stretch
   // of memory, so that is where an operand is taken to be, and where the result is wanted.
-  Axis cheapest_axis(int64_t parts, int64_t lanes) const {
+  Axis cheapest_axis(int64_t parts, int64_t lanes, bool may_share_k) const {
     const double m = double(size[kM]), n = double(size[kN]), k = double(size[kK]);
     const bool a_by_m = a.row >= a.column, b_by_k = b.row >= b.column;
     // An input counts once if it is cut across its stretches, twice if each thread reads it all,
@@ -47,7 +47,7 @@ struct Product {
     const int64_t least[] = {1, lanes, 1};
     for (Axis axis : {kM, kN, kK})
       if (size[axis] < parts * least[axis]) cost[axis] = math::infinity<double>;
-    return Axis(std::ranges::min_element(cost) - cost);
+    return Axis(std::min_element(cost, cost + 2 + may_share_k) - cost);
   }
 };
 
@@ -125,7 +125,8 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
   shares.shape[row] = parts;
   for (Dims& strides : shares.strides) strides[row] = 0;
-  const Axis axis = whole.cheapest_axis(parts, tiles.lanes);
+  // Sharing k changes the order of the sums. Batches keep their bits at any number of threads.
+  const Axis axis = whole.cheapest_axis(parts, tiles.lanes, out.rank() == 2);
   const int64_t spares = axis == kK ? parts - 1 : 0, count = out.numel();
 
   return {"loop:gemm", [=, add = vectorised<add_to<T>>()](Data data, const double*) {

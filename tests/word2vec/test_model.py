@@ -84,20 +84,20 @@ def test_a_step_is_gradient_descent_on_the_words_losses(sg):
     [
         {"vector_size": 100},
         {"vector_size": 8},
-        {"vector_size": 300, "window": 20, "negative": 100, "shrink_windows": False},
+        {"vector_size": 1000, "window": 20, "negative": 100, "shrink_windows": False},
     ],
     ids=["usual", "short rows", "large windows"],
 )
 def test_a_seed_gives_the_same_bits_at_any_number_of_threads(sg, options, threads):
-    threads(3)
-    text = topics(8, 200, 100 if "window" in options else 1000)
+    threads(5)
+    text = topics(8, 200, 12 if "window" in options else 1000)
     one, *others = (
-        train(text, sg=sg, workers=n, min_count=1, epochs=1, **options) for n in (1, 2, 3)
+        train(text, sg=sg, workers=n, min_count=1, epochs=1, **options) for n in (1, 2, 5)
     )
     for other in others:
         np.testing.assert_array_equal(one.wv.vectors, other.wv.vectors)
         np.testing.assert_array_equal(one.syn1neg, other.syn1neg)
-    assert tinydnn.get_num_threads() == 3
+    assert tinydnn.get_num_threads() == 5
 
 
 def test_another_seed_gives_other_vectors_and_the_callers_modes_do_not():

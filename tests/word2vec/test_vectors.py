@@ -136,3 +136,10 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", text, re.S)[1], {})
     assert capsys.readouterr().out.startswith(re.search(r"# (\[.*)\.\.\.", text)[1])
+
+
+def test_a_word_whose_accents_are_encoded_another_way_is_explained():
+    wv = KeyedVectors(2)
+    wv["cafe\u0301"] = [1, 2]
+    with pytest.raises(KeyError, match="its NFD form is"):
+        wv["caf\u00e9"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 import os
@@ -281,18 +282,13 @@ class Word2Vec:
         schedule = Epochs(self, corpus, epochs, alphas)
         start, words = time.monotonic(), epochs * corpus.total_words
         seeds = np.random.default_rng([self.seed, self.train_count, 1])
-        threads = tinydnn.get_num_threads()
         with tqdm(
             total=words, unit=" words", unit_scale=True, disable=None if progress else True
         ) as bar:
             for epoch in range(epochs):
                 tell("on_epoch_begin")
-                tinydnn.set_num_threads(min(self.workers, threads))
-                try:
-                    with tinydnn.enable_grad(), tinydnn.autocast("cpu", enabled=False):
-                        loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
-                finally:
-                    tinydnn.set_num_threads(threads)
+                with _repeatable(self.workers):
+                    loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
                 self.epoch_losses.append(loss)
                 self.running_training_loss += loss
                 tell("on_epoch_end")
@@ -300,6 +296,19 @@ class Word2Vec:
         self.total_train_time += time.monotonic() - start
         tell("on_train_end")
         return schedule.words_used, words
+
+
+@contextlib.contextmanager
+def _repeatable(workers: int) -> Iterator[None]:
+    """oneDNN adds up in an order that follows the thread count. Our own loops do not."""
+    threads = tinydnn.get_num_threads()
+    tinydnn.set_num_threads(min(workers, threads))
+    try:
+        plain = tinydnn.autocast("cpu", enabled=False)
+        with tinydnn.enable_grad(), plain, tinydnn.backends.onednn.flags(enabled=False):
+            yield
+    finally:
+        tinydnn.set_num_threads(threads)
 
 
 def _checked(name: str, value: Any) -> Any:

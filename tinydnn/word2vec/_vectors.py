@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -64,8 +65,14 @@ class KeyedVectors:
         if is_row and not isinstance(self.index_to_key[0], _INTEGERS):
             return int(key)
         if default is None:
-            raise KeyError(f"{key!r} is not in the vocabulary")
+            raise KeyError(f"{key!r} is not in the vocabulary{self._hint(key)}")
         return default
+
+    def _hint(self, key: Key) -> str:
+        for form in ("NFC", "NFD") if isinstance(key, str) else ():
+            if unicodedata.normalize(form, str(key)) in self.key_to_index:
+                return f", but its {form} form is; see unicodedata.normalize"
+        return ""
 
     def has_index_for(self, key: Key) -> bool:
         """Whether `key` has a vector."""
