@@ -1,7 +1,6 @@
-"""What runs on oneDNN, on which CPUs, and under threads and fork."""
+"""What runs on oneDNN, and on which CPUs."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -146,55 +145,6 @@ def test_show_config_follows_set_num_threads(threads, capsys):
     threads(3)
     td.show_config()
     assert re.search(r"oneDNN: 3\.\d+.*ISA: .*threads: 3", capsys.readouterr().out, re.S)
-
-
-def test_scalars_make_no_new_plans_and_shapes_a_bounded_number(python):
-    code = """
-import tinydnn as td
-from tinydnn._core import cached_plans
-w = td.ones(5, requires_grad=True)
-optimizer = td.optim.SGD([w])
-for step in range(1, 50):
-    (w * (step / 7)).mean().backward()
-    optimizer.param_groups[0]["lr"] = 1 / step
-    optimizer.step()
-    if step in (2, 49):
-        print(cached_plans())
-for size in range(3000):
-    td.ones(size)
-print(cached_plans())
-"""
-    early, late, many = map(int, python(code).split())
-    assert (early, many) == (late, 1024)
-
-
-def test_python_threads_each_get_their_own_result():
-    def work(value):
-        x = td.full((200, 200), float(value))
-        return {(x @ x).mean().item() for _ in range(50)}
-
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(4))) == [{200 * value**2} for value in range(4)]
-
-
-PRODUCT = """
-import os, numpy as np, tinydnn as td
-td.set_num_threads(4)
-x = td.ones(500, 500)
-def report():
-    print(*np.unique((x @ x).numpy()), flush=True)
-report()
-"""
-
-
-def test_a_forked_child_computes_too(python):
-    code = PRODUCT + "if os.fork() == 0:\n    report()\n    os._exit(0)\nos.wait()\nreport()"
-    assert np.array(python(code).split(), float).tolist() == [500] * 3
-
-
-@pytest.mark.parametrize("limit", [{"OMP_THREAD_LIMIT": "1"}, {"OMP_DYNAMIC": "true"}], ids=str)
-def test_openmp_granting_fewer_threads_is_harmless(python, limit):
-    assert float(python(PRODUCT, **limit)) == 500
 
 
 def test_a_strided_pointwise_convolution_of_three_channels_stays_in_its_memory(python):

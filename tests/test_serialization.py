@@ -6,12 +6,15 @@ import json
 import os
 import pickle
 import random
+import re
 import zipfile
 from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tinydnn as td
 from tinydnn import nn, optim
@@ -304,3 +307,35 @@ def test_a_bad_destination_is_named(path):
 def test_importing_loads_no_optional_or_slow_package(python):
     code = "import sys, tinydnn.serialization, tinydnn.utils; print(*sys.modules)"
     assert not {"safetensors", "ml_dtypes", "tensorboardX"} & set(python(code).split())
+
+
+def specimen():
+    base = td.arange(12.0).view(3, 4)
+    tensors = {"base": base, "part": base[1:, ::2], "own": nn.Parameter(td.ones(2).bfloat16())}
+    return {**tensors, "others": [np.arange(2), (1, None), {2: -np.inf}, td.int64, base.shape]}
+
+
+WORDS = st.sampled_from(
+    ["0", "-1", "7", "4611686018427387904", "1" * 25, "1e999", "null", "[]", "{}"]
+)
+
+
+@settings(max_examples=20 * settings.default.max_examples)
+@given(st.data())
+def test_a_damaged_checkpoint_gives_whole_tensors_or_an_error_that_says_so(data):
+    whole = saved(specimen())
+    end = 8 + int.from_bytes(whole[:8], "little")
+    header, values = re.split(r"(\d+|true|false)", whole[8:end].decode()), whole[end:]
+    for _ in range(data.draw(st.integers(1, 3))):
+        place = data.draw(st.integers(0, len(header) - 1))
+        cut = data.draw(st.integers(0, len(header[place])))
+        text = header[place][:cut] + data.draw(st.text(max_size=1)) + header[place][cut + 1 :]
+        header[place] = data.draw(WORDS) if place % 2 else text
+    header = "".join(header).encode()
+    try:
+        loaded = load(io.BytesIO(len(header).to_bytes(8, "little") + header + values))
+    except (RuntimeError, TypeError) as error:
+        assert str(error).startswith("load: ")
+    else:
+        tensors = [each for each in loaded.values() if isinstance(each, td.Tensor)]
+        assert all(set(each.flatten().tolist()) <= set(range(12)) for each in tensors)

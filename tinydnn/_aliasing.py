@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
 
 from tinydnn import _core
-from tinydnn._grad_mode import mode
+from tinydnn._grad_mode import enable_grad, mode
 from tinydnn._tape import Node, next_order, node_of, record
 
 if TYPE_CHECKING:
@@ -38,9 +38,8 @@ class View:
         if base._node is self.base_node:
             return view._node
         if self.tracked and base._node and base._array.shares_storage(view._array):
-            before, mode.enabled = mode.enabled, True
-            fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
-            mode.enabled = before
+            with enable_grad():
+                fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
             _replace_node(view, fresh._node)
         elif not self.tracked and base.grad_fn:
             if not mode.enabled:

@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core, _tensor
+from tinydnn._anomaly import checked_backward, detector
 from tinydnn._core import dtype
 from tinydnn._grad_mode import mode
 from tinydnn._ops.convert import cast
@@ -102,7 +103,7 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
 
 def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> dict[Node, Tensor]:
     """The gradients that reach `targets`, or else those that reach a ``.grad``."""
-    wanted = None
+    wanted, checking = None, detector.enabled
     if targets is not None:
         targets, flow = set(targets), list(flow)
         wanted = _leading_to(targets, [node for node, _ in flow])
@@ -130,7 +131,10 @@ def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> di
             grad = _run_hooks(node, grad)
         if node._sink if targets is None else node in targets:
             arrived[node] = grad
-        flow = node._backward(grad, wanted, retain)
+        if checking:
+            flow = checked_backward(node, grad, wanted, retain)
+        else:
+            flow = node._backward(grad, wanted, retain)
 
 
 def _fitted(grad: Tensor, node: Node) -> Tensor:
@@ -182,6 +186,8 @@ def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
     if total is not None:
         if mode.enabled or total._node or (total.is_sparse and not grad.is_sparse):
             owner._grad = total + (grad.clone() if grad.is_sparse else grad)
+        elif owner._array.dtype is _BF16 and not total.is_sparse:
+            _add_in_float32(owner, total, grad)
         else:
             total.add_(grad)
     elif grad.is_sparse:
@@ -195,6 +201,17 @@ def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
             array, shared = _core.empty_like(owner._array, array.dtype), array
             _core.copy_into(array, shared)
         owner._grad = wrap(array)
+        if owner._grad_sum is not None:
+            _core.fill(owner._grad_sum, 0)
+
+
+def _add_in_float32(owner: Tensor, total: Tensor, grad: Tensor) -> None:
+    """Add to a bfloat16 ``.grad`` through a float32 copy, which gives way where it was written."""
+    if owner._grad_sum is None or owner._grad_sum.shape != total.shape:
+        owner._grad_sum = total.float()._array
+    exact = wrap(owner._grad_sum)
+    exact.copy_(exact.where(exact.bfloat16() == total, total)).add_(grad)
+    total.copy_(exact)
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+import os
+from pathlib import Path
+
 from tinydnn import _core
 
 __version__ = "0.1.0"
@@ -42,3 +47,26 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Ask for repeatable results. At a given number of threads, they always are."""
+
+
+def _cpu_quota(root: Path) -> float:
+    """How many cores' time a container allows: the least of our cgroups and their parents."""
+    quotas = [math.inf]
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                folder = root / "sys/fs/cgroup" / controllers / folder
+                with contextlib.suppress(OSError, ValueError):  # no such group here, or "max"
+                    quota, period = " ".join((folder / name).read_text() for name in names).split()
+                    quotas += [int(quota) / int(period)] if int(quota) > 0 else []
+    return min(quotas)
+
+
+# Threads beyond the quota would spin it away, and then all would wait for the next period.
+if "OMP_NUM_THREADS" not in os.environ:
+    set_num_threads(max(int(min(get_num_threads(), _cpu_quota(Path("/")))), 1))

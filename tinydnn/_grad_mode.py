@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
+from tinydnn import _core
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Switch = TypeVar("Switch", bound="_Switch")
 
@@ -15,12 +17,18 @@ Switch = TypeVar("Switch", bound="_Switch")
 class _Mode(threading.local):
     def __init__(self) -> None:
         self.enabled = True
-        self.outer: list[bool] = []
         self.autocast = False
-        self.outer_autocast: list[bool] = []
+        # Stacks, as nested pairs of the setting to go back to and the rest.
+        self.outer: object = None
+        self.outer_autocast: object = None
 
 
 mode = _Mode()
+
+
+def restoring(name: str, stack: str) -> Any:
+    """An ``__exit__`` that pops one of the stacks, and that Ctrl-C cannot cut off."""
+    return staticmethod(functools.partial(_core.pop_setting, mode, name, stack))
 
 
 def is_grad_enabled() -> bool:
@@ -71,11 +79,9 @@ class _Switch(Scope):
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        mode.outer.append(mode.enabled)
-        mode.enabled = self._enabled
+        mode.outer, mode.enabled = (mode.enabled, mode.outer), self._enabled
 
-    def __exit__(self, *error: object) -> None:
-        mode.enabled = mode.outer.pop()
+    __exit__ = restoring("enabled", "outer")
 
 
 class no_grad(_Switch):

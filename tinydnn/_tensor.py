@@ -52,6 +52,7 @@ class Tensor(Methods):
     _node: Node | None
     _view: View | None
     _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
+    _grad_sum: _core.Array | None = None  # in float32, once a bfloat16 .grad has been added to
 
     is_sparse: ClassVar[builtins.bool] = False
     device: ClassVar[Device] = Device()
@@ -355,7 +356,8 @@ class Tensor(Methods):
         return twin
 
     def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_frozen_leaf"}
+        ours = ("_frozen_leaf", "_grad_sum")
+        return {name: value for name, value in vars(self).items() if name not in ours}
 
     # To other dtypes. These come last, since their names hide Python's own.
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tinydnn import _core
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import Scope, mode
+from tinydnn._grad_mode import Scope, mode, restoring
 from tinydnn._types import check_device
 
 __all__ = ["GradScaler", "autocast"]
@@ -43,13 +43,12 @@ class autocast(Scope):
             _warn_once()
 
     def __enter__(self) -> autocast:
-        mode.outer_autocast.append(mode.autocast)
+        mode.outer_autocast = mode.autocast, mode.outer_autocast
         if self._applies:
             mode.autocast = self._enabled
         return self
 
-    def __exit__(self, *error: object) -> None:
-        mode.autocast = mode.outer_autocast.pop()
+    __exit__ = restoring("autocast", "outer_autocast")
 
 
 def _warn_once() -> None:

@@ -1,4 +1,4 @@
-// The extension module: errors, the GIL and process-wide settings.
+// The extension module: errors, the profiler's events and process-wide settings.
 #include "bindings/bindings.h"
 #include "core/cpu.h"
 #include "core/plan.h"
@@ -20,11 +20,7 @@ NB_MODULE(_core, module) {
     }
   });
 
-  run_long = [](const std::function<void()>& run) {
-    nb::gil_scoped_release unlocked;
-    run();
-  };
-
+  release_gil_in_long_runs();
   bind_array(module);
   bind_numpy(module);
   bind_kernels(module);
@@ -46,8 +42,19 @@ NB_MODULE(_core, module) {
   module.def("set_profiling", [](bool on) { return profiling.exchange(on); })
       .def("take_events", &take_events);
 
+  // For a context manager's __exit__, since Ctrl-C can skip one that is written in Python.
+  module.def(
+      "pop_setting",
+      [](nb::handle holder, nb::handle name, nb::handle stack, nb::args) {
+        const nb::object top = nb::getattr(holder, stack);
+        nb::setattr(holder, name, top[0]);
+        nb::setattr(holder, stack, top[1]);
+      },
+      nb::sig("def pop_setting(holder: object, name: str, stack: str, /, *_: object) -> None"));
+
   module.def("num_threads", &num_threads)
       .def("set_num_threads", &set_num_threads)
+      .def("confine", [](int threads) { return std::exchange(confinement, threads); })
       .def("default_float", [] { return default_float; })
       .def("set_default_float",
            [](DType dtype) {

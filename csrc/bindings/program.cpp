@@ -16,15 +16,15 @@ namespace {
 
 using namespace nb::literals;
 
+nb::list copies(const Operands& operands) {
+  nb::list all;
+  for (const Array* array : operands) all.append(array ? nb::cast(Array(*array)) : nb::none());
+  return all;
+}
+
 // Passes what it sees to the methods `launched` and `exposed` of a Python object.
 struct PythonObserver : Observer {
   nb::object target;
-
-  static nb::list copies(const Operands& operands) {
-    nb::list all;
-    for (const Array* array : operands) all.append(array ? nb::cast(Array(*array)) : nb::none());
-    return all;
-  }
 
   void launched(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
                 const Dims& attributes, const Scalars& scalars) override {
@@ -42,6 +42,19 @@ nb::object observe(nb::object target, nb::callable function) {
     ~Restore() { observer = before; }
   } restore{std::exchange(observer, target.is_none() ? nullptr : &watching)};
   return function();
+}
+
+// `before(op, outputs, inputs)` returns None, or a function to call after the run.
+void set_inspector(nb::object before) {
+  static nb::object& current = *new nb::object;  // never released, like the module
+  current = before;
+  inspector = [](const char* op, const Operands& outputs, const Operands& inputs,
+                 const std::function<void()>& run) {
+    const nb::object after = nb::object(current)(op, copies(outputs), copies(inputs));
+    run();
+    if (!after.is_none()) after();
+  };
+  if (before.is_none()) inspector = nullptr;
 }
 
 // What a recording may know of an array's memory, without keeping it alive.
@@ -118,7 +131,9 @@ struct Guards {
   }
 };
 
-int settings() { return (num_threads() * 2 + onednn_enabled()) * 8 + int(default_float); }
+int settings() {
+  return ((num_threads() * 2 + onednn_enabled()) * 2 + bool(inspector)) * 8 + int(default_float);
+}
 
 // A Tensor's slots: its array, and then those that are None unless autograd knows the tensor.
 const std::array<PyObject*, 4>& slots() {
@@ -197,6 +212,7 @@ void bind_recording(nb::module_& module) {
       .def("observe", &observe, "observer"_a.none(), "function"_a,
            nb::sig("def observe(observer: object, function: collections.abc.Callable[[], "
                    "typing.Any]) -> typing.Any"))
+      .def("set_inspector", &set_inspector, "before"_a.none())
       .def("storages_made", [] { return Storage::count; })
       .def("storage_id", [](const Array& x) { return x.storage->id; })
       .def("tag_of", [](const Array& x) { return x.tag; })
@@ -224,6 +240,7 @@ void bind_program(nb::module_& module) {
       .def(nb::init<bool, bool, bool>(), "written"_a, "versioned"_a, "watched"_a);
   nb::class_<Program>(module, "Program")
       .def(nb::init())
+      .def("is_running", &Program::is_running)
       .def("add_input", &Program::add_input)
       .def("add_held", &Program::add_held)
       .def("add_fresh", &Program::add_fresh)

@@ -3,6 +3,8 @@
 
 #include <oneapi/dnnl/dnnl.h>
 
+#include "core/threads.h"
+
 namespace tinydnn {
 namespace {
 bool onednn_wanted = true;
@@ -26,7 +28,7 @@ const char* name_of(Isa isa) {
 }
 
 bool onednn_available() { return isa() >= Isa::Avx2; }
-bool onednn_enabled() { return onednn_wanted && onednn_available(); }
+bool onednn_enabled() { return onednn_wanted && !confinement && onednn_available(); }
 void set_onednn_enabled(bool enabled) { onednn_wanted = enabled; }
 
 }  // namespace tinydnn

@@ -132,7 +132,8 @@ bool launch(const Kernel& kernel, const Operands& outputs, const Operands& input
     const Span span(Activity::Kernel, kernel.op(attributes), plan->name);
     plan->run(data.begin(), scalars.begin());
   };
-  elements < kLongRun ? run() : run_long(run);
+  auto run_here = [&] { elements < kLongRun ? run() : run_long(run); };
+  inspector ? inspector(kernel.op(attributes), outputs, inputs, run_here) : run_here();
   return true;
 }
 

@@ -79,6 +79,10 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts&
 // Wraps each long run. The bindings set it, to release the GIL.
 inline void (*run_long)(const std::function<void()>&) = [](const auto& run) { run(); };
 
+// While there is one, each call's run goes through it, on every thread.
+inline void (*inspector)(const char* op, const Operands& outputs, const Operands& inputs,
+                         const std::function<void()>& run) = nullptr;
+
 // For tests.
 int64_t cached_plans();
 const std::string& last_plan();

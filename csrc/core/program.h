@@ -42,6 +42,8 @@ class Program {
   void add_step(Step step);
   void add_result(const Place& place) { results_.push_back(place); }
 
+  bool is_running() const { return busy_; }
+
   // Null if the kernel declines.
   static std::shared_ptr<const Plan> plan(const Kernel& kernel,
                                           const std::vector<std::optional<Layout>>& operands,

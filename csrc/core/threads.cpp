@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include <cstdlib>
+
 #include "core/error.h"
 
 namespace tinydnn {
@@ -20,12 +22,17 @@ int granted(int64_t count) {
 int thread_count = [] {
   // A child of fork would wait for ever on workers that it does not have.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-  return granted(std::min(omp_get_max_threads(), kMostThreads));
+  // The runtime may have counted the cores long ago, when another library loaded it.
+  const int cores = std::getenv("OMP_NUM_THREADS") ? kMostThreads : omp_get_num_procs();
+  return granted(std::min({omp_get_max_threads(), cores, kMostThreads}));
 }();
 
 }  // namespace
 
-int num_threads() { return thread_count; }
+int num_threads() {
+  if (omp_in_parallel()) return 1;  // inside another library's region, OpenMP grants no more
+  return confinement ? std::min(confinement, thread_count) : thread_count;
+}
 
 void set_num_threads(int64_t count) {
   if (count < 1 || count > kMostThreads)
@@ -35,7 +42,8 @@ void set_num_threads(int64_t count) {
 
 int threads_for(int64_t work) {
   // All or one: libgomp ends and restarts workers whenever the team's size changes.
-  return work >= kWorkPerThread * std::min(thread_count, 8) ? thread_count : 1;
+  const int threads = num_threads();
+  return work >= kWorkPerThread * std::min(threads, 8) ? threads : 1;
 }
 
 }  // namespace tinydnn

@@ -11,6 +11,8 @@ namespace tinydnn {
 
 int num_threads();
 void set_num_threads(int64_t count);
+// If it is positive, this thread's kernels use no more threads, and only our loops.
+inline thread_local int confinement = 0;
 
 // How many threads repay their start on `work`, which counts elements of a cheap loop.
 int threads_for(int64_t work);

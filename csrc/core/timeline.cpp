@@ -1,6 +1,7 @@
 // Collecting the profiler's events from every thread.
 #include "core/timeline.h"
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,9 @@ namespace tinydnn {
 namespace {
 std::mutex mutex;
 std::vector<Event> events;
+// A child of fork must not inherit the lock from a thread that it does not have.
+[[maybe_unused]] const int registered =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
 }  // namespace
 
 std::vector<Event> take_events() {

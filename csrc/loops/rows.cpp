@@ -72,7 +72,8 @@ struct Numbers {
         n_step(x.strides[2]) {}
   // How many batches ahead to prefetch, for about eight rows on their way.
   int64_t ahead() const { return ceil_div(8, std::max(m, n)); }
-  int threads(int64_t length) const { return threads_for(2 * b * m * n * length); }
+  // Fetching the rows costs more than the arithmetic, unless they are many.
+  int threads(int64_t length) const { return threads_for(b * (2 * (m + n) + m * n / 8) * length); }
 };
 
 template <int Bytes, int Count>

@@ -122,7 +122,7 @@ void cross_entropy_backward_group(T* __restrict out, const T* grad, T divisor,
   exponentiate(out, targets.log_probs + first * n, rows * n);
   for (int64_t row = first; row < first + rows; ++row, out += n) {
     if (targets.ignores(row)) {
-      std::fill_n(out, n, T(0));
+      for (int64_t i = 0; i < n; ++i) out[i] *= 0;  // which keeps a NaN
       continue;
     }
     const int64_t label = targets.label(row);

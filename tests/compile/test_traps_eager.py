@@ -150,3 +150,41 @@ def test_a_rate_in_a_tensor_may_decay_inside(compile):
     step = compile(lambda x, y: (rate.mul_(0.8), train(x, y)))  # here
     for _ in range(8):
         yield step(*batch())
+
+
+def test_a_learning_rate_that_the_step_takes_from_an_argument_never_lags():
+    weight = tinydnn.zeros(1, requires_grad=True)
+    optimizer = tinydnn.optim.SGD([weight])
+
+    @tinydnn.compile
+    def step(rate):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        (-weight).backward()
+        optimizer.step()
+
+    with pytest.warns(UserWarning, match="an optimizer's setting"):
+        for rate in range(10):
+            step(tinydnn.tensor(float(rate)))
+    assert weight.item() == 45
+
+
+def test_the_count_beside_a_running_total_is_not_frozen():
+    meter = types.SimpleNamespace(correct=tinydnn.zeros(()), seen=0)
+
+    @tinydnn.compile
+    def step(x):
+        meter.correct += (x > 0).sum()
+        meter.seen += len(x)
+
+    with pytest.warns(UserWarning, match="counts in meter.seen"):
+        for _ in range(20):
+            step(tinydnn.ones(4))
+    assert meter.correct.item() == meter.seen == 80
+
+
+def test_arguments_that_always_overlap_are_reported():
+    step, x = tinydnn.compile(lambda a, b: a.add_(b)), tinydnn.ones(3)
+    with pytest.warns(UserWarning, match="memory that two of its tensors share"):
+        for _ in range(20):
+            step(x[1:], x[:2])

@@ -101,6 +101,21 @@ def test_bfloat16_accumulates_in_float32(backend):
     assert x.grad.item() == 1000
 
 
+@pytest.mark.parametrize("to_none", [True, False])
+def test_a_bfloat16_gradient_adds_up_over_many_backward_passes_and_follows_a_write(to_none):
+    model = tinydnn.nn.Linear(1, 1).bfloat16()
+    for written in (0, 0, 24):
+        model.zero_grad(to_none)
+        for count in range(1000):
+            model(tinydnn.ones(1).bfloat16()).backward()
+            if count == 199 and written:
+                model.bias.grad.fill_(written)
+        assert (model.weight.grad.item(), model.bias.grad.item()) == (
+            1000,
+            824 if written else 1000,
+        )
+
+
 @sizes
 def test_a_nan_wins_every_extreme(size):
     x = tinydnn.zeros(size)

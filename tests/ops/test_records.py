@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from records import CASES
-from records.case import LARGE, SMALL, outputs, using
+from records.case import LARGE, SMALL, UNSTEADY, outputs, using
 
 import tinydnn
 from tinydnn.autograd import grad, gradcheck, gradgradcheck
@@ -101,13 +101,6 @@ def test_derivatives_match_finite_differences(case):
 def test_low_precision_matches_float64(case, size, dtype, backend):
     values = case.inputs(case.shapes(*size))
     assert_like_float64(case, [tinydnn.tensor(x, dtype=dtype) for x in values])
-
-
-# The sizes of what these compute follow their values.
-UNSTEADY = (
-    "masked_select", "repeat_interleave each", "nonzero", "where alone", "unique", "bincount",
-    "embedding_bag max",
-)  # fmt: skip
 
 
 @records(lambda case: case.name not in UNSTEADY)

@@ -1,5 +1,7 @@
 """Optimizers."""
 
+import io
+
 import numpy as np
 import pytest
 
@@ -99,27 +101,53 @@ def test_a_state_dict_resumes_bit_for_bit(name, settings, dtype):
     np.testing.assert_array_equal(descend(weight, first, 3), descend(twin, second, 3))
 
 
+def steady_descent(kind, sparse, settings):
+    """A bfloat16 weight, an optimizer, and steps that each subtract 0.001."""
+    table = nn.Embedding(1, 1, sparse=sparse).bfloat16()
+    optimizer = kind(table.parameters(), **{"lr": 1e-3, **settings})
+
+    def closure():
+        optimizer.zero_grad()
+        loss = table(td.tensor([0])).float().sum()
+        loss.backward()
+        return loss
+
+    return table.weight, optimizer, lambda: optimizer.step(closure)
+
+
 @pytest.mark.parametrize(
     ("kind", "sparse", "settings"),
     [
         (optim.SGD, False, {}),
         (optim.SGD, True, {}),
         (optim.Adam, False, {}),
+        (optim.AdamW, False, {"weight_decay": 0}),
         (optim.SparseAdam, True, {}),
         (optim.RMSprop, False, {"alpha": 0}),
         (optim.Adadelta, False, {"rho": 1}),
+        (optim.Adagrad, False, {"lr": 1e3, "eps": 1e6}),
+        (optim.Adagrad, True, {"lr": 1e3, "eps": 1e6}),
+        (optim.LBFGS, False, {"max_iter": 1}),
     ],
 )
-def test_small_bfloat16_steps_add_up_and_follow_a_write(kind, sparse, settings):
-    table = nn.Embedding(1, 1, sparse=sparse).bfloat16()
-    optimizer = kind(table.parameters(), lr=1e-3, **settings)
-    for begin in (1.0, 0.5):
-        table.weight.data.fill_(begin)
+def test_small_bfloat16_steps_add_up_across_checkpoints_and_follow_a_write(kind, sparse, settings):
+    weight, optimizer, step = steady_descent(kind, sparse, settings)
+    writes = [
+        lambda value: weight.data.fill_(value),
+        lambda value: nn.init.constant_(weight, value),
+        lambda value: weight.detach().numpy().fill(value),
+        lambda value: setattr(weight, "data", td.full_like(weight, value)),
+    ]
+    for begin, write in zip((1.0, 0.75, 1.0, 0.75), writes, strict=True):
+        write(begin)
         for _ in range(100):
-            optimizer.zero_grad()
-            table(td.tensor([0])).sum().backward()
-            optimizer.step()
-        assert table.weight.item() == pytest.approx(begin - 0.1, abs=0.004)
+            step()
+            td.save([weight, optimizer.state_dict()], file := io.BytesIO())
+            values, state = td.load(io.BytesIO(file.getvalue()))
+            weight, optimizer, step = steady_descent(kind, sparse, settings)
+            weight.data.copy_(values.detach())
+            optimizer.load_state_dict(state)
+        assert weight.item() == pytest.approx(begin - 0.1, abs=0.004)
 
 
 @pytest.mark.parametrize("settings", [{}, {"momentum": 0.9}, {"maximize": True}], ids=str)

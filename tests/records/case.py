@@ -12,6 +12,12 @@ import tinydnn
 # The three sizes that a record's shapes are built from. LARGE reaches oneDNN and threads.
 SMALL, LARGE = (2, 3, 4), (36, 40, 50)
 
+# The sizes of what these records compute follow their values.
+UNSTEADY = (
+    "masked_select", "repeat_interleave each", "nonzero", "where alone", "unique", "bincount",
+    "embedding_bag max",
+)  # fmt: skip
+
 
 class Library:
     """Stands for tinydnn, or for PyTorch while that is the oracle."""

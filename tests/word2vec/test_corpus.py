@@ -3,9 +3,13 @@
 import bz2
 import gzip
 import io
+import re
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tinydnn.word2vec import LineSentence, Word2Vec, _corpus
 
@@ -51,10 +55,15 @@ def test_any_iterable_gives_the_vectors_that_a_list_does():
     assert learnt(LineSentence(io.StringIO(TEXT))) == expected
 
 
-@pytest.mark.parametrize("chunk", [1, 2, 7, 50])
-def test_reading_in_pieces_cuts_no_word(chunk, monkeypatch):
-    monkeypatch.setattr(_corpus, "_CHUNK", chunk)
-    assert list(LineSentence(io.StringIO(TEXT.rstrip()))) == SENTENCES
+@settings(max_examples=10 * settings.default.max_examples)
+@given(
+    st.text(st.sampled_from("ab \t\r\n\xa0é") | st.characters(codec="utf-8", min_codepoint=1)),
+    st.integers(1, 9),
+)
+def test_any_text_read_in_any_pieces_gives_the_words_of_its_lines(text, chunk):
+    expected = [words for line in re.split("[\r\n]", text) if (words := line.split())]
+    with mock.patch.object(_corpus, "_CHUNK", chunk):
+        assert list(LineSentence(io.BytesIO(text.encode("utf-8-sig")))) == expected
 
 
 def test_lines_are_limited_and_cut_as_asked():
@@ -66,6 +75,7 @@ def test_lines_are_limited_and_cut_as_asked():
     ("name", "data", "message"),
     [
         ("latin.txt", TEXT.encode("cp1252"), "latin.txt' is not utf-8 at .*encoding"),
+        ("wide.txt", "a b".encode("utf-16-le"), "wide.txt' .* NUL.*encoding"),
         ("empty.txt", b"", "corpus is empty"),
         ("blank.txt", b"\xef\xbb\xbf \n\n", "corpus is empty"),
         ("cut.gz", gzip.compress(TEXT.encode())[:-20], "cut.gz' is truncated"),
@@ -94,6 +104,7 @@ def test_what_is_not_lists_of_words_is_explained(sentences, message):
         Word2Vec(sentences)
 
 
+@pytest.mark.resident
 def test_memory_stays_level_at_ten_times_the_corpus(python):
     code = """
 from tinydnn.word2vec import Word2Vec

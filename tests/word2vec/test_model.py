@@ -2,13 +2,14 @@
 
 import logging
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tinydnn
 from tinydnn.nn import functional as F
-from tinydnn.word2vec import CallbackAny2Vec, KeyedVectors, Word2Vec, negative_sampling_loss
+from tinydnn.word2vec import CallbackAny2Vec, KeyedVectors, Word2Vec, _team, negative_sampling_loss
 
 both = pytest.mark.parametrize("sg", [0, 1], ids=["cbow", "skipgram"])
 
@@ -117,8 +118,9 @@ def test_another_seed_gives_other_vectors_and_the_callers_modes_do_not():
         ([["a", "b"] * 100] * 5, {"window": 100, "negative": 20}),
         ([list("abcdefghij")] * 2000, {"window": 2, "negative": 15}),
         ([list(range(200))] * 500, {"window": 2, "negative": 15}),
+        ([[n] * 100 for n in range(50)], {"window": 30, "negative": 20}),
     ],
-    ids=["eight words", "summed", "one word", "wide", "one sentence", "one long sentence"],
+    ids=["eight words", "summed", "one word", "wide", "one sentence", "one long sentence", "runs"],
 )
 def test_tiny_and_repetitive_text_does_not_diverge(text, options, sg):
     model = train(text, sg=sg, epochs=6, **options)
@@ -276,6 +278,7 @@ def test_it_is_silent_unless_asked(capsys, caplog):
         ({"vector_size": 2.5}, ValueError, "vector_size must be a whole number"),
         ({"alpha": float("nan")}, ValueError, "alpha must be"),
         ({"dtype": "int8"}, ValueError, "dtype must be"),
+        ({"text": [[("a", "b")]]}, TypeError, "a word is a string or an integer"),
         ({"corpus_file": "also.txt"}, TypeError, "either"),
         ({"min_count": 10**6}, ValueError, "no word is left with min_count=1000000"),
     ],
@@ -288,5 +291,77 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name(options, error, me
 def test_training_needs_a_vocabulary_that_the_text_shares():
     with pytest.raises(RuntimeError, match="build_vocab"):
         Word2Vec(hs=0, batch_words=10000).train(TEXT)
-    with pytest.raises(ValueError, match="no word of the corpus"):
-        train(epochs=1).train([["other", "words"]])
+    with pytest.warns(UserWarning, match="no word of the corpus"):
+        assert train(epochs=1).train([["other", "words"]]) == (0, 2)
+
+
+def test_a_callback_may_change_the_learning_rate():
+    class Stop(CallbackAny2Vec):
+        def on_epoch_end(self, model):
+            model.alpha = model.min_alpha = 0
+            seen.append(model.wv.vectors.tolist())
+
+    seen = []
+    train(callbacks=[Stop()])
+    assert seen[0] == seen[2]
+
+
+def test_an_iterator_that_starts_again_is_read_again():
+    class Lines:
+        def __iter__(self):
+            self.rest = iter(text)
+            return self
+
+        def __next__(self):
+            return next(self.rest)
+
+    text, lines, model = [["old"]], Lines(), Word2Vec(min_count=1)
+    model.build_vocab(lines)
+    text = [["new"]]
+    model.build_vocab(lines, update=True)
+    assert model.wv.index_to_key == ["old", "new"]
+
+
+def test_training_changes_no_other_threads_settings(threads):
+    def settings():
+        return tinydnn.get_num_threads(), tinydnn.backends.onednn.enabled
+
+    def loss(*vectors):
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(settings).result() == before
+        raise KeyboardInterrupt
+
+    threads(2)
+    before = settings()
+    with pytest.raises(KeyboardInterrupt):
+        train(workers=1, loss=loss)
+    assert settings() == before
+
+
+def test_it_takes_fewer_threads_while_its_cores_are_busy(threads, monkeypatch):
+    def after(*usage):
+        monkeypatch.setattr(_team._Usage, "now", lambda: _team._Usage(*usage))
+        team.follow_load(usage[0])
+        return tinydnn.get_num_threads()
+
+    threads(4)
+    monkeypatch.setattr(_team._Usage, "now", lambda: _team._Usage(0, 0, 0))
+    team = _team.Team(8)
+    with team:
+        busy, idle_but_alone, crowded = after(1, 4, 5), after(2, 5, 10), after(3, 7, 300)
+        assert (busy, idle_but_alone, crowded, after(4, 9, 305), after(7, 15, 310)) == (
+            4,
+            4,
+            2,
+            2,
+            4,
+        )
+
+
+def test_the_likeliest_words_amid_others_are_gensims():
+    theirs = pytest.importorskip("gensim.models").Word2Vec(TEXT, vector_size=20)
+    ours = train(epochs=1)
+    rows = [theirs.wv.get_index(word) for word in ours.wv.index_to_key]
+    ours.wv.vectors, ours.syn1neg = theirs.wv.vectors[rows], theirs.syn1neg[rows]
+    found, expected = (dict(m.predict_output_word(["a1", "b2", "?"], 5)) for m in (ours, theirs))
+    assert found == pytest.approx(expected, rel=1e-4)

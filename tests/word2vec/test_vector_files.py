@@ -237,7 +237,7 @@ PIECES = st.binary(max_size=3) | st.sampled_from([b" ", b"\n", b"9" * 14, b"-", 
 
 @pytest.mark.filterwarnings("ignore:.*repeats")
 @pytest.mark.parametrize("form", ["text", "binary", "glove", "own"])
-@settings(max_examples=150)
+@settings(max_examples=10 * settings.default.max_examples)
 @given(edits=st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), PIECES), max_size=3))
 def test_a_damaged_file_loads_consistently_or_is_named_in_a_value_error(form, edits):
     if not os.path.exists("own"):

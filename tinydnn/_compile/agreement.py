@@ -41,6 +41,10 @@ def compare(trace: Trace, earlier: Trace) -> Verdict:
                 verdict.unsteady = verdict.unsteady or obstacle(
                     place, "it changes {}, on which it also depends; change that outside the step"
                 )
+            elif trace.state.is_count_of_a_total(place):
+                verdict.unsteady = verdict.unsteady or obstacle(
+                    place, "it counts in {} beside a tensor's total; make that count a tensor too"
+                )
         elif (id(place.holder), place.key) not in settings:
             verdict.guards.append((place, value))
             if not steady and place.is_assignable and _are_tensors(value, before):

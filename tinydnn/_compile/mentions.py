@@ -22,7 +22,7 @@ _UPDATE = re.compile(
     r"|get:(\w+) number \+ (?:local |get:\w+ )?\.?set:\4 "  # n = n + 1
 )
 _COMPUTED_NAME = re.compile(
-    r"get:(?:vars|__dict__|asdict|astuple|attrgetter) |call:(?:asdict|astuple|attrgetter) "
+    r"get:(?:vars|__dict__) |(?:get|call):(?:asdict|astuple|attrgetter|__getattribute__) "
     r"|get:getattr (?!(?:local |get:\w+ )(?:\.get:\w+ )*text (?:number |text |local )?call )"
 )
 _WORDS = {"DUP_TOP_TWO": "copy2", "ROT_TWO": "swap", "SWAP": "swap", "BINARY_ADD": "+"}
@@ -45,7 +45,8 @@ class Mentions:
         self.strings: set[str] = set()
         self.lines: dict[str, tuple[str, int]] = {}  # where each name is first used
         self.computes_names = False  # whether it may read an attribute that it does not name
-        self._reads: Counter[str] = Counter()
+        self.tallies: set[str] = set()  # names that are added to
+        self._read: set[str] = set()
 
     def collect(self, run: Callable[[], Any]) -> Any:
         """Call `run`, and take in the code that it runs."""
@@ -56,25 +57,27 @@ class Mentions:
                 new[id(frame.f_code)] = frame.f_code, frame.f_globals
 
         before, collecting = sys.gettrace(), gc.isenabled()
-        gc.disable()  # its callbacks and other objects' finalizers are no part of the step
-        sys.settrace(entered)
         try:
+            gc.disable()  # its callbacks and other objects' finalizers are no part of the step
+            sys.settrace(entered)
             return run()
         finally:
-            sys.settrace(before)
-            if collecting:
-                gc.enable()
+            try:
+                sys.settrace(before)
+            finally:
+                if collecting:
+                    gc.enable()
             for code, scope in new.values():
                 self._add(code, scope)
+                self.code[id(code)] = code  # last, so that Ctrl-C leaves none half known
 
     def only_writes(self, name: str) -> bool:
         """Whether the user's code reads `name` at most to change it, as in ``calls += 1``."""
         by_text = name in self.strings and not self.values.isdisjoint(("getattr", "globals"))
         hidden = self.computes_names or by_text
-        return name in self.values and self._reads[name] <= 0 and not hidden
+        return name in self.values and name not in self._read and not hidden
 
     def _add(self, code: CodeType, scope: dict[str, Any]) -> None:
-        self.code[id(code)] = code
         if code.co_filename.startswith(_COMPILER):
             return
         if is_library(scope.get("__name__")):
@@ -83,6 +86,8 @@ class Mentions:
         for constant in code.co_consts:
             texts = constant if isinstance(constant, (tuple, frozenset)) else (constant,)
             self.strings.update(text for text in texts if isinstance(text, str))
+            if isinstance(constant, str):  # a format, such as "{0.name}"
+                self.strings.update(re.findall(r"\.(\w+)(?=[^{}]*})", constant))
         used = self.globals.setdefault(id(scope), (scope, set()))[1]
         used.update(self.strings if "globals" in code.co_names else ())
         starts, line, spelled = dict(dis.findlinestarts(code)), code.co_firstlineno, ""
@@ -96,8 +101,9 @@ class Mentions:
                 self.lines.setdefault(name, (code.co_filename, line))
                 used.update([name] if match[2] in ("GLOBAL", "NAME") else ())
         self.values.update(re.findall(r"[gs]et:(\w+)", spelled))
-        self._reads.update(re.findall(r"get:(\w+)", spelled))
-        self._reads.subtract(map("".join, _UPDATE.findall(spelled)))
+        updates = Counter(map("".join, _UPDATE.findall(spelled)))
+        self.tallies.update(updates)
+        self._read.update(Counter(re.findall(r"get:(\w+)", spelled)) - updates)
         self.computes_names |= bool(_COMPUTED_NAME.search(spelled))
 
 

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import os
-import sys
-from pathlib import Path
-from types import FrameType
 from typing import NamedTuple
 
 from tinydnn import _core
+from tinydnn._caller import Line, users_line
 from tinydnn._compile.graph import Block, Call, Ref
 from tinydnn._core import Array, Memory, dtype
 from tinydnn._numpy import array_to_numpy
 from tinydnn._recording import Notes
 
-PACKAGE = str(Path(__file__).parent.parent) + os.sep
 _tags = itertools.count(1)
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
 
 
 class Obstacle(NamedTuple):
@@ -33,14 +24,6 @@ class Obstacle(NamedTuple):
     def message(self) -> str:
         file, number = self.line
         return f"compile: the step cannot be replayed: at {file}:{number}, {self.reason}"
-
-
-def users_line() -> Line:
-    """The innermost line outside tinydnn that is running."""
-    frame: FrameType = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Recorder(Notes):

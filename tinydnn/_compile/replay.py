@@ -65,6 +65,7 @@ class Replay(Guards):
     def __init__(self, trace: Trace, guards: list[tuple[Place, Any]], stores: list[Store]) -> None:
         super().__init__(guards)
         self.work = trace.work()
+        self.overlaps = 0  # calls that could not be replayed, since their tensors shared memory
         graph = trace.graph()
         self.footprint = Footprint(graph, trace.stores)
         passes.optimize(graph)
@@ -113,6 +114,8 @@ class Replay(Guards):
         for tensor in self.cleared:  # the new gradients can then take their memory
             tensor._grad = None
         tensors: list[Tensor] | None = self._program.run(inputs, numbers, Tensor)
+        if tensors is None and not self._program.is_running():
+            self.overlaps += 1
         return tensors
 
     def finish(self, tensors: list[Tensor]) -> Any:

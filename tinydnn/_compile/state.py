@@ -45,6 +45,7 @@ MISSING = object()
 # A module reaches these by computed names, as a Stateless one does its settings.
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _BUFFERS = (np.ndarray, bytearray, array.array)
+_ASKING = ("hasattr", "getattr", "vars", "__dict__", "AttributeError")  # whether there is one
 _LOGS = (list, dict, set, deque)
 # What each kind of object holds, and cannot exchange for something else.
 _PARTS: dict[Any, Callable[[Any], Iterable[Any]]] = {
@@ -134,6 +135,7 @@ class State:
     ) -> None:
         self.values: dict[Hashable, tuple[Place, Any]] = {}
         self.unread: set[Hashable] = set()  # places that the step only assigns or counts in
+        self.keeps_totals = False  # whether it adds to a tensor that it never reads
         self.tensors: dict[int, tuple[Tensor, Path]] = {}
         self._streams: list[tuple[Any, Any, Path]] = []
         self._mentions, self._inputs = mentions, inputs
@@ -153,6 +155,10 @@ class State:
     def is_too_large(self) -> bool:
         return len(self.values) > MOST_PLACES
 
+    def is_count_of_a_total(self, place: Place) -> bool:
+        """Whether freezing this tally would spoil a mean, as in ``total += loss; count += 1``."""
+        return self.keeps_totals and place.path[-1] in self._mentions.tallies
+
     def drawn_from(self) -> Path | None:
         """The path to an iterator or a random generator that may have moved on since."""
         return next((path for it, at, path in self._streams if _position(it) != at), None)
@@ -171,6 +177,8 @@ class State:
                     return  # what it holds cannot matter, and may grow without end
             elif isinstance(value, PLAIN):
                 self.unread.add(place.id)
+            elif isinstance(value, Tensor) and place.path[-1] in self._mentions.tallies:
+                self.keeps_totals = True
         self._add(place)
 
     def _add_contents(self, value: Any, path: Path) -> None:
@@ -249,7 +257,10 @@ class State:
                 self._add(place)
             elif name in self._mentions.lines if sealed else self._is_named(name, member):
                 self._add_variable(place)
-        if own is not None and not sealed and not isinstance(value, (FunctionType, Tensor)):
+        rare = isinstance(value, (FunctionType, Tensor)) and self._mentions.values.isdisjoint(
+            _ASKING
+        )
+        if own is not None and not sealed and not rare:
             # A new attribute may hide the class's, or a default.
             self._add(Place(size, value if is_class else own, None, path))
         return None

@@ -12,10 +12,12 @@ from types import MethodType
 from typing import Any
 
 from tinydnn import _core
+from tinydnn._anomaly import is_anomaly_enabled
+from tinydnn._caller import Line
 from tinydnn._compile.agreement import compare, lasting_guards
 from tinydnn._compile.check import checked
 from tinydnn._compile.mentions import Mentions
-from tinydnn._compile.recorder import Line, Obstacle
+from tinydnn._compile.recorder import Obstacle
 from tinydnn._compile.replay import Guards, Replay
 from tinydnn._compile.state import Place, State
 from tinydnn._compile.structure import Leaves
@@ -28,6 +30,7 @@ from tinydnn._tensor import Tensor
 MOST_PROGRAMS = 16
 _MOST_WAITING = 32  # traces that have not found their twin
 _MOST_ATTEMPTS = 4  # at a step that does not repeat itself
+_MOST_OVERLAPS = 8  # that pass without a word
 # A recording costs one credit, and each call earns a little, so that recording in vain can take
 # only a small share of the time.
 _CREDIT, _EARNED = 48.0, 0.01
@@ -75,10 +78,17 @@ class Step:
                 if self._check:
                     return checked(known, list(inputs), lambda: self._trace(args, kwargs))
                 tensors = known.compute(inputs)
-                return self._function(*args, **kwargs) if tensors is None else known.finish(tensors)
+                if tensors is not None:
+                    return known.finish(tensors)
+                if known.overlaps > _MOST_OVERLAPS:
+                    reason = "it writes memory that two of its tensors share; clone() one of them"
+                    self._report(Obstacle(self._line(), reason))
+                return self._function(*args, **kwargs)
         return self._record(key, args, kwargs)
 
     def _record(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_anomaly_enabled():
+            return self._function(*args, **kwargs)
         earned = self._calls * _EARNED
         if spent_all := self._spent - earned > _CREDIT:
             reason = (
@@ -86,16 +96,14 @@ class Step:
                 "varies as a 0-d tensor"
             )
             self._report(self._churn or Obstacle(self._line(), reason))
-        if spent_all or not self._lock.acquire(blocking=False):
+        if spent_all or self._lock.locked():
             return self._function(*args, **kwargs)
-        try:
+        with self._lock:
             self._spent = max(self._spent, earned) + 1
             trace, result = self._trace(args, kwargs)
             trace.new = []
             self._learn(key, trace)
             return result
-        finally:
-            self._lock.release()
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, Leaves]:
         """All about a call that is not guarded in its own place, and the tensors that it takes."""

@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from tinydnn import _core
+from tinydnn._caller import Line
 from tinydnn._compile.graph import Block, Graph, Ref
 from tinydnn._compile.mentions import Mentions
-from tinydnn._compile.recorder import Line, Obstacle, Recorder
+from tinydnn._compile.recorder import Obstacle, Recorder
 from tinydnn._compile.state import MOST_PLACES, Path, Place, State, has_grad, item
 from tinydnn._compile.structure import Leaves, same, tensors_in
 from tinydnn._grad_mode import mode
@@ -163,7 +164,10 @@ class Trace:
                 continue
             group, read, keys, _ = call.settings
             old = {key: before.get((item, id(group), key), (0, group[key]))[1] for key in keys}
-            if any(recorder.known(tensor._array) in written for tensor in tensors_in(old)):
+            assigned = any(store.place.holder is group for store in self.stores) or any(
+                group[key] is not old[key] and tensors_in(group[key]) for key in keys
+            )
+            if assigned or any(recorder.known(each._array) in written for each in tensors_in(old)):
                 self._refuse("it writes a tensor that is an optimizer's setting; do that outside")
             elif list(read(group | old)) != call.scalars:
                 call.settings = Settings.fixed(group, call.scalars)
@@ -190,7 +194,10 @@ class Trace:
                 self._refuse("it gives a tensor data of another shape or dtype", path)
             self._store(field("data"), wrap(tensor._array))
             self.moving += [] if is_input else [field("_array")]
-        if (tensor._node is None) != (node is None) and tensor.is_leaf:
+        if tensor._node is None and node is not None and type(node) is not Node:  # detach_()
+            self._store(field("_node"), None)
+            self._store(field("_view"), None)
+        elif (tensor._node is None) != (node is None) and tensor.is_leaf:
             self._store(field("requires_grad"), node is None)
         elif tensor._node is not node:  # written in place, on the tape
             self.guards.pop(field("_node", tensor).id, None)

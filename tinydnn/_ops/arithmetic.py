@@ -172,6 +172,12 @@ def atan2(input: Operand, other: Operand) -> Tensor:
     return record(
         "atan2",
         _core.atan2(input, other),
-        (input, lambda grad, y, x: grad * x / (x * x + y * y), input, other),
-        (other, lambda grad, y, x: -grad * y / (x * x + y * y), input, other),
+        (input, lambda grad, y, x: grad * x * _inverse_square(y, x), input, other),
+        (other, lambda grad, y, x: -grad * y * _inverse_square(y, x), input, other),
     )
+
+
+def _inverse_square(y: Operand, x: Operand) -> Tensor:
+    """Of a point's distance from the origin. At the origin, where no angle changes, it is 0."""
+    squared = add(mul(x, x), mul(y, y))
+    return where(squared == 0, 0, reciprocal(squared))

@@ -79,7 +79,7 @@ def _against_probabilities(
 ) -> Tensor:
     axis = 1 if input.ndim > 1 else 0
     if smoothing:
-        target = target * (1 - smoothing) + smoothing / input.shape[axis]
+        target = target * (1 - smoothing) + smoothing / max(input.shape[axis], 1)
     if weight is not None:
         target = target * weight.view(input.shape[axis], *[1] * (input.ndim - axis - 1))
     return reduced("cross_entropy", -(log_softmax(input, axis) * target).sum(axis), reduction)
@@ -115,7 +115,7 @@ def _logits_gradient(
     wanted = cast(column == arange(count), logits.dtype) * (1 - settings.smoothing)
     wanted = (wanted + settings.smoothing / count) * (1 if weight is None else weight.detach())
     slope = softmax(logits, 1) * wanted.sum(1, keepdim=True) - wanted
-    return where(column == settings.ignore_index, 0, slope * (grad / divisor).unsqueeze(-1))
+    return slope * where(column == settings.ignore_index, 0, (grad / divisor).unsqueeze(-1))
 
 
 @legacy_reduction

@@ -6,10 +6,13 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._ops.activation import sigmoid
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.arithmetic import add, atan2, clamp, div, maximum, mul, sub
-from tinydnn._ops.compare import eq, ne, where
+from tinydnn._ops.arithmetic import add, atan2, clamp, div, maximum, minimum, mul, sub
+from tinydnn._ops.compare import eq, gt, lt, ne, where
+from tinydnn._ops.convert import detach
 from tinydnn._ops.elementary import cos, exp, expm1, log, log1p, sin, sqrt
+from tinydnn._tape import record
 from tinydnn._types import finfo
 
 if TYPE_CHECKING:
@@ -43,24 +46,42 @@ def atan(input: Tensor) -> Tensor:
     return atan2(input, 1.0)
 
 
+def _other_leg(x: Tensor) -> Tensor:
+    return sqrt((1 - x) * (1 + x))
+
+
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
-    return atan2(input, sqrt((1 - input) * (1 + input)))
+    x = detach(input)
+    out = _core.atan2(x, _other_leg(x))
+    return record("asin", out, (input, lambda grad, x: grad / _other_leg(x), input))
 
 
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
-    return atan2(sqrt((1 - input) * (1 + input)), input)
+    x = detach(input)
+    out = _core.atan2(_other_leg(x), x)
+    return record("acos", out, (input, lambda grad, x: -grad / _other_leg(x), input))
+
+
+def _half(input: Tensor) -> Tensor:
+    """For sinh and cosh, which are still finite where ``exp(x)`` has overflowed."""
+    x = detach(input)
+    return (x.float() if x.dtype is _core.dtype.bfloat16 else x) / 2
 
 
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
-    return (expm1(input) - expm1(-input)) / 2
+    x = _half(input)
+    y = ((expm1(x) - expm1(-x)) * ((exp(x) + exp(-x)) / 2)).to(_core.result_type(input, 1.0))
+    return record("sinh", y._array, (input, lambda grad, x: grad * cosh(x), input))
 
 
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
-    return (exp(input) + exp(-input)) / 2
+    large = exp(_half(input).abs())
+    y = (large * (large / 2) + 0.5 / large / large).to(_core.result_type(input, 1.0))
+    return record("cosh", y._array, (input, lambda grad, x: grad * sinh(x), input))
 
 
 def atanh(input: Tensor) -> Tensor:
@@ -70,9 +91,15 @@ def atanh(input: Tensor) -> Tensor:
 
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """``log(exp(input) + exp(other))``, without overflow."""
-    top = maximum(input, other).detach()
-    top = where(isinf(top), 0, top)
-    return log(exp(input - top) + exp(other - top)) + top
+    a, b = detach(input), detach(other)
+    top = maximum(a, b)
+    gap = minimum(a, b) - where(isinf(top), 0, top)  # two infinities have no difference
+    return record(
+        "logaddexp",
+        _core.add(top, log1p(exp(-gap.abs()))),
+        (input, lambda grad, a, b: grad * sigmoid(a - b), input, other),
+        (other, lambda grad, a, b: grad * sigmoid(b - a), input, other),
+    )
 
 
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
@@ -107,7 +134,7 @@ def isinf(input: Tensor) -> Tensor:
 
 def isfinite(input: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
-    return eq(mul(input, 0), 0)
+    return lt(input, math.inf) & gt(input, -math.inf)
 
 
 def nan_to_num(
@@ -148,7 +175,9 @@ def isclose(
     """Whether ``|input - other| <= atol + rtol * |other|``."""
     unwrap("isclose", input), unwrap("isclose", other)
     a, b = input.detach().double(), other.detach().double()
-    close = (a == b) | (((a - b).abs() <= atol + rtol * b.abs()) & isfinite(b))
+    finite = isfinite(b)
+    near = where(finite, b, 0)
+    close = (a == b) | (finite & ((a - near).abs() <= atol + rtol * near.abs()))
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 

@@ -11,6 +11,7 @@ from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
 from tinydnn._ops.ordering import searchsorted
+from tinydnn._recording import recording
 from tinydnn._sparse import SparseTensor
 from tinydnn._tape import record, wrap
 
@@ -54,7 +55,7 @@ def padding_row(padding_idx: int, rows: int) -> int:
 def _gradient(
     grad: Tensor, indices: Tensor, shape: tuple[int, ...], padding: int | None, sparse: bool
 ) -> Tensor:
-    if padding is not None and sparse:
+    if padding is not None and sparse and recording.notes is None:  # a replay needs fixed sizes
         indices, grad = indices[indices != padding], grad[indices != padding]
     elif padding is not None:
         grad = where((indices == padding).unsqueeze(-1), 0, grad)

@@ -179,6 +179,10 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
+    is_mask = isinstance(key, _tensor.Tensor) and key.dtype is dtype.bool
+    if is_mask and isinstance(value, (int, float)) and key.shape == input.shape[: key.ndim]:
+        input.masked_fill_(key[(..., *[None] * (input.ndim - key.ndim))], value)  # and can replay
+        return
     steps, indices = _parse(input._array.shape, key)
     view = _view(input, steps)
     if isinstance(value, (list, tuple, np.ndarray)):

@@ -75,8 +75,8 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
-    size = error.abs()
-    return where(size < delta, 0.5 * error.square(), delta * (size - 0.5 * delta))
+    slope = error.clamp(-delta, delta)
+    return slope * (error - 0.5 * slope)
 
 
 @legacy_reduction
@@ -106,18 +106,15 @@ def _same_shape(op: str, input: Tensor, target: Tensor) -> None:
 
 
 def _log_loss(p: Tensor, target: Tensor) -> Tensor:
-    # PyTorch's limits on both, so that a saturated sigmoid gives neither infinity nor NaN.
-    def logs(p: Tensor) -> tuple[Tensor, Tensor]:
-        return p.log().clamp(min=-100), (-p).log1p().clamp(min=-100)
-
+    # PyTorch's limits, so that a saturated sigmoid gives neither infinity nor NaN.
     def by_input(grad: Tensor, p: Tensor, target: Tensor) -> Tensor:
         return grad * (p - target) / (p * (1 - p)).clamp(min=1e-12)
 
     def by_target(grad: Tensor, p: Tensor) -> Tensor:
-        yes, no = logs(p)
-        return grad * (no - yes)
+        return grad * ((-p).log1p() - p.log())
 
-    (yes, no), wanted = logs(p.detach()), target.detach()
+    given, wanted = p.detach(), target.detach()
+    yes, no = given.log().clamp(min=-100), (-given).log1p().clamp(min=-100)
     out = ((wanted - 1) * no - wanted * yes)._array
     return record("binary_cross_entropy", out, (p, by_input, p, target), (target, by_target, p))
 
@@ -133,6 +130,7 @@ def binary_cross_entropy(
         input, target = widened(input), widened(target)
     message = f"{op}: the input must be between 0 and 1, got {{}}; for logits use {op}_with_logits"
     check_range(input, 0, 1, message)
+    check_range(target, 0, 1, f"{op}: the target must be between 0 and 1, got {{}}")
     losses = _log_loss(input, target)
     return reduced(op, losses if weight is None else losses * weight, reduction)
 

@@ -10,6 +10,7 @@ from tinydnn import _core
 from tinydnn._core import Array
 from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.join import stack
@@ -82,7 +83,8 @@ def _max_pool(
             return _pool(op, images, windows, _MAX)
         counts, plane = windows.counts(op, images.shape), images.shape[2:]
         values, taps = stack(windows.taps(images, counts, -math.inf)).max(0)
-        places = stack(windows.taps(arange(plane.numel()).view(plane), counts))
+        places = stack(windows.taps(arange(plane.numel()).view(plane), counts, -1))
+        taps = where(values == -math.inf, (places >= 0).long().argmax(0), taps)  # not the padding
         return values, places[taps, arange(counts[0]).unsqueeze(1), arange(counts[1])]
 
     return as_images(op, input, dims, layer)

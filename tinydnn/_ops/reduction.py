@@ -97,10 +97,13 @@ def sum_to(input: Tensor, shape: Shape) -> Tensor:
     return total if padded == shape else total.view(shape)
 
 
-def _extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
+def extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
     def share_among_ties(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
         kept = _kept(x.shape, dims)
-        ties = (x == y.view(kept)) | isnan(x)
+        ties = x == y.view(kept)
+        if name in ("amax", "amin"):  # as in PyTorch, NaN spreads only in these
+            return grad.view(kept) / ties.sum(dims, keepdim=True) * ties
+        ties = ties | isnan(x)
         return where(ties, grad.view(kept) / ties.sum(dims, keepdim=True), 0)
 
     out = _core.extreme(unwrap(name, input), dims, bool(keepdim), name.endswith("max"))
@@ -110,13 +113,13 @@ def _extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Te
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`, or over everything. Ties share the gradient."""
-    return _extreme("amax", input, tuple(dim_list("amax", dim)), keepdim)
+    return extreme("amax", input, tuple(dim_list("amax", dim)), keepdim)
 
 
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`, or over everything. Ties share the gradient."""
-    return _extreme("amin", input, tuple(dim_list("amin", dim)), keepdim)
+    return extreme("amin", input, tuple(dim_list("amin", dim)), keepdim)
 
 
 def _located(array: Array, dim: int, keepdim: bool, largest: bool) -> tuple[Array, Array]:
@@ -136,7 +139,7 @@ def _choose(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | N
     if other is not None or isinstance(dim, _tensor.Tensor):
         return (maximum if name == "max" else minimum)(input, dim if other is None else other)
     if dim is None:
-        return _extreme(name, input, (), keepdim)
+        return extreme(name, input, (), keepdim)
     array = unwrap(name, input)
     axis = axis_of(name, array, dim)
     values, positions = _located(array, axis, keepdim, name == "max")

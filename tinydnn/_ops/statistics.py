@@ -12,6 +12,7 @@ from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
+from tinydnn._ops.reduction import extreme
 from tinydnn._tape import record
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def norm(
         raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
     order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
     if math.isinf(order):
-        result = (x.abs().amax if order > 0 else x.abs().amin)(dim, keepdim)
+        result = extreme("max" if order > 0 else "min", x.abs(), dim_list("norm", dim), keepdim)
     elif order in (0, 1):
         result = (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
     else:

@@ -138,6 +138,8 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dim into several. One size may be -1."""
     array = unwrap("unflatten", input)
     axis = axis_of("unflatten", array, dim)
+    if -1 in sizes and not array.numel:  # the other dims would hide what it stands for
+        sizes = _core.empty((), array.dtype).expand(array.shape[axis : axis + 1]).view(sizes).shape
     return view(input, (*array.shape[:axis], *sizes, *array.shape[axis + 1 :]))
 
 

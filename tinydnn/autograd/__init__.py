@@ -1,5 +1,6 @@
 """Gradients: computing them, defining your own, and checking them."""
 
+from tinydnn._anomaly import detect_anomaly, set_detect_anomaly
 from tinydnn._backward import backward, grad
 from tinydnn._grad_mode import enable_grad, no_grad, set_grad_enabled
 from tinydnn._legacy import Variable
@@ -11,10 +12,12 @@ __all__ = [
     "GradcheckError",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "grad",
     "gradcheck",
     "gradgradcheck",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]

@@ -45,9 +45,11 @@ class Adam(Optimizer):
                 raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
             state = self.state[param]
             if "step" not in state:
-                state["step"] = zeros((), dtype=_core.dtype.float32)
-                state["exp_avg"] = self._zeros_for(param)
-                state["exp_avg_sq"] = self._zeros_for(param)
+                state.update(  # all at once, in case of Ctrl-C
+                    step=zeros((), dtype=_core.dtype.float32),
+                    exp_avg=self._zeros_for(param),
+                    exp_avg_sq=self._zeros_for(param),
+                )
             if amsgrad and "max_exp_avg_sq" not in state:
                 state["max_exp_avg_sq"] = self._zeros_for(param)
             updates.append(

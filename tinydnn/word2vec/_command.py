@@ -20,7 +20,7 @@ _NAME = "tinydnn-word2vec"
 _IS_BINARY = {".bin": True, ".txt": False, ".vec": False}
 _SUFFIXES = (
     ".bin is word2vec's binary format, .txt and .vec its text format, .model a whole model, and "
-    "any other tinydnn's own vectors; .gz or .bz2 may follow"
+    "any other tinydnn's own vectors; .gz, .bz2 or .xz may follow"
 )
 _MODEL_OPTIONS = {
     "sg": "1 for skip-gram, 0 for CBOW",

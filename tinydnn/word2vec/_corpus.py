@@ -26,8 +26,8 @@ _LONGEST_WORD = 1 << 24
 class LineSentence:
     """The lines of a text file, each as a list of the words that whitespace separates.
 
-    `source` is a path, which may end in .gz or .bz2, or an open file. Blank lines are skipped, and
-    `limit` counts lines. A line is cut up only if `max_sentence_length` is given.
+    `source` is a path, which may end in .gz, .bz2 or .xz, or an open file. Blank lines are skipped,
+    and `limit` counts lines. A line is cut up only if `max_sentence_length` is given.
     """
 
     def __init__(
@@ -62,6 +62,8 @@ class LineSentence:
         )
         with explained(name or "the corpus"), self._opened() as file:
             while lines != self.limit and (text := file.readline(_CHUNK)):
+                if "\0" in text:
+                    raise UnicodeError(f"it holds NUL, so it is not {self.encoding} text")
                 words = (rest + text).split()
                 rest = "" if text[-1].isspace() else words.pop()
                 if len(rest) > _LONGEST_WORD:
@@ -123,6 +125,9 @@ class Corpus:
         self.words = list(numbers)
         if not self.words:
             raise EmptyCorpus("Word2Vec: the corpus is empty: it has no words")
+        for word in self.words:
+            if not isinstance(word, (str, int, np.integer)):
+                raise TypeError(f"Word2Vec: a word is a string or an integer, got {word!r:.40}")
 
     def _flush(self, pending: array.array[int], distinct: int) -> None:
         counts = np.bincount(np.array(pending, np.int64) + 1, minlength=distinct + 1)[1:]

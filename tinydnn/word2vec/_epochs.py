@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._tape import wrap
-from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, logger
+from tinydnn.word2vec._corpus import Corpus, logger
+from tinydnn.word2vec._team import Team
 from tinydnn.word2vec._training import Trainer
 
 if TYPE_CHECKING:
@@ -26,30 +27,27 @@ _REPORT_SECONDS = 0.2
 
 
 class Epochs:
-    def __init__(
-        self, model: Word2Vec, corpus: Corpus, epochs: int, alphas: tuple[float, float]
-    ) -> None:
-        self._model, self._corpus, self._epochs, self._alphas = model, corpus, epochs, alphas
-        wv = model.wv
+    def __init__(self, model: Word2Vec, corpus: Corpus) -> None:
+        self._model, self._corpus, self._epochs = model, corpus, model.epochs
+        self._team, wv = Team(model.workers), model.wv
         words = np.array([wv.key_to_index.get(word, -1) for word in corpus.words])
-        if words.max() < 0:
-            raise EmptyCorpus("Word2Vec: no word of the corpus is in the vocabulary")
-        counts = np.maximum(wv.expandos["count"], 1).astype(np.float64)
+        counts = np.maximum(wv.expandos.get("count", np.ones(len(wv))), 1).astype(np.float64)
         keep = _chances_to_keep(counts, model.sample)
         logits = np.log(counts) * model.ns_exponent
         noise = np.exp(logits - logits.max())
         used = (corpus.counts * keep[words])[words >= 0]
         context = model.window + 1 if model.shrink_windows else 2 * model.window
         context = max(min(context, corpus.longest - 1), 1)
-        pile = max(alphas) * _pile(model, context, used / used.sum(), noise / noise.sum())
-        if pile > _LONGEST_PILE:
-            self._alphas = alphas[0] * _LONGEST_PILE / pile, alphas[1] * _LONGEST_PILE / pile
-            logger.warning("alpha would diverge on so few words; using %.3g", self._alphas[0])
+        pile = _pile(model, context, used / used.sum(), noise / noise.sum())
+        steady = _LONGEST_PILE / max(pile * max(model.alpha, model.min_alpha), 1e-9)
         cached = _BATCH_BYTES / ((context + 1 + model.negative) * model.vector_size * 4)
-        batch = min(_LONGEST_PILE / max(pile, 1e-9), max(cached, 128), 1024, used.sum() / 16)
+        batch = max(int(min(steady, max(cached, 128), 1024, used.sum() / 16)), 1)
+        self._highest_alpha = _LONGEST_PILE / (pile * batch)
+        if steady < 1:
+            logger.warning("alpha would diverge on so few words; using %.3g", self._highest_alpha)
         self._windows = _core.Windows(
             corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
-            words.tolist(), keep.tolist(), noise.tolist(), max(int(batch), 1),
+            words.tolist(), keep.tolist(), noise.tolist(), batch,
             min(model.window, 2**31), model.negative, bool(model.shrink_windows), not model.sg,
         )  # fmt: skip
         self._trainer: Trainer | None = None
@@ -86,7 +84,13 @@ class Epochs:
 
     def run(self, epoch: int, seed: int, bar: Any, log_every: float) -> float:
         """Train one epoch, and return the sum of its losses."""
-        trainer, windows, (first, last) = self._current_trainer(), self._windows, self._alphas
+        with self._team:
+            return self._run(epoch, seed, bar, log_every)
+
+    def _run(self, epoch: int, seed: int, bar: Any, log_every: float) -> float:
+        trainer, windows = self._current_trainer(), self._windows
+        alphas = self._model.alpha, self._model.min_alpha  # a callback may have changed them
+        first, last = (each * min(self._highest_alpha / max(*alphas, 1e-30), 1) for each in alphas)
         group, words = trainer.optimizer.param_groups[0], self._corpus.total_words
         trainer.total.zero_()
         windows.start_epoch(seed)
@@ -96,7 +100,8 @@ class Epochs:
                 group["lr"] = first + (last - first) * (epoch + done) / self._epochs
                 trainer.step(*map(wrap, batch))
                 done = windows.progress()
-                if (now := time.monotonic()) - shown > _REPORT_SECONDS:
+                self._team.follow_load(now := time.monotonic())
+                if now - shown > _REPORT_SECONDS:
                     shown, loss = now, self._checked(trainer) / (done * words)
                     bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
                     bar.update(int((epoch + done) * words) - bar.n)

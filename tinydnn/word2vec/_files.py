@@ -7,6 +7,7 @@ import codecs
 import contextlib
 import gzip
 import io
+import lzma
 import os
 import zlib
 from collections.abc import Iterator
@@ -20,13 +21,14 @@ FilePath = str | os.PathLike[str]
 def suffixes(path: FilePath) -> tuple[str, str]:
     """The suffixes of the format and of the compression, such as ``(".txt", ".gz")``."""
     stem, last = os.path.splitext(os.fspath(path).lower())
-    return (os.path.splitext(stem)[1], last) if last in (".gz", ".bz2") else (last, "")
+    return (os.path.splitext(stem)[1], last) if last in (".gz", ".bz2", ".xz") else (last, "")
 
 
 def open_file(path: FilePath, mode: str = "rb") -> IO[bytes]:
-    """Open `path` in a binary mode, through gzip or bzip2 if its suffix says so."""
-    opener = {".gz": gzip.GzipFile, ".bz2": bz2.BZ2File, "": open}[suffixes(path)[1]]
-    return cast(IO[bytes], opener(path, mode))  # type: ignore[operator]
+    """Open `path` in a binary mode, decompressing it if its suffix says so."""
+    opener = {".gz": gzip.GzipFile, ".bz2": bz2.BZ2File, ".xz": lzma.LZMAFile, "": open}
+    file = opener[suffixes(path)[1]](os.path.expanduser(path), mode)  # type: ignore[operator]
+    return cast(IO[bytes], file)
 
 
 def text_encoding(encoding: str) -> str:
@@ -35,7 +37,7 @@ def text_encoding(encoding: str) -> str:
 
 
 def open_text(path: FilePath, encoding: str = "utf-8", errors: str = "strict") -> IO[str]:
-    """Open `path` to read text, through gzip or bzip2 if its suffix says so."""
+    """Open `path` to read text, decompressing it if its suffix says so."""
     codec = text_encoding(encoding)  # first, so that an unknown one leaves no file open
     return io.TextIOWrapper(open_file(path), codec, errors)
 
@@ -53,7 +55,7 @@ def explained(path: FilePath, advice: str = "name its encoding") -> Iterator[Non
         raise ValueError(f"{name} cannot be decoded ({error}); {advice}") from None
     except EOFError:
         raise ValueError(f"{name} is truncated: its compressed data ends early") from None
-    except (OSError, zlib.error) as error:
+    except (OSError, zlib.error, lzma.LZMAError) as error:
         if getattr(error, "errno", None) is not None:
             raise
         raise ValueError(f"{name} cannot be decompressed as its suffix asks: {error}") from None
@@ -62,11 +64,13 @@ def explained(path: FilePath, advice: str = "name its encoding") -> Iterator[Non
 @contextlib.contextmanager
 def write_atomically(path: FilePath) -> Iterator[IO[bytes]]:
     """A binary file, compressed by suffix, that replaces `path` if the block ends normally."""
-    with _replacing(os.fspath(path)) as file, contextlib.ExitStack() as stack:
+    with _replacing(os.path.expanduser(path)) as file, contextlib.ExitStack() as stack:
         compression = suffixes(path)[1]
         if compression == ".gz":  # with no name or time, so that equal contents give equal files
             yield cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         elif compression == ".bz2":
             yield stack.enter_context(bz2.BZ2File(file, "wb"))
+        elif compression == ".xz":
+            yield stack.enter_context(lzma.LZMAFile(file, "wb"))
         else:
             yield file

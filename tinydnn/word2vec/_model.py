@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import numbers
 import os
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 import tinydnn
 from tinydnn._numpy import numpy_dtype
 from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, LineSentence, logger
+from tinydnn.word2vec._cosines import widened
 from tinydnn.word2vec._epochs import Epochs
 from tinydnn.word2vec._options import refuse_others
 from tinydnn.word2vec._storage import load_state, restoring, save_state
@@ -100,7 +101,7 @@ class Word2Vec:
             corpus = self._read(sentences, corpus_file)
             self._spent = None
             self._extend_vocabulary(corpus, False, min_count)
-            self._train(corpus, epochs, (alpha, min_alpha), list(callbacks), progress, 1.0)
+            self._train(corpus, list(callbacks), progress, 1.0)
 
     def build_vocab(
         self,
@@ -151,12 +152,25 @@ class Word2Vec:
         found = corpus.sentences, corpus.total_words
         if total_examples not in (None, found[0]) or total_words not in (None, found[1]):
             logger.info("the corpus has %d sentences and %d words, which set the schedule", *found)
-        self.epochs, self.compute_loss = epochs, compute_loss
-        return self._train(corpus, epochs, (first, last), list(callbacks), progress, report_delay)
+        self.epochs, self.alpha, self.min_alpha = epochs, first, last  # which gensim keeps too
+        self.compute_loss = compute_loss
+        return self._train(corpus, list(callbacks), progress, report_delay)
 
     def get_latest_training_loss(self) -> float:
         """The sum of all losses since training last began. ``epoch_losses`` has each epoch's."""
         return self.running_training_loss
+
+    def predict_output_word(
+        self, context_words_list: Iterable[Any], topn: int = 10
+    ) -> list[tuple[Any, float]] | None:
+        """The likeliest words amid the given ones, with probabilities. None if none is known."""
+        known = [word for word in context_words_list if word in self.wv]
+        if not known:
+            return None
+        context = self.wv[known].sum(0) / (len(known) if self.cbow_mean else 1)
+        chances = tinydnn.from_numpy(widened(self.syn1neg) @ context).softmax(0)
+        best = chances.topk(min(topn, len(chances))).indices.tolist()
+        return [(self.wv.index_to_key[row], chances[row].item()) for row in best]
 
     def start_from(self, vectors: KeyedVectors, freeze: bool | Iterable[Any] = False) -> None:
         """Take the given vectors for the words that the vocabulary shares with them.
@@ -171,8 +185,11 @@ class Word2Vec:
                 f"start_from: the vectors have size {vectors.vector_size}, not {wv.vector_size}"
             )
         shared = [word for word in wv.index_to_key if word in vectors.key_to_index]
-        listed = shared if freeze is True else [freeze] if isinstance(freeze, str) else freeze or []
-        frozen = [wv.get_index(word) for word in listed]
+        if not shared:
+            raise ValueError("start_from: none of the vectors' words is in the vocabulary")
+        if not isinstance(freeze, Iterable):
+            freeze = shared if freeze else []
+        frozen = [wv.get_index(word) for word in ([freeze] if isinstance(freeze, str) else freeze)]
         wv.vectors[[wv.key_to_index[word] for word in shared]] = vectors.vectors[
             [vectors.key_to_index[word] for word in shared]
         ]
@@ -222,9 +239,17 @@ class Word2Vec:
             sentences = LineSentence(path, encoding=self.encoding)
         elif path is not None or sentences is None:
             raise TypeError("Word2Vec: give either sentences (corpus_iterable) or corpus_file")
-        if self._spent and self._spent[0] is sentences:
-            return self._spent[1]
-        corpus, self._spent = Corpus(sentences, max(log_every, 1)), None
+        if isinstance(sentences, LineSentence) and self.encoding not in (
+            "utf-8",
+            sentences.encoding,
+        ):
+            raise ValueError("Word2Vec: encoding is for corpus_file; give it to LineSentence")
+        try:
+            corpus, self._spent = Corpus(sentences, max(log_every, 1)), None
+        except EmptyCorpus:
+            if self._spent and self._spent[0] is sentences:
+                return self._spent[1]
+            raise
         # A generator that build_vocab() has used up may be passed to train() next.
         if isinstance(sentences, Iterator) and not hasattr(sentences, "__len__"):
             self._spent = sentences, corpus
@@ -262,13 +287,7 @@ class Word2Vec:
         self.corpus_count, self.corpus_total_words = corpus.sentences, corpus.total_words
 
     def _train(
-        self,
-        corpus: Corpus,
-        epochs: int,
-        alphas: tuple[float, float],
-        callbacks: list[CallbackAny2Vec],
-        progress: bool,
-        log_every: float,
+        self, corpus: Corpus, callbacks: list[CallbackAny2Vec], progress: bool, log_every: float
     ) -> tuple[int, int]:
         from tqdm.auto import tqdm  # slow to import
 
@@ -278,8 +297,11 @@ class Word2Vec:
 
         self.syn1neg = _padded(self.syn1neg, len(self.wv))  # for words that were added to wv
         self.running_training_loss, self.epoch_losses = 0.0, []
+        if not any(word in self.wv.key_to_index for word in corpus.words):
+            warnings.warn("Word2Vec: no word of the corpus is in the vocabulary", stacklevel=3)
+            return 0, self.epochs * corpus.total_words
         tell("on_train_begin")
-        schedule = Epochs(self, corpus, epochs, alphas)
+        schedule, epochs = Epochs(self, corpus), self.epochs
         start, words = time.monotonic(), epochs * corpus.total_words
         seeds = np.random.default_rng([self.seed, self.train_count, 1])
         with tqdm(
@@ -287,7 +309,8 @@ class Word2Vec:
         ) as bar:
             for epoch in range(epochs):
                 tell("on_epoch_begin")
-                with _repeatable(self.workers):
+                self._check_options()
+                with tinydnn.enable_grad(), tinydnn.autocast("cpu", enabled=False):
                     loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
                 self.epoch_losses.append(loss)
                 self.running_training_loss += loss
@@ -296,19 +319,6 @@ class Word2Vec:
         self.total_train_time += time.monotonic() - start
         tell("on_train_end")
         return schedule.words_used, words
-
-
-@contextlib.contextmanager
-def _repeatable(workers: int) -> Iterator[None]:
-    """oneDNN adds up in an order that follows the thread count. Our own loops do not."""
-    threads = tinydnn.get_num_threads()
-    tinydnn.set_num_threads(min(workers, threads))
-    try:
-        plain = tinydnn.autocast("cpu", enabled=False)
-        with tinydnn.enable_grad(), plain, tinydnn.backends.onednn.flags(enabled=False):
-            yield
-    finally:
-        tinydnn.set_num_threads(threads)
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -1,0 +1,115 @@
+"""Ctrl-C at any moment leaves everything usable."""
+
+import gc
+import itertools
+import sys
+
+import pytest
+from twins import batch, mlp
+
+import tinydnn as td
+from tinydnn import nn, optim
+
+
+def interrupted(function, moment):
+    """Whether there was such a moment. Python looks for signals as calls begin and as C's end."""
+    moments = itertools.count()
+
+    def watch(frame, event, argument):
+        # A generator that is being closed would report the interrupt, and swallow it.
+        resumed = event == "call" and frame.f_code.co_flags & 0x20
+        if event in ("call", "c_return") and not resumed and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(watch)
+        function()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def training(kind, dtype, compile):
+    td.manual_seed(0)
+    model = mlp(nn.BatchNorm1d(6)).to(dtype)
+    optimizer, (x, y) = kind(model.parameters(), lr=0.03), batch()
+
+    def step(x, y):
+        optimizer.zero_grad()
+        with td.autocast("cpu", enabled=dtype is td.bfloat16):
+            loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 10)
+        optimizer.step()
+        with td.no_grad():
+            return loss * 1
+
+    step, x = compile(step), x.to(dtype)
+    return lambda: step(x, y)
+
+
+def assert_usable(step, tracer):
+    assert td.is_grad_enabled() and not td.is_autocast_enabled()
+    assert gc.isenabled() and sys.gettrace() is tracer
+    losses = [step().item() for _ in range(6)]
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "stride"),
+    [(optim.Adam, td.float32, 1), (optim.SGD, td.bfloat16, 5), (optim.RMSprop, td.bfloat16, 23)],
+)
+def test_a_first_eager_step_may_stop_anywhere(kind, dtype, stride):
+    tracer = sys.gettrace()
+    for moment in itertools.count(0, stride):
+        step = training(kind, dtype, lambda step: step)
+        if not interrupted(step, moment):
+            break
+        assert_usable(step, tracer)
+    assert moment > 200
+
+
+@pytest.mark.parametrize(("calls", "stride"), [(0, 1499), (3, 2503), (6, 3)])
+def test_a_compiled_step_may_stop_while_it_records_compiles_or_replays(calls, stride):
+    tracer = sys.gettrace()
+    for moment in itertools.count(0, stride):
+        step = training(optim.Adam, td.float32, lambda step: td.compile(step, fullgraph=True))
+        for _ in range(calls):
+            step()
+        if not interrupted(step, moment):
+            break
+        assert_usable(step, tracer)
+        with td.profiler.profile() as profile:
+            step()
+        assert "replay" in [row.key for row in profile.key_averages()]
+    assert moment > 3 * stride
+
+
+@pytest.mark.parametrize("compile", ["", "@td.compile"])
+def test_the_signal_ends_a_training_loop_that_can_then_go_on(python, compile):
+    code = f"""
+import os, signal, threading, tinydnn as td
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model, x, steps = td.nn.Linear(400, 400), td.randn(400, 400), []
+optimizer = td.optim.SGD(model.parameters(), lr=0.1)
+{compile}
+def step():
+    optimizer.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+    steps.clear()
+first = [step().item() for _ in range(5)][-1]
+try:
+    threading.Timer(0.05, interrupt).start()
+    while True:
+        steps.append(step())
+except KeyboardInterrupt:
+    print(len(steps) <= 1, step().item() < first)
+"""
+    assert python(code).split() == ["True", "True"]

@@ -1,0 +1,47 @@
+"""What an earlier release wrote still opens. The files in stored/ are never written again."""
+
+from pathlib import Path
+
+import numpy as np
+
+import tinydnn as td
+from tinydnn.word2vec import KeyedVectors, Word2Vec
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_a_checkpoint_of_version_1():
+    saved = td.load(STORED / "checkpoint-1.safetensors")
+    model = td.nn.Linear(2, 1).bfloat16()
+    optimizer = td.optim.Adam(model.parameters())
+    model.load_state_dict(saved["model"])
+    optimizer.load_state_dict(saved["optimizer"])
+    assert model.weight.tolist() == [[0.5, 0.5]]
+    assert optimizer.state[model.weight]["master"].dtype is td.float32
+    assert saved["notes"] == {1: ("café", None, float("inf")), "shape": td.Size([2])}
+    saved["base"].zero_()
+    assert saved["part"].tolist() == [0, 0]
+    model(td.ones(2).bfloat16()).backward()
+    optimizer.step()
+    assert model.weight.tolist() == [[0, 0]]
+
+
+def test_vectors_of_version_1():
+    wv = KeyedVectors.load(STORED / "vectors-1.kv")
+    assert (wv.index_to_key, wv.vectors.tolist()) == (["café", 7], [[1, 2], [3, 4]])
+    assert (wv.get_vecattr("café", "count"), wv.get_vecattr(7, "note")) == (5, "seven")
+
+
+def test_a_model_of_version_1():
+    model = Word2Vec.load(STORED / "word2vec-1.model")
+    assert (model.sg, model.window, model.wv.index_to_key) == (1, 2, ["a", "b"])
+    assert (model.wv.vectors.tolist(), model.syn1neg.tolist()) == (
+        [[1, 0], [0, 1]],
+        [[2, 0], [0, 2]],
+    )
+    assert model.train([["a", "b"]], epochs=1) == (2, 2)
+    assert not np.array_equal(model.wv.vectors, np.eye(2))
+
+
+def test_word2vec_needs_no_import_of_its_own(python):
+    assert python("import tinydnn; print(tinydnn.word2vec.Word2Vec.__name__)") == "Word2Vec\n"

@@ -1,0 +1,133 @@
+"""Finding the first op that makes a NaN. While it is off, ops and kernels do nothing for it."""
+
+from __future__ import annotations
+
+import linecache
+import threading
+from collections.abc import Callable, Container, Iterable
+from typing import Any
+
+import numpy as np
+
+from tinydnn import _core, _tape
+from tinydnn._caller import frames_to_user
+from tinydnn._grad_mode import Scope
+from tinydnn._numpy import array_to_numpy
+from tinydnn._tape import Flow, Joint, Node, next_order
+
+_READ_THEIR_OUTPUTS = ("index_put", "SGD", "sparse SGD", "Adam")
+
+
+class _Detector(threading.local):
+    enabled = False  # for the whole process
+    in_rule = False  # a rule may make NaNs that it then masks
+    first_given: str | None = None  # where a NaN that no op made was first used
+
+
+detector = _Detector()
+
+
+def is_anomaly_enabled() -> bool:
+    """Whether ``detect_anomaly`` is on."""
+    return detector.enabled
+
+
+def _switch(on: bool) -> bool:
+    before, _Detector.enabled = detector.enabled, on
+    detector.first_given = None
+    _core.set_inspector(_inspect if on else None)
+    _tape.next_order = _stamped_order if on else next_order
+    return before
+
+
+class detect_anomaly(Scope):
+    """A context manager or decorator under which the first op to make a NaN raises RuntimeError.
+
+    The error names the op and your line, in forward, backward or an optimizer's step. It holds for
+    every thread and is slow, and compiled functions run eagerly.
+    """
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self._on = bool(check_nan)
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._before.append(_switch(self._on))
+
+    def __exit__(self, *error: object) -> None:
+        _switch(self._before.pop())
+
+
+class set_detect_anomaly:
+    """Turn ``detect_anomaly`` on or off: from now on, or for a ``with`` block."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._before = _switch(bool(mode and check_nan))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        _switch(self._before)
+
+
+def _origin(name: str) -> str:
+    """The op that the user called, or else `name`, and the line."""
+    *ours, user = frames_to_user()
+    for frame in ours:
+        called = frame.f_code.co_name
+        if frame.f_globals["__name__"].startswith("tinydnn._ops") and called in frame.f_globals:
+            name = name if called.startswith("_") else called
+    file, number = user.f_code.co_filename, user.f_lineno
+    source = linecache.getline(file, number).strip()
+    return f"{name} at {file}:{number}" + (f" (`{source}`)" if source else "")
+
+
+class _Stamp(int):
+    """A node's place in the order, which also knows where the node was made."""
+
+    origin: str
+
+
+def _stamped_order() -> int:
+    stamp = _Stamp(next_order())
+    stamp.origin = _origin("the op")
+    return stamp
+
+
+def _has_nan(arrays: Iterable[_core.Array | None]) -> bool:
+    floats = (array_to_numpy(array) for array in arrays if array and array.is_float)
+    return any(np.isnan(values).any() for values in floats)
+
+
+def _inspect(
+    op: str, outputs: list[_core.Array | None], inputs: list[_core.Array | None]
+) -> Callable[[], None] | None:
+    def check() -> None:
+        if _has_nan(outputs):
+            raise RuntimeError(f"detect_anomaly: {_origin(op)} made a nan")
+
+    if detector.in_rule:
+        return None
+    if not _has_nan(inputs + outputs if op in _READ_THEIR_OUTPUTS else inputs):
+        return check
+    detector.first_given = detector.first_given or _origin(op)
+    return None
+
+
+def checked_backward(node: Node, grad: Any, wanted: Container[Node] | None, retain: bool) -> Flow:
+    """``node._backward``, which may return no NaN."""
+    outer, detector.in_rule = detector.in_rule, True
+    try:
+        flow = list(node._backward(grad, wanted, retain))
+        grads = [each for target, each in flow if type(target) is not Joint]
+        found = _has_nan((each._values() if each.is_sparse else each)._array for each in grads)
+    finally:
+        detector.in_rule = outer
+    if not found:
+        return flow
+    origin = getattr(node._order, "origin", "an op that ran before detect_anomaly() was on")
+    message = f"detect_anomaly: {node.name()} returned nan values, in the gradient of {origin}"
+    if detector.first_given:
+        message += f". A nan that no op made had already gone into {detector.first_given}"
+    raise RuntimeError(message)

@@ -1,0 +1,51 @@
+"""The threads that an epoch runs on. Their number changes no bit, so it may follow the load."""
+
+from __future__ import annotations
+
+import resource
+import time
+from typing import NamedTuple
+
+from tinydnn import _core
+
+_LOOK_SECONDS, _RETRY_SECONDS = 0.1, 3.0
+_MOST_PREEMPTIONS = 40  # a second, on cores that are ours
+
+
+class _Usage(NamedTuple):
+    wall: float
+    cpu: float
+    preemptions: int
+
+    @staticmethod
+    def now() -> _Usage:
+        used = resource.getrusage(resource.RUSAGE_SELF)
+        return _Usage(time.monotonic(), time.process_time(), used.ru_nivcsw)
+
+
+class Team:
+    """Within it this thread uses only our loops, since oneDNN's sums follow the thread count."""
+
+    def __init__(self, workers: int) -> None:
+        self._most = self._threads = min(workers, _core.num_threads())
+        self._retry = 0.0
+
+    def __enter__(self) -> None:
+        self._last = _Usage.now()
+        self._outer = _core.confine(self._threads)
+
+    def __exit__(self, *error: object) -> None:
+        _core.confine(self._outer)
+
+    def follow_load(self, now: float) -> None:
+        """Each kernel waits for every thread, so one that shares its core stalls them all."""
+        if now - self._last.wall < _LOOK_SECONDS:
+            return
+        before, self._last = self._last, _Usage.now()
+        wall, cpu, preemptions = (new - old for new, old in zip(self._last, before, strict=True))
+        crowded = cpu < (self._threads - 0.3) * wall and preemptions > _MOST_PREEMPTIONS * wall
+        if crowded:
+            self._threads, self._retry = max(self._threads // 2, 1), now + _RETRY_SECONDS
+        elif now > self._retry:
+            self._threads = self._most
+        _core.confine(self._threads)
