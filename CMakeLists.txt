@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...4.0)
 project(tinydnn LANGUAGES CXX)
 
 option(TINYDNN_SYSTEM_ONEDNN "Link an installed oneDNN 3.x instead of bundling Intel's wheel" OFF)
+option(TINYDNN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -30,8 +31,14 @@ nanobind_add_module(_core NOMINSIZE ${binding_sources})
 target_link_libraries(_core PRIVATE kernels)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN"
                                        INSTALL_RPATH_USE_LINK_PATH ${TINYDNN_SYSTEM_ONEDNN})
-nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
-                  DEPENDS _core)
-
 install(TARGETS _core LIBRARY DESTINATION tinydnn)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tinydnn)
+
+if(TINYDNN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(kernels PUBLIC ${sanitizers} -O1 -g1)
+  target_link_options(kernels PUBLIC ${sanitizers})
+else() # making the stub imports the module, which would need the sanitizer's runtime
+  nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
+                    DEPENDS _core)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tinydnn)
+endif()

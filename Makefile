@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 
-.PHONY: build demo test lint format bench bench-word2vec wheel clean
+# A process for each core. Their idle OpenMP threads must sleep, not spin.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
+
+.PHONY: build demo test fuzz lint format bench bench-word2vec wheel clean
 
 build: $(VENV)/.built
 
@@ -11,7 +14,10 @@ demo: build
 	$(BIN)/python examples/demo.py $(ARGS)
 
 test: build $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q $(ARGS)
+	$(PYTEST) $(ARGS)
+
+fuzz: build $(VENV)/.extra-test
+	$(PYTEST) -m hypothesis --hypothesis-profile fuzz $(ARGS)
 
 lint: build $(VENV)/.extra-lint
 	$(BIN)/ruff check .

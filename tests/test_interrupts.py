@@ -71,7 +71,7 @@ def test_a_first_eager_step_may_stop_anywhere(kind, dtype, stride):
     assert moment > 200
 
 
-@pytest.mark.parametrize(("calls", "stride"), [(0, 1499), (3, 2503), (6, 3)])
+@pytest.mark.parametrize(("calls", "stride"), [(0, 1499), (2, 1201), (6, 3)])
 def test_a_compiled_step_may_stop_while_it_records_compiles_or_replays(calls, stride):
     tracer = sys.gettrace()
     for moment in itertools.count(0, stride):

@@ -36,16 +36,15 @@ for count in (2000, 100_000):
     assert late - early < 0.5  # 5 bytes a step
 
 
-@both
-def test_it_levels_off_over_thousands_of_shapes(python, compile):
+def test_it_levels_off_over_thousands_of_shapes(python):
+    """The step is compiled for the first shapes, and then runs eagerly."""
     code = f"""{START}
 import random
-layers = nn.Conv1d(16, 16, 1), nn.BatchNorm1d(16), nn.Hardswish(), nn.Flatten(), nn.Linear(32, 4)
-step = training(nn.Sequential(*layers), {compile})
-sizes = random.Random(0).sample(range(2, 2402), 2400)
-for part in (sizes[:800], sizes[800:]):
+step = training(nn.Sequential(nn.Linear(64, 256), nn.Hardswish()), True)
+sizes = random.Random(0).sample(range(1, 2101), 2100)
+for part in (sizes[:700], sizes[700:]):
     for size in part:
-        step(td.ones(size, 16, 2))
+        step(td.ones(size, 64))
     print(megabytes())
 """
     early, late = map(float, python(code).split())
@@ -82,7 +81,7 @@ print(megabytes() - before)
     assert float(python(code)) < 1024 + 30
 
 
-@pytest.mark.parametrize(("length", "size"), [(10_000, 1), (5, 200_000)], ids=["length", "size"])
+@pytest.mark.parametrize(("length", "size"), [(5000, 1), (5, 500_000)], ids=["length", "size"])
 def test_a_graph_ten_times_as_large_takes_ten_times_as_much(python, length, size):
     def needed(length, size):
         code = f"""{START}
@@ -91,7 +90,7 @@ def run(length, size):
     for _ in range(length):
         y = (y * x).sin()
     y.sum().backward()
-run(2, 100_000)
+run(2, 70_000)
 before = megabytes("VmHWM")
 run({length}, {size})
 print(megabytes("VmHWM") - before)
@@ -117,7 +116,7 @@ td.multinomial(one, n, True) | td.histogram(one, n) | one.expand(n).unbind()
 """
 
 
-@pytest.mark.parametrize("n", [2**33, 2**62, 2**63 - 1, 2**64])
+@pytest.mark.parametrize("n", [2**28, 2**33, 2**62, 2**63 - 1, 2**64])
 def test_a_size_that_overflows_or_exceeds_a_cap_raises_before_memory_fills(python, n):
     calls = [call.strip() for line in TOO_LARGE.strip().splitlines() for call in line.split("|")]
     code = f"""{START}

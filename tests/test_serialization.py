@@ -321,21 +321,21 @@ WORDS = st.sampled_from(
 
 
 @settings(max_examples=20 * settings.default.max_examples)
-@given(st.data())
-def test_a_damaged_checkpoint_gives_whole_tensors_or_an_error_that_says_so(data):
+@given(st.lists(st.tuples(*[st.integers(0, 999)] * 2, WORDS, st.text(max_size=1)), max_size=3))
+def test_a_damaged_checkpoint_gives_whole_tensors_or_an_error_that_says_so(edits):
     whole = saved(specimen())
     end = 8 + int.from_bytes(whole[:8], "little")
-    header, values = re.split(r"(\d+|true|false)", whole[8:end].decode()), whole[end:]
-    for _ in range(data.draw(st.integers(1, 3))):
-        place = data.draw(st.integers(0, len(header) - 1))
-        cut = data.draw(st.integers(0, len(header[place])))
-        text = header[place][:cut] + data.draw(st.text(max_size=1)) + header[place][cut + 1 :]
-        header[place] = data.draw(WORDS) if place % 2 else text
+    header = json.dumps(json.loads(whole[8:end]), sort_keys=True)
+    header, values = re.split(r"(\d+|true|false)", header), whole[end:]
+    for place, cut, word, letter in edits:
+        old = header[place := place % len(header)]
+        cut %= len(old) + 1
+        header[place] = word if place % 2 else old[:cut] + letter + old[cut + 1 :]
     header = "".join(header).encode()
     try:
         loaded = load(io.BytesIO(len(header).to_bytes(8, "little") + header + values))
     except (RuntimeError, TypeError) as error:
-        assert str(error).startswith("load: ")
+        assert edits and str(error).startswith("load: ")
     else:
         tensors = [each for each in loaded.values() if isinstance(each, td.Tensor)]
         assert all(set(each.flatten().tolist()) <= set(range(12)) for each in tensors)

@@ -1,6 +1,7 @@
 // Bindings of the kernels.
 #include "bindings/bindings.h"
 #include "kernels/layers.h"
+#include "onednn/layers.h"
 #include "onednn/planners.h"
 
 namespace tinydnn {
@@ -68,6 +69,7 @@ void bind_layers(nb::module_& module) {
                                            const std::vector<double>& settings) {
       return kernels::run_layer(layer, outputs, inputs, settings);
     });
+  module.attr("LONGEST_SUM") = onednn::kLongestSum;
   module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
 }
 

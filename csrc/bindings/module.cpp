@@ -54,7 +54,7 @@ NB_MODULE(_core, module) {
 
   module.def("num_threads", &num_threads)
       .def("set_num_threads", &set_num_threads)
-      .def("confine", [](int threads) { return std::exchange(confinement, threads); })
+      .def("confine", [](int planned, int running) { confinement = {planned, running}; })
       .def("default_float", [] { return default_float; })
       .def("set_default_float",
            [](DType dtype) {

@@ -13,6 +13,10 @@
 
 #include "core/error.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace tinydnn {
 namespace {
 
@@ -39,6 +43,15 @@ std::byte* allocate(int64_t bytes) {
   if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes)) return nullptr;
   if (huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
+}
+
+// Tells AddressSanitizer, which would otherwise take all of a pooled block to be in use.
+void mark_usable([[maybe_unused]] std::byte* block, [[maybe_unused]] int size_class,
+                 [[maybe_unused]] int64_t bytes) {
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(block, bytes_of(size_class));
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+#endif
 }
 
 class Pool {
@@ -106,9 +119,11 @@ Buffer::Buffer(int64_t bytes) {
     block_ = {Pool::instance().take(size_class), ReturnToPool{size_class}};
   }
   if (!block_) fail("allocate", "not enough memory for ", bytes, " bytes");
+  mark_usable(block_.get(), size_class_of(bytes), bytes);
 }
 
 void Buffer::ReturnToPool::operator()(std::byte* block) const {
+  mark_usable(block, size_class, 0);
   Pool::instance().give(block, size_class);
 }
 

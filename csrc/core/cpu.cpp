@@ -28,7 +28,7 @@ const char* name_of(Isa isa) {
 }
 
 bool onednn_available() { return isa() >= Isa::Avx2; }
-bool onednn_enabled() { return onednn_wanted && !confinement && onednn_available(); }
+bool onednn_enabled() { return onednn_wanted && !confinement.planned && onednn_available(); }
 void set_onednn_enabled(bool enabled) { onednn_wanted = enabled; }
 
 }  // namespace tinydnn

@@ -31,7 +31,7 @@ int thread_count = [] {
 
 int num_threads() {
   if (omp_in_parallel()) return 1;  // inside another library's region, OpenMP grants no more
-  return confinement ? std::min(confinement, thread_count) : thread_count;
+  return confinement.planned ? std::min(confinement.planned, thread_count) : thread_count;
 }
 
 void set_num_threads(int64_t count) {

@@ -11,8 +11,13 @@ namespace tinydnn {
 
 int num_threads();
 void set_num_threads(int64_t count);
-// If it is positive, this thread's kernels use no more threads, and only our loops.
-inline thread_local int confinement = 0;
+
+// Limits on one thread's kernels. If there are any, only our loops run.
+struct Confinement {
+  int planned = 0;  // the most threads that a plan shares its work out for
+  int running = 0;  // the most that then do it; plans and programs stay valid when this changes
+};
+inline thread_local Confinement confinement;
 
 // How many threads repay their start on `work`, which counts elements of a cheap loop.
 int threads_for(int64_t work);
@@ -40,6 +45,7 @@ class TeamSize {
 template <class Body>
 void parallel_for(int64_t count, int threads, const Body& body) {
   if (count <= 0) return;
+  if (threads > 1 && confinement.running) threads = std::min(threads, confinement.running);
   if (threads == 1 || count == 1) return body(int64_t(0), count);
   std::exception_ptr error;
 #pragma omp parallel num_threads(threads)

@@ -55,34 +55,42 @@ std::optional<Plan> repaired_pooling(const onednn::Call& call) {
   return in_sequence(*plan, loops::repair_max_pooling(call.operands[0], call.operands[2], windows));
 }
 
-// oneDNN's batch norm is several times slower unless the channels fill whole vectors.
-bool suits_batch_norm_loop(const Layout& x) { return x.shape[1] % 16 && x.shape[1] >= 4; }
+// oneDNN's batch norm is several times slower unless the channels fill whole vectors. Where its
+// sums would drift and the loop has too few channels, the layer's definition runs.
+std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Layout& x,
+                                          const std::function<Plan()>& loop) {
+  if (!primitive) return std::nullopt;  // it has checked the operands
+  const bool drifts = x.numel() / x.shape[1] > onednn::kLongestSum;
+  if (x.shape[1] >= 4 && (x.shape[1] % 16 || drifts)) return loop();
+  return drifts ? std::nullopt : primitive;
+}
 
 std::optional<Plan> batch_norm(const onednn::Call& call) {
-  const auto primitive = onednn::batch_norm(call);  // which checks the operands
   const Layout& x = call.operands[3];
-  if (!primitive || !suits_batch_norm_loop(x)) return primitive;
-  const Plan moments = loops::channel_moments(x);
-  const Plan loop = loops::norm_activate(x, {.eps = call.settings[0]});
-  return Plan{loop.name, [=](Data d, const double*) {
-                if (!d[6]) moments.run(d + 1, nullptr);
-                const Data statistics = d[6] ? d + 6 : d + 1;
-                std::byte* all[] = {d[0], nullptr, d[3], statistics[0], statistics[1], d[4], d[5]};
-                loop.run(all, nullptr);
-              }};
+  return primitive_unless_loop(onednn::batch_norm(call), x, [&] {
+    const Plan moments = loops::channel_moments(x);
+    const Plan loop = loops::norm_activate(x, {.eps = call.settings[0]});
+    return Plan{loop.name, [=](Data d, const double*) {
+                  if (!d[6]) moments.run(d + 1, nullptr);
+                  const Data statistics = d[6] ? d + 6 : d + 1;
+                  std::byte* all[] = {d[0],          nullptr, d[3], statistics[0],
+                                      statistics[1], d[4],    d[5]};
+                  loop.run(all, nullptr);
+                }};
+  });
 }
 
 std::optional<Plan> batch_norm_gradient(const onednn::Call& call) {
-  const auto primitive = onednn::batch_norm_gradient(call);
   const Layout& x = call.operands[4];
-  if (!primitive || !suits_batch_norm_loop(x)) return primitive;
-  const Plan loop = loops::norm_activate_gradient(
-      x, {.eps = call.settings[0], .batch_statistics = !call.settings[1]});
-  return Plan{loop.name, [=](Data d, const double*) {
-                std::byte* all[] = {d[0], d[1], d[2], d[3], nullptr,
-                                    d[4], d[5], d[6], d[7], nullptr};
-                loop.run(all, nullptr);
-              }};
+  return primitive_unless_loop(onednn::batch_norm_gradient(call), x, [&] {
+    const Plan loop = loops::norm_activate_gradient(
+        x, {.eps = call.settings[0], .batch_statistics = !call.settings[1]});
+    return Plan{loop.name, [=](Data d, const double*) {
+                  std::byte* all[] = {d[0], d[1], d[2], d[3], nullptr,
+                                      d[4], d[5], d[6], d[7], nullptr};
+                  loop.run(all, nullptr);
+                }};
+  });
 }
 
 // The loop for a convolution or for its weight gradient, where that is faster than oneDNN.

@@ -6,6 +6,9 @@
 
 namespace tinydnn::onednn {
 
+// A primitive adds its terms one by one in float32, which drifts by up to 0.1% over this many.
+constexpr int64_t kLongestSum = 1 << 17;
+
 // Every operand is described to oneDNN from its real layout, so it refuses those that do not fit.
 struct Call {
   const Layouts& operands;

@@ -66,6 +66,7 @@ std::optional<Plan> batch_norm_gradient(const Call& call) {
 }
 
 std::optional<Plan> layer_norm(const Call& call) {
+  if (call.operands[0].shape.back() > 8 * kLongestSum) return std::nullopt;  // in 8 lanes or more
   const auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE,
                                          DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
                                         3);
@@ -77,6 +78,8 @@ std::optional<Plan> layer_norm(const Call& call) {
 }
 
 std::optional<Plan> layer_norm_gradient(const Call& call) {
+  const bool sums_rows = call.present[1] || call.present[2];
+  if (sums_rows && call.operands[0].shape[0] > kLongestSum) return std::nullopt;
   return gradient<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(call,
                                                                                          false);
 }

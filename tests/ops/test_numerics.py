@@ -75,6 +75,32 @@ def test_long_sums_do_not_drift(shape, backend):
     assert x.mean().item() == pytest.approx(0.1, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda: tinydnn.nn.BatchNorm1d(1), (2**21, 1)),
+        (lambda: tinydnn.nn.BatchNorm1d(16), (2**19, 16)),
+        (lambda: tinydnn.nn.LayerNorm(4), (2**20, 4)),
+        (lambda: tinydnn.nn.Conv2d(1, 2, 3), (600, 1, 64, 64)),
+        (lambda: tinydnn.nn.ConvTranspose1d(2, 1, 2), (600, 2, 4096)),
+        (lambda: tinydnn.nn.Linear(2, 2), (2**21, 2)),
+    ],
+    ids=["batch norm", "of 16 channels", "layer norm", "convolution", "transposed", "linear"],
+)
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_a_layers_sums_over_a_huge_batch_do_not_drift(layer, shape, compiled):
+    def step(model, x):
+        y = model(x)
+        return y.detach(), *tinydnn.autograd.grad(y, model.bias, tinydnn.full_like(y, 0.1))
+
+    x, model = 0.1 + tinydnn.randn(shape) / 100, layer()
+    run = tinydnn.compile(step, fullgraph=True, disable=not compiled)
+    for _ in range(4 if compiled else 1):
+        y, slope = run(model, x)
+    np.testing.assert_allclose(slope.numpy(), y.numel() / len(slope) / 10, rtol=1e-3)
+    np.testing.assert_allclose(y.numpy(), model.double()(x.double()).detach().numpy(), atol=1e-4)
+
+
 def test_long_scatters_and_dot_products_do_not_drift():
     count = 2**22
     x = tinydnn.zeros(2, requires_grad=True)

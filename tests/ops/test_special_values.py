@@ -27,6 +27,7 @@ EXCEPTIONS = [
     ("cross_entropy probabilities", "empty 1", False),  # its mean over no classes is NaN
     ("kl_div.*", "zeros|whole", True),  # its gradient for a target of 0 is NaN
     ("interpolate bilinear", "nan gradient", True),  # a weight of 0 may be multiplied
+    ("norm inf", "nan gradient", True),  # it multiplies the other elements' 0
     ("cosine_similarity", "tiny", True),  # its gradient ignores eps
     (".*max_pool.*", "nan in 0|-inf in 0|all -inf", True),  # which element gets the gradient
 ]

@@ -1,5 +1,6 @@
 """Training Word2Vec: what it learns, that it repeats, and what can be changed."""
 
+import itertools
 import logging
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import tinydnn
+from tinydnn import _core
 from tinydnn.nn import functional as F
 from tinydnn.word2vec import CallbackAny2Vec, KeyedVectors, Word2Vec, _team, negative_sampling_loss
 
@@ -342,7 +344,7 @@ def test_it_takes_fewer_threads_while_its_cores_are_busy(threads, monkeypatch):
     def after(*usage):
         monkeypatch.setattr(_team._Usage, "now", lambda: _team._Usage(*usage))
         team.follow_load(usage[0])
-        return tinydnn.get_num_threads()
+        return team.threads
 
     threads(4)
     monkeypatch.setattr(_team._Usage, "now", lambda: _team._Usage(0, 0, 0))
@@ -356,6 +358,15 @@ def test_it_takes_fewer_threads_while_its_cores_are_busy(threads, monkeypatch):
             2,
             4,
         )
+
+
+def test_a_team_that_changes_in_mid_epoch_changes_no_bit(threads, monkeypatch):
+    threads(2)
+    text, sizes = topics(8, 200, 1000), itertools.cycle([1] * 5 + [2] * 7)
+    steady = train(text, sg=1, vector_size=100, epochs=1, workers=1)
+    monkeypatch.setattr(_team.Team, "follow_load", lambda *_: _core.confine(2, next(sizes)))
+    changing = train(text, sg=1, vector_size=100, epochs=1)
+    np.testing.assert_array_equal(changing.wv.vectors, steady.wv.vectors)
 
 
 def test_the_likeliest_words_amid_others_are_gensims():

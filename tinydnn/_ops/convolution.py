@@ -144,6 +144,27 @@ def _image(shape: Sequence[int], of: Array) -> Array:
     return _core.empty_channels_last(shape, of.dtype)
 
 
+def _weight_gradient(
+    dw: Array, db: Array | None, grad: Array, x: Array, settings: Sequence[int]
+) -> bool:
+    """Fill `dw` and `db`, unless oneDNN declines. A long sum is made of some images at a time."""
+    batch, _, height, width = grad.shape
+    step = max(_core.LONGEST_SUM // max(height * width, 1), 1)
+    if batch <= step:
+        return bool(_core.convolution_weight_gradient([dw, db], [grad, x], settings))
+    starts = range(0, batch, step)
+    parts = [each and _core.empty((len(starts), *each.shape), each.dtype) for each in (dw, db)]
+    for number, start in enumerate(starts):
+        images = [each.slice(0, start, min(step, batch - start), 1) for each in (grad, x)]
+        rows = [each and each.select(0, number) for each in parts]
+        if not _core.convolution_weight_gradient(rows, images, settings):
+            return False
+    for total, part in zip((dw, db), parts, strict=True):
+        if total and part:
+            _core.copy_into(total, _core.sum(part, (0,), False, False))
+    return True
+
+
 def _direct(
     op: str, input: Tensor, weight: Tensor, bias: Tensor | None, windows: Windows, groups: int
 ) -> Tensor:
@@ -162,13 +183,13 @@ def _direct(
         return ([y], ()) if _core.convolution([y], [x, w, b], settings) else None
 
     def gradient(
-        grads: Arrays, needs: Sequence[bool], x: Array, w: Array, b: Array | None
+        grads: Sequence[Array], needs: Sequence[bool], x: Array, w: Array, b: Array | None
     ) -> Arrays | None:
         dx = _image(x.shape, x) if needs[0] else None
         dw, db = (like(w), like(b)) if needs[1] or needs[2] else (None, None)
         if dx and not _core.convolution_input_gradient([dx], [grads[0], w], settings):
             return None
-        if dw and not _core.convolution_weight_gradient([dw, db], [grads[0], x], settings):
+        if dw and not _weight_gradient(dw, db, grads[0], x, settings):
             return None
         return dx, dw, db
 
@@ -217,7 +238,7 @@ def _transposed(
         dx, dw = _image(x.shape, x) if needs[0] else None, like(w) if needs[1] else None
         if dx and not _core.convolution([dx], [grads[0], w, None], settings):
             return None
-        if dw and not _core.convolution_weight_gradient([dw, None], [x, grads[0]], settings):
+        if dw and not _weight_gradient(dw, None, x, grads[0], settings):
             return None
         return dx, dw, _core.sum(grads[0], (0, 2, 3), False, False) if needs[2] else None
 

@@ -112,7 +112,8 @@ def split(
         step = operator.index(split_size_or_sections)
         if step < 0 or (step == 0 and size):
             raise RuntimeError(f"split: cannot cut a dim of size {size} into pieces of {step}")
-        lengths = [min(step, size - start) for start in range(0, size, step or 1)] or [0]
+        whole, rest = divmod(size, step or 1)
+        lengths = [step] * whole + [rest] * (rest > 0 or not whole)
     starts = itertools.accumulate(lengths, initial=0)
     arrays = [tensor._array.slice(axis, *span, 1) for span in zip(starts, lengths, strict=False)]
     return _pieces("split", tensor, arrays, axis)
@@ -131,4 +132,5 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The views at each index along `dim`."""
     axis, size = _axis_to_cut("unbind", input, dim)
-    return _pieces("unbind", input, [input._array.select(axis, i) for i in range(size)], axis)
+    places = list(range(size))  # which fails at once if there are too many
+    return _pieces("unbind", input, [input._array.select(axis, i) for i in places], axis)

@@ -36,6 +36,8 @@ def _windows(
     windows = Windows(size, steps, pair(op, "dilation", dilation, dims), before, before)
     if 2 * before[0] > size[0] or 2 * before[1] > size[1]:
         raise RuntimeError(f"{op}: padding {padding} exceeds half of kernel_size {kernel_size}")
+    if size[0] * size[1] > 2**20 and size[0] * size[1] > 4 * math.prod(images.shape[2:]):
+        raise RuntimeError(f"{op}: kernel_size {kernel_size} is far larger than the image")
     if not images._array.is_float:
         raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")
     if not ceil_mode:
@@ -182,6 +184,7 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: int) ->
         if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
             size = (plane[0] // counts[0], plane[1] // counts[1])
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
+        _core.empty((*images.shape[:2], *counts), images.dtype)  # fails at once if it cannot fit
         for dim in (3, 2):  # uneven windows, an axis at a time
             length, count = images.shape[dim], counts[dim - 2]
             spans = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]

@@ -13,6 +13,7 @@ from tinydnn._tensor import Tensor
 
 Sizes = int | Sequence[int]
 Pair = tuple[int, ...]
+_LARGEST = 2**29  # so that a window with its padding fits oneDNN's 32-bit integers
 
 
 def per_dim(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
@@ -21,12 +22,14 @@ def per_dim(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair
     numbers = tuple(map(operator.index, values * dims if len(values) == 1 else values))
     if len(numbers) != dims or min(numbers) < least:
         raise RuntimeError(f"{op}: {name} must be {dims} integers of at least {least}, got {value}")
+    if max(numbers) > _LARGEST:
+        raise RuntimeError(f"{op}: {name} must be at most {_LARGEST:,}, got {value}")
     return numbers
 
 
 def pair(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
     """``per_dim`` as (height, width). A 1-d layer's height takes the neutral value, `least`."""
-    if type(value) is int and value >= least:
+    if type(value) is int and least <= value <= _LARGEST:
         return (value if dims == 2 else least, value)
     return (least,) * (2 - dims) + per_dim(op, name, value, dims, least)
 

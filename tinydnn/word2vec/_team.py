@@ -27,15 +27,15 @@ class Team:
     """Within it this thread uses only our loops, since oneDNN's sums follow the thread count."""
 
     def __init__(self, workers: int) -> None:
-        self._most = self._threads = min(workers, _core.num_threads())
+        self._most = self.threads = min(workers, _core.num_threads())
         self._retry = 0.0
 
     def __enter__(self) -> None:
         self._last = _Usage.now()
-        self._outer = _core.confine(self._threads)
+        _core.confine(self._most, self.threads)
 
     def __exit__(self, *error: object) -> None:
-        _core.confine(self._outer)
+        _core.confine(0, 0)
 
     def follow_load(self, now: float) -> None:
         """Each kernel waits for every thread, so one that shares its core stalls them all."""
@@ -43,9 +43,9 @@ class Team:
             return
         before, self._last = self._last, _Usage.now()
         wall, cpu, preemptions = (new - old for new, old in zip(self._last, before, strict=True))
-        crowded = cpu < (self._threads - 0.3) * wall and preemptions > _MOST_PREEMPTIONS * wall
+        crowded = cpu < (self.threads - 0.3) * wall and preemptions > _MOST_PREEMPTIONS * wall
         if crowded:
-            self._threads, self._retry = max(self._threads // 2, 1), now + _RETRY_SECONDS
+            self.threads, self._retry = max(self.threads // 2, 1), now + _RETRY_SECONDS
         elif now > self._retry:
-            self._threads = self._most
-        _core.confine(self._threads)
+            self.threads = self._most
+        _core.confine(self._most, self.threads)
