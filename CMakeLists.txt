@@ -37,6 +37,8 @@ if(TINYDNN_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(kernels PUBLIC ${sanitizers} -O1 -g1)
   target_link_options(kernels PUBLIC ${sanitizers})
+  # Instrumenting a copy of each loop for each instruction set would take minutes.
+  target_compile_definitions(kernels PRIVATE flatten=noinline)
 else() # making the stub imports the module, which would need the sanitizer's runtime
   nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
                     DEPENDS _core)

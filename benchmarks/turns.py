@@ -47,7 +47,7 @@ def _values(result: Any) -> Any:
     return np.array(result.detach().float().numpy() if hasattr(result, "detach") else result)
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
@@ -73,7 +73,7 @@ def _serve(pipe: Connection, build: Builder, case: Case, threads: int, may_fail:
                 run(*inputs)
             steps += repeats
         wait()
-        pipe.send(((time.perf_counter() - start) / steps, _peak_megabytes()))
+        pipe.send(((time.perf_counter() - start) / steps, peak_megabytes()))
 
 
 class Runner:

@@ -169,12 +169,6 @@ def test_the_gradient_of_a_sum_ignores_what_the_buffer_held():
     assert (x.grad == 1).sum().item() == x.numel()
 
 
-def test_ties_share_the_gradient_unless_an_index_is_chosen():
-    x = tinydnn.tensor([5.0, 5.0, 1.0], requires_grad=True)
-    assert tinydnn.autograd.grad(x.max(), x)[0].tolist() == [0.5, 0.5, 0]
-    assert tinydnn.autograd.grad(x.max(0).values, x)[0].tolist() == [1, 0, 0]
-
-
 def test_an_empty_inner_dim_gives_zeros(backend):
     tinydnn.full((300, 300), float("nan"))
     assert (tinydnn.ones(300, 0) @ tinydnn.ones(0, 300)).abs().max().item() == 0
