@@ -6,7 +6,7 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 # A process for each core. Their idle OpenMP threads must sleep, not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
-.PHONY: build demo test fuzz lint format bench bench-word2vec wheel clean
+.PHONY: build demo test fuzz lint format bench bench-word2vec notebooks wheel clean
 
 build: $(VENV)/.built
 
@@ -35,6 +35,12 @@ bench: build $(VENV)/.extra-bench
 
 bench-word2vec: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/word_vectors.py $(ARGS)
+
+bench-scaling bench-ranks: bench-%: build $(VENV)/.extra-bench
+	$(BIN)/python benchmarks/$*.py
+
+notebooks: build $(VENV)/.extra-notebooks
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q --nbmake --nbmake-timeout 60 --durations 3 examples/*.ipynb
 
 wheel: $(BIN)/python
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .

@@ -89,7 +89,7 @@ def main() -> None:
     for epoch in range(1, args.epochs + 1):
         model.train()
         total = 0.0
-        for images, labels in tqdm(train, desc=f"epoch {epoch}", leave=False):
+        for images, labels in tqdm(train, desc=f"epoch {epoch}", leave=False, disable=None):
             total += step(images, labels).item()
             schedule.step()
 

@@ -110,7 +110,9 @@ def train(model: SkipGram, text: Ids, epochs: int, rng: np.random.Generator) -> 
 
     for epoch in range(epochs):
         total, count = 0.0, 0
-        with tqdm(total=len(text), desc=f"epoch {epoch + 1}", unit="word", unit_scale=True) as bar:
+        with tqdm(
+            total=len(text), desc=f"epoch {epoch + 1}", unit="word", unit_scale=True, disable=None
+        ) as bar:
             for first in range(0, len(text), CHUNK):
                 chunk = text[first : first + CHUNK]
                 centers, contexts = tinydnn.from_numpy(pairs(chunk, keep, rng))

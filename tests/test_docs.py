@@ -12,6 +12,10 @@ import tinydnn
 ROOT = Path(__file__).parent.parent
 GUIDE = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
 LISTS = dict(re.findall(r"### `([\w.]+)`\n\n(.*?)\n(?:\n|$)", GUIDE, re.S))
+WITH_CODE = [
+    path for path in (ROOT / "docs").glob("*.md") if "```python" in path.read_text("utf-8")
+]
+PAGES = sorted({path.stem for path in WITH_CODE} - {"pytorch"})  # which has a test of its own
 
 
 def public(path):
@@ -30,6 +34,29 @@ def test_the_list_of_what_is_supported_is_exact(path):
     assert set(re.findall(r"`(\w+)`", LISTS[path])) == set(members) - submodules
     assert {f"{path}.{name}" for name in submodules} <= set(LISTS)
     assert not [name for name, value in members.items() if callable(value) and not value.__doc__]
+
+
+@pytest.mark.parametrize("path", [*LISTS, "tinydnn.word2vec"])
+def test_every_public_method_has_a_docstring(path):
+    classes = [value for value in public(path).values() if inspect.isclass(value)]
+    assert not [
+        f"{kind.__name__}.{name}"
+        for kind in classes
+        for name, member in inspect.getmembers(kind)
+        if (inspect.isfunction(member) or isinstance(member, property))
+        and not name.startswith("_")
+        and name != "forward"  # its class's docstring says what it computes
+        and not inspect.getdoc(member)
+    ]
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
 def test_the_lists_start_at_the_top():
@@ -54,9 +81,19 @@ def test_the_guide_loads_images(tmp_path, monkeypatch):
     assert (image.shape, image[:, 0, 0].tolist(), label.item()) == ((3, 64, 64), [0, 0, 1], 1)
 
 
-@pytest.mark.parametrize("page", ["bf16", "compile", "profiling", "vectors", "word2vec"])
-def test_the_code_in_a_manual_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, scope = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), {}
-    for code in re.findall(r"```python\n(.*?)```", text, re.S):
-        exec(code, scope)
+def run_code(page, python, with_torch):
+    """Each page in a process of its own, since one starts MPI."""
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.S)
+    code = "\n".join(each for each in blocks if with_torch or "import torch" not in each)
+    python(code, PYTHONWARNINGS="error,ignore:autocast")
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_code_in_a_manual_runs(page, python):
+    run_code(page, python, False)
+
+
+def test_the_manuals_weights_move_to_and_from_pytorch(python):
+    pytest.importorskip("torch")
+    run_code("checkpoints", python, True)

@@ -15,7 +15,7 @@ from tinydnn._grad_mode import Scope
 from tinydnn._numpy import array_to_numpy
 from tinydnn._tape import Flow, Joint, Node, next_order
 
-_READ_THEIR_OUTPUTS = ("index_put", "SGD", "sparse SGD", "Adam")
+_READ_THEIR_OUTPUTS = ("index_put", "SGD", "sparse SGD", "Adam", "all_reduce")
 
 
 class _Detector(threading.local):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +40,9 @@ def backward(
     for tensor in () if inputs is None else _as_list(inputs):
         tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast
-    mode.enabled, mode.autocast = create_graph, False
+    before = mode.enabled, mode.autocast, mode.after_backward
+    afterwards: list[Callable[[], None]] = []
+    mode.enabled, mode.autocast, mode.after_backward = create_graph, False, afterwards
     try:
         roots = _roots("backward", tensors, grad_tensors)
         if recording.notes is not None:
@@ -51,8 +52,10 @@ def backward(
             owner = node._sink() if node._sink else None
             if owner is not None and owner._node is not None:
                 _accumulate(owner, arrived, node)
+        for call in afterwards:
+            call()
     finally:
-        mode.enabled, mode.autocast = before
+        mode.enabled, mode.autocast, mode.after_backward = before
 
 
 def grad(
@@ -73,15 +76,15 @@ def grad(
     """
     targets = _input_nodes("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast
-    mode.enabled, mode.autocast = create_graph, False
+    before = mode.enabled, mode.autocast, mode.after_backward
+    mode.enabled, mode.autocast, mode.after_backward = create_graph, False, None
     try:
         roots = _roots("grad", outputs, grad_outputs)
         if recording.notes is not None:
             recording.notes.differentiated.update(node for node, _ in roots)
         arrived = _propagate(roots, targets, retain)
     finally:
-        mode.enabled, mode.autocast = before
+        mode.enabled, mode.autocast, mode.after_backward = before
     for index, node in enumerate(targets):
         if node not in arrived and materialize_grads:
             arrived[node] = _filled(node, 0).requires_grad_(create_graph)

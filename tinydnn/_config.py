@@ -67,6 +67,15 @@ def _cpu_quota(root: Path) -> float:
     return min(quotas)
 
 
-# Threads beyond the quota would spin it away, and then all would wait for the next period.
-if "OMP_NUM_THREADS" not in os.environ:
-    set_num_threads(max(int(min(get_num_threads(), _cpu_quota(Path("/")))), 1))
+def share_cores(cores: int, sharers: int, host_processes: int) -> None:
+    """Take this process's share of its cores and of the quota, unless the user chose a count."""
+    global _default
+    if "OMP_NUM_THREADS" not in os.environ and get_num_threads() == _default:
+        # Threads beyond the quota would spin it away, and then all would wait for the next period.
+        share = min(cores / sharers, _cpu_quota(Path("/")) / host_processes, _default)
+        set_num_threads(max(int(share), 1))
+        _default = get_num_threads()
+
+
+_default = get_num_threads()
+share_cores(_default, 1, 1)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from tinydnn import _core
 from tinydnn._aliasing import in_place
 from tinydnn._ops import (
     activation,
@@ -48,6 +51,15 @@ def _operator(op: Operator) -> Operator:
 
 def _reflected(op: Operator) -> Operator:
     return _operator(lambda self, other: op(other, self))
+
+
+def _matmul(a: Any, b: Any) -> Tensor:
+    """With a NumPy array, the dtypes are promoted as they are for the other operators."""
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        dtype = _core.result_type(a, b)
+        a, b = (creation.tensor(x) if isinstance(x, np.ndarray) else x for x in (a, b))
+        a, b = a.to(dtype), b.to(dtype)
+    return linalg.matmul(a, b)
 
 
 class Methods:
@@ -263,7 +275,7 @@ class Methods:
     __rfloordiv__ = _reflected(arithmetic.floor_divide)
     __mod__, __rmod__ = _operator(arithmetic.remainder), _reflected(arithmetic.remainder)
     __pow__, __rpow__ = _operator(arithmetic.pow), _reflected(arithmetic.pow)
-    __matmul__ = _operator(linalg.matmul)
+    __matmul__, __rmatmul__ = _operator(_matmul), _reflected(_matmul)
     __and__ = __rand__ = _operator(compare.bitwise_and)
     __or__ = __ror__ = _operator(compare.bitwise_or)
     __xor__ = __rxor__ = _operator(compare.bitwise_xor)

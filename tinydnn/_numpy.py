@@ -44,3 +44,30 @@ def array_from_numpy(op: str, source: NDArray[Any]) -> Array:
 def array_to_numpy(array: Array) -> NDArray[Any]:
     bits: NDArray[Any] = _core.to_numpy(array)
     return bits.view(numpy_dtype(array.dtype)) if array.dtype is dtype.bfloat16 else bits
+
+
+# These would call a tensor's method of the same name, which has other arguments and results.
+_REDUCTIONS = {
+    np.sum,
+    np.prod,
+    np.mean,
+    np.var,
+    np.std,
+    np.any,
+    np.all,
+    np.cumsum,
+    np.cumprod,
+    np.max,
+    np.min,
+    np.amax,
+    np.amin,
+    np.argmax,
+    np.argmin,
+}
+
+
+def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """One of NumPy's functions, on arguments among which is a tensor."""
+    if function in _REDUCTIONS and args:
+        args = (np.asarray(args[0]), *args[1:])
+    return np.empty(0).__array_function__(function, [np.ndarray], args, kwargs)

@@ -1,4 +1,4 @@
-"""A tensor's repr, laid out as PyTorch lays it out."""
+"""A tensor's repr, laid out as PyTorch lays it out, and its table for notebooks."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import dtype
+from tinydnn._html import Cell, table
 from tinydnn._numpy import array_to_numpy
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
+_HTML_EDGE = 5  # rows and columns at each end
 _options: dict[str, Any] = {
     "precision": 4,
     "threshold": 1000,
@@ -86,6 +88,47 @@ def describe(tensor: Tensor) -> str:
         parts.append(f"size={values.shape}")
     if tensor.dtype not in (implied if values.size else implied[:1]):
         parts.append(f"dtype={tensor.dtype}")
-    if tensor.requires_grad:
-        parts.append(f"grad_fn={tensor.grad_fn}" if tensor.grad_fn else "requires_grad=True")
-    return f"tensor({', '.join(parts)})"
+    return f"tensor({', '.join(parts + _place_on_tape(tensor))})"
+
+
+def _place_on_tape(tensor: Tensor) -> list[str]:
+    if not tensor.requires_grad:
+        return []
+    return [f"grad_fn={tensor.grad_fn}" if tensor.grad_fn else "requires_grad=True"]
+
+
+def as_html(tensor: Tensor) -> str | None:
+    """The first matrix, shaded by sign and size. A lone number is better as text."""
+    if tensor.numel() < 2:
+        return None
+    first = (0,) * max(tensor.ndim - 2, 0)
+    matrix = np.atleast_2d(array_to_numpy(tensor._array)[first])
+    rows, columns = (
+        np.r_[:_HTML_EDGE, size - _HTML_EDGE : size] if size > 2 * _HTML_EDGE else np.arange(size)
+        for size in matrix.shape
+    )
+    shown = matrix[np.ix_(rows, columns)]
+    style = _float_style(shown) if tensor.is_floating_point() else str
+    sizes = np.abs(shown.astype(np.float64))
+    largest = sizes[np.isfinite(sizes)].max(initial=0) or 1
+
+    def cell(value: Any) -> Cell:
+        share = float(value) / largest
+        colour = "255,200,0" if share != share else "214,39,40" if share < 0 else "31,119,180"
+        return Cell(style(value), f"background:rgba({colour},{min(1, abs(share)) / 2:.2f})")
+
+    def gapped(items: list[Any], size: int, gap: Any) -> list[Any]:
+        return [*items[:_HTML_EDGE], gap, *items[_HTML_EDGE:]] if len(items) < size else items
+
+    height, width = matrix.shape
+    head = gapped([Cell(str(column)) for column in columns], width, Cell("…"))
+    body = [
+        [
+            Cell(str(row) * (tensor.ndim > 1), "font-weight:bold"),
+            *gapped([*map(cell, values)], width, Cell("…")),
+        ]
+        for row, values in zip(rows, shown, strict=True)
+    ]
+    facts = [f"{type(tensor).__name__} {tuple(tensor.shape)}", tensor.dtype.name]
+    facts += _place_on_tape(tensor) + [f"showing {list(first)}"] * bool(first)
+    return table(", ".join(facts), [Cell(""), *head], gapped(body, height, [Cell("⋮")]))

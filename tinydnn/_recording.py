@@ -44,6 +44,10 @@ class Notes:
         self.roots: set[Node] = set()  # the nodes that backward() has started from
         self.differentiated: set[Node] = set()  # and those that grad() has
 
+    def refuse(self, reason: str) -> None:
+        """Say why the step cannot be replayed."""
+        raise NotImplementedError
+
 
 class _Recording(threading.local):
     notes: Notes | None = None

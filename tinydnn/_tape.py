@@ -67,6 +67,11 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.name()}>"
 
+    def _repr_svg_(self) -> str:
+        from tinydnn._drawing import Drawing  # which needs this module
+
+        return Drawing(self, {})._repr_svg_()
+
     def _inputs(self) -> list[Node]:
         return []
 

@@ -15,10 +15,10 @@ from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import mode
 from tinydnn._hooks import RemovableHandle
 from tinydnn._methods import Methods
-from tinydnn._numpy import array_to_numpy
+from tinydnn._numpy import array_to_numpy, call_numpy
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
-from tinydnn._printing import describe
+from tinydnn._printing import as_html, describe
 from tinydnn._tape import Node, node_of, wrap
 from tinydnn._types import Size
 from tinydnn._types import device as Device
@@ -291,11 +291,24 @@ class Tensor(Methods):
         self, dtype: DTypeLike | None = None, copy: builtins.bool | None = None
     ) -> NDArray[Any]:
         values = self.numpy()
-        return values.astype(dtype or values.dtype, copy=builtins.bool(copy))
+        if copy is False and dtype is not None and values.dtype != dtype:
+            raise ValueError(f"numpy: converting {values.dtype} to {dtype} needs a copy")
+        return values.astype(values.dtype if dtype is None else dtype, copy=builtins.bool(copy))
 
     def __array_wrap__(self, array: NDArray[Any], *_: object) -> Tensor:
         """``numpy.exp(tensor)`` and its kin give a tensor."""
         return creation.tensor(array)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_numpy(function, args, kwargs)
+
+    def __dlpack__(self, *, copy: builtins.bool | None = None, **options: Any) -> Any:
+        if self.requires_grad or self.is_sparse:
+            raise BufferError("dlpack: only a dense tensor off the tape can be shared; detach() it")
+        return _core.to_dlpack((self.clone() if copy else self)._array).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return 1, 0  # the CPU
 
     def __reversed__(self) -> Tensor:
         return self.flip(0) if self.ndim else self
@@ -339,6 +352,9 @@ class Tensor(Methods):
 
     def __repr__(self) -> str:
         return describe(self)
+
+    def _repr_html_(self) -> str | None:
+        return None if self.is_sparse else as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = array_to_numpy(self._array)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tinydnn._core import Activity, Event
+from tinydnn._html import Cell, bar, left, printable, table
 
 
 class Kind(enum.Enum):
@@ -98,11 +99,14 @@ class Averages(list[Row]):
             kind.value: sum(row.cpu_time_total for row in self if row._kind is kind)
             for kind in (Kind.OP, Kind.INSIDE, Kind.BETWEEN)
         }
-        self._parts["overhead"] = (wall - _covered(spans)) / 1000
+        self._parts["overhead"] = self.overhead = (wall - _covered(spans)) / 1000
         self._parts["wall time"] = self._wall
 
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
         """The ops, the regions, and how the wall time divides. A `row_limit` of -1 shows all."""
+        return _Table(self._lines(sort_by, row_limit))
+
+    def _lines(self, sort_by: str | None, row_limit: int) -> list[list[str]]:
         if sort_by is not None and sort_by not in _ORDERS:
             raise ValueError(f"table: sort_by must be one of {', '.join(_ORDERS)}; got {sort_by!r}")
         rows = sorted(self, key=lambda row: -getattr(row, sort_by or "cpu_time_total"))
@@ -116,17 +120,18 @@ class Averages(list[Row]):
                 lines += [title, *map(self._cells, shown), *left_out, []]
         for name, time in self._parts.items():
             lines.append([name, "", _duration(time), "", "", "", self._share(time)])
-        return _aligned(lines)
+        return lines
+
+    def _repr_html_(self) -> str:
+        return _Table(self._lines(None, 100))._repr_html_()
 
     def _share(self, time: float) -> str:
         return f"{time / self._wall if self._wall else 0:.1%}"
 
     def _cells(self, row: Row) -> list[str]:
-        # A user's name must not break the line, or reach the terminal as a control code.
-        name = "".join(c if c.isprintable() else repr(c)[1:-1] for c in row.key)
         times = [_duration(getattr(row, each)) for each in _TIMES]
         share = self._share(row.cpu_time_total)
-        return [name, str(row.count), *times, share, row.implementation, row.fused]
+        return [printable(row.key), str(row.count), *times, share, row.implementation, row.fused]
 
 
 def _covered(spans: Iterable[Span]) -> int:
@@ -145,10 +150,33 @@ def _duration(microseconds: float) -> str:
     return f"{microseconds / 1e3:.2f}ms" if microseconds < 1e6 else f"{microseconds / 1e6:.2f}s"
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> str:
-    sides = "<>>>>>><<"
-    widths = [max((len(line[i]) for line in lines if i < len(line)), default=0) for i in range(9)]
-    return "\n".join(
-        "  ".join(f"{cell:{sides[i]}{widths[i]}}" for i, cell in enumerate(line)).rstrip()
-        for line in lines
-    )
+class _Table(str):
+    """Aligned text, which a notebook shows as a table."""
+
+    _SIDES, _SHARE = "<>>>>>><<", 6
+    _lines: Sequence[Sequence[str]]
+
+    def __new__(cls, lines: Sequence[Sequence[str]]) -> _Table:
+        widths = [
+            max((len(each[i]) for each in lines if i < len(each)), default=0) for i in range(9)
+        ]
+        text = "\n".join(
+            "  ".join(f"{cell:{cls._SIDES[i]}{widths[i]}}" for i, cell in enumerate(line)).rstrip()
+            for line in lines
+        )
+        self = super().__new__(cls, text)
+        self._lines = lines
+        return self
+
+    def __reduce__(self) -> tuple[type[_Table], tuple[object]]:
+        return _Table, (self._lines,)
+
+    def _repr_html_(self) -> str:
+        def cell(column: int, text: str) -> Cell:
+            if column == self._SHARE and text.endswith("%"):
+                return bar(text, float(text[:-1]) / 100)
+            return left(text) if self._SIDES[column] == "<" else Cell(text)
+
+        rows = [[cell(*each) for each in enumerate(line or " ")] for line in self._lines]
+        has_head = self._lines[0][1] == "calls"
+        return table("", rows[0] if has_head else [], rows[has_head:])

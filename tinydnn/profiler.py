@@ -113,6 +113,9 @@ class profile:
         with open(path, "wb") as file:
             file.write(data)
 
+    def _repr_html_(self) -> str | None:
+        return self.key_averages()._repr_html_() if self._end else None
+
     def _spans(self) -> list[Span]:
         if not self._end:
             raise RuntimeError("profile: there are no results until it has run and stopped")

@@ -17,6 +17,7 @@ void bind_array(nb::module_& module);
 void bind_numpy(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_callback(nb::module_& module);
 void bind_text(nb::module_& module);
 void release_gil_in_long_runs();
 

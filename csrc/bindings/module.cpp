@@ -25,6 +25,7 @@ NB_MODULE(_core, module) {
   bind_numpy(module);
   bind_kernels(module);
   bind_program(module);
+  bind_callback(module);
   bind_text(module);
 
   nb::enum_<Activity>(module, "Activity")

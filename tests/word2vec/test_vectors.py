@@ -131,7 +131,7 @@ def test_misuse_is_explained_and_changes_nothing(call, error, message):
     assert len(wv) == len(wv.key_to_index) == len(wv.vectors) == len(WORDS)
 
 
-def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+def test_the_manuals_example_finds_the_queen(tmp_path, monkeypatch, capsys):
     text = (Path(__file__).parents[2] / "docs/vectors.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", text, re.S)[1], {})

@@ -21,9 +21,9 @@ Shape = tuple[int, ...]
 F32 = DType.float32
 
 # Kernels that read their outputs as well as write them.
-UPDATES = frozenset(("SGD", "sparse SGD", "Adam", "index_put", "random", "row_update"))
-# Kernels that raise on a bad value, and so must run even if nothing reads their results.
-CHECKS = frozenset(("gather", "nll_loss", "check_range", "index_put"))
+UPDATES = frozenset(("SGD", "sparse SGD", "Adam", "index_put", "random", "row_update", "callback"))
+# Kernels that may raise or have other effects, and so run even if nothing reads their results.
+CHECKS = frozenset(("gather", "nll_loss", "check_range", "index_put", "callback"))
 
 
 @dataclass(eq=False)

@@ -52,3 +52,6 @@ class CompiledModule(Module):
 
     def __repr__(self) -> str:
         return repr(self._orig_mod)
+
+    def _repr_html_(self) -> str:
+        return str(self._orig_mod._repr_html_())

@@ -111,6 +111,18 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
     return wrap(array_from_numpy("from_numpy", ndarray))
 
 
+def from_dlpack(ext_tensor: Any, *, device: Device = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of another library's array, or of a DLPack capsule."""
+    check_device(device)
+    if hasattr(ext_tensor, "__dlpack__"):
+        try:
+            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:  # the protocol's way to meet an older library
+            ext_tensor = ext_tensor.__dlpack__()
+    shared = wrap(_core.from_dlpack(ext_tensor))
+    return shared.clone() if copy else shared
+
+
 def empty(
     *shape: int | Sequence[int],
     size: Sequence[int] | None = None,

@@ -2,8 +2,10 @@
 
 from tinydnn._anomaly import detect_anomaly, set_detect_anomaly
 from tinydnn._backward import backward, grad
+from tinydnn._drawing import draw
 from tinydnn._grad_mode import enable_grad, no_grad, set_grad_enabled
 from tinydnn._legacy import Variable
+from tinydnn.autograd import functional
 from tinydnn.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from tinydnn.autograd.function import Function
 
@@ -13,7 +15,9 @@ __all__ = [
     "Variable",
     "backward",
     "detect_anomaly",
+    "draw",
     "enable_grad",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",

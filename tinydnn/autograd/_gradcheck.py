@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from tinydnn._backward import grad
 from tinydnn._core import dtype
 from tinydnn._grad_mode import enable_grad
-from tinydnn._ops.creation import tensor, zeros_like
+from tinydnn._ops.creation import tensor
 from tinydnn._tensor import Tensor
+from tinydnn.autograd.functional import _derivatives
 
 # For one input: for each output, a matrix of (output elements, input elements).
 Jacobians = list[NDArray[np.float64]]
@@ -57,15 +58,8 @@ def _numerical(evaluate: Callable[[], list[Tensor]], input: Tensor, eps: float) 
 
 def _analytical(output: Tensor, inputs: Sequence[Tensor]) -> Jacobians:
     """For one output, a matrix for each input."""
-    jacobians: Jacobians = [np.zeros((output.numel(), input.numel())) for input in inputs]
-    for row, index in enumerate(np.ndindex(output.shape) if output.requires_grad else ()):
-        seed = zeros_like(output)
-        seed[index] = 1
-        found = grad(output, inputs, seed, retain_graph=True, allow_unused=True)
-        for jacobian, gradient in zip(jacobians, found, strict=True):
-            if gradient is not None:
-                jacobian[row] = _flat(gradient)
-    return jacobians
+    pairs = zip(_derivatives(output, inputs), inputs, strict=True)
+    return [_flat(found).reshape(output.numel(), input.numel()) for found, input in pairs]
 
 
 def _element(flat_index: int, of: Tensor) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Layers, and the Module class that models are built from."""
 
-from tinydnn.nn import functional, init, utils
+from tinydnn.nn import functional, init, parallel, utils
 from tinydnn.nn.modules.activation import (
     ELU,
     GELU,
@@ -80,5 +80,5 @@ __all__ = [
     "ReLU6", "ReflectionPad2d", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax",
     "Softplus", "Tanh", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
     "TransformerEncoder", "TransformerEncoderLayer", "Unflatten", "Upsample", "ZeroPad2d",
-    "functional", "init", "utils",
+    "functional", "init", "parallel", "utils",
 ]  # fmt: skip

@@ -1,5 +1,5 @@
-"""Data loading. ``tensorboard`` needs an optional package, so it is imported only by name."""
+"""Data loading and DLPack. ``tensorboard`` needs an optional package, so it is imported by name."""
 
-from tinydnn.utils import data
+from tinydnn.utils import data, dlpack
 
-__all__ = ["data"]
+__all__ = ["data", "dlpack"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -289,7 +290,7 @@ class Word2Vec:
     def _train(
         self, corpus: Corpus, callbacks: list[CallbackAny2Vec], progress: bool, log_every: float
     ) -> tuple[int, int]:
-        from tqdm.auto import tqdm  # slow to import
+        from tqdm import tqdm  # slow to import
 
         def tell(event: str) -> None:
             for callback in callbacks:
@@ -304,9 +305,10 @@ class Word2Vec:
         schedule, epochs = Epochs(self, corpus), self.epochs
         start, words = time.monotonic(), epochs * corpus.total_words
         seeds = np.random.default_rng([self.seed, self.train_count, 1])
-        with tqdm(
-            total=words, unit=" words", unit_scale=True, disable=None if progress else True
-        ) as bar:
+        # With None, tqdm keeps quiet unless it has a terminal. A notebook can redraw a line too.
+        in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        quiet = None if progress and not in_notebook else not progress
+        with tqdm(total=words, unit=" words", unit_scale=True, disable=quiet) as bar:
             for epoch in range(epochs):
                 tell("on_epoch_begin")
                 self._check_options()

@@ -13,6 +13,7 @@ from tinydnn._backward import clear_gradients
 from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import no_grad
 from tinydnn._hooks import Hooks, RemovableHandle
+from tinydnn._html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
@@ -306,6 +307,20 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+    def _repr_html_(self) -> str:
+        def count(module: Module, trained: bool = False) -> int:
+            return sum(p.numel() for p in module.parameters() if p.requires_grad or not trained)
+
+        total, rows = count(self), []
+        for path, module in self._walk(""):
+            name = "  " * path.count(".") + path.rpartition(".")[2]
+            kind = type(module).__name__
+            kind += f"({', '.join(module.extra_repr().splitlines())})".removesuffix("()")
+            own = count(module)
+            rows.append([left(name), left(kind), bar(f"{own:,}" * bool(own), own / (total or 1))])
+        caption = f"{total:,} parameters, {count(self, trained=True):,} of them trainable"
+        return table(caption, [left("name"), left("module"), Cell("parameters")], rows)
 
     def cpu(self: _Self) -> _Self:
         """This module, which is on the CPU already."""

@@ -10,6 +10,7 @@ from tinydnn.utils.data.dataset import (
     TensorDataset,
     random_split,
 )
+from tinydnn.utils.data.distributed import DistributedSampler
 from tinydnn.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -24,6 +25,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

@@ -1,0 +1,61 @@
+// A kernel that calls Python, so that a compiled step can include what only Python does.
+#include <deque>
+
+#include "bindings/bindings.h"
+#include "core/plan.h"
+
+namespace tinydnn {
+namespace {
+
+struct Callback {
+  std::string name;
+  nb::object function;
+};
+// Never released, like the module. A deque keeps the names in place.
+auto& callbacks = *new std::deque<Callback>;
+
+// The first output is unused. Attributes: the callback's number, then integers of its own.
+Plan plan_callback(const Problem& problem) {
+  return {"python", [problem](Data data, const double*) {
+            const nb::gil_scoped_acquire locked;
+            nb::list memories;
+            for (size_t i = 1; i < problem.operands.size(); ++i)
+              memories.append(nb::steal(PyMemoryView_FromMemory(
+                  as<char>(data[i]), problem.operands[i].bytes(), PyBUF_WRITE)));
+            const Dims& all = problem.attributes;
+            callbacks[all[0]].function(memories, *nb::cast(Dims(all.begin() + 1, all.end())));
+          }};
+}
+
+const Kernel kCallback{"callback", plan_callback, [](const Dims& attributes) {
+                         return callbacks[attributes[0]].name.c_str();
+                       }};
+
+void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arrays& inputs,
+               const Dims& integers) {
+  const char* name = callbacks.at(number).name.c_str();
+  // It must run even if its results are empty.
+  const Array unused = Array::empty({}, DType::Bool);
+  Operands written{&unused}, read;
+  for (auto [arrays, operands] : {std::pair{&outputs, &written}, std::pair{&inputs, &read}})
+    for (const Array& array : *arrays) {
+      if (!array.is_contiguous()) fail(name, "its operands must be contiguous");
+      operands->push_back(&array);
+    }
+  Dims attributes{int64_t(number)};
+  attributes.append(integers);
+  launch(kCallback, written, read, attributes);
+}
+
+}  // namespace
+
+void bind_callback(nb::module_& module) {
+  module.def("add_callback", [](std::string name, nb::object function) {
+    callbacks.push_back({name, function});
+    return callbacks.size() - 1;
+  });
+  module.def("call_back", &call_back,
+             "Call ``function(memories, *integers)``, with each operand's bytes, outputs first.");
+}
+
+}  // namespace tinydnn

@@ -1,0 +1,158 @@
+"""A published ResNet-18, written in tinydnn, whose head is fine-tuned on new classes.
+
+The weights are timm/resnet18.a1_in1k (Wightman, Touvron and Jégou, "ResNet strikes back"; Apache
+2.0). With no folder of images, it learns to tell shapes that it draws.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+import tinydnn
+from tinydnn import Tensor, nn
+from tinydnn.nn import functional as F
+from tinydnn.utils.data import DataLoader, TensorDataset
+
+WEIGHTS = "timm/resnet18.a1_in1k"
+SIZE = 224
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
+        self.downsample = nn.Sequential(*shortcut) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = F.relu(self.bn1(self.conv1(x)))
+        return F.relu(self.bn2(self.conv2(y)) + self.downsample(x))
+
+
+class ResNet18(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1 = nn.Sequential(Block(64, 64), Block(64, 64))
+        self.layer2 = nn.Sequential(Block(64, 128), Block(128, 128))
+        self.layer3 = nn.Sequential(Block(128, 256), Block(256, 256))
+        self.layer4 = nn.Sequential(Block(256, 512), Block(512, 512))
+        self.fc = nn.Linear(512, 1000)
+
+    def features(self, x: Tensor) -> Tensor:
+        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
+        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+            x = stage(x)
+        return tinydnn.mean(x, (2, 3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.fc(self.features(x))
+        return logits
+
+
+def pretrained(path: Path | None = None) -> ResNet18:
+    """From a safetensors file, a folder with model.safetensors, or else Hugging Face."""
+    if path is None:
+        from huggingface_hub import hf_hub_download
+
+        path = Path(hf_hub_download(WEIGHTS, "model.safetensors"))
+    model = ResNet18()
+    model.load_state_dict(tinydnn.load(path / "model.safetensors" if path.is_dir() else path))
+    return model.eval()
+
+
+def normalized(pixels: Tensor) -> Tensor:
+    """(batch, height, width, 3) bytes as the model's input."""
+    return ((pixels / 255 - tinydnn.tensor(MEAN)) / tinydnn.tensor(DEVIATION)).permute(0, 3, 1, 2)
+
+
+def drawn_shapes(count: int = 80) -> dict[str, list[Image.Image]]:
+    random = np.random.default_rng(0)
+
+    def shape(sides: int) -> Image.Image:
+        ground, ink = (tuple(random.integers(low, low + 110, 3).tolist()) for low in (145, 0))
+        image = Image.new("RGB", (SIZE, SIZE), ground)
+        circle = (*random.uniform(80, SIZE - 80, 2).tolist(), random.uniform(35, 75))
+        ImageDraw.Draw(image).regular_polygon(circle, sides, random.uniform(0, 360), ink)
+        return image
+
+    kinds = {"triangle": 3, "square": 4, "circle": 60}
+    return {name: [shape(sides) for _ in range(count)] for name, sides in kinds.items()}
+
+
+def read_images(folder: Path) -> dict[str, list[Image.Image]]:
+    found: dict[str, list[Image.Image]] = {}
+    for path in sorted(folder.glob("*/*")):
+        hidden = path.name.startswith(".") or path.parent.name.startswith(".")
+        if path.suffix.lower() in Image.registered_extensions() and not hidden:
+            with Image.open(path) as image:
+                upright = ImageOps.exif_transpose(image).convert("RGB")
+            found.setdefault(path.parent.name, []).append(ImageOps.fit(upright, (SIZE, SIZE)))
+    if len(found) < 2 or sum(map(len, found.values())) < 5:
+        raise ValueError(f"{folder} needs a subfolder for each class, and five images or more")
+    return found
+
+
+def fine_tune(model: ResNet18, images: dict[str, list[Image.Image]], epochs: int) -> None:
+    pixels = tinydnn.from_numpy(np.array([each for group in images.values() for each in group]))
+    labels = tinydnn.tensor([n for n, group in enumerate(images.values()) for _ in group])
+
+    @tinydnn.compile
+    @tinydnn.no_grad()
+    def body(batch: Tensor) -> Tensor:
+        return model.features(normalized(batch))
+
+    # The body stays as it is, so each image's features are computed once.
+    features = tinydnn.cat([body(batch) for batch in pixels.split(8)])
+    order = tinydnn.randperm(len(labels))
+    held_out, used = order[: len(order) // 5], order[len(order) // 5 :]
+
+    model.fc = head = nn.Linear(512, len(images))
+    optimizer = tinydnn.optim.AdamW(head.parameters(), lr=0.01)
+
+    @tinydnn.compile
+    def step(x: Tensor, y: Tensor) -> None:
+        optimizer.zero_grad()
+        F.cross_entropy(head(x), y).backward()
+        optimizer.step()
+
+    batches = DataLoader(TensorDataset(features[used], labels[used]), batch_size=32, shuffle=True)
+    for _ in range(epochs):
+        for x, y in batches:
+            step(x, y)
+    correct = (head(features[held_out]).argmax(1) == labels[held_out]).float().mean()
+    print(f"{', '.join(images)}: {correct:.0%} of {len(held_out)} held-out images are right")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", nargs="?", type=Path, help="a folder with one for each class")
+    parser.add_argument("--weights", type=Path, help="a folder or file (default: Hugging Face)")
+    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("-o", "--output", type=Path, help="where to save the tuned model")
+    args = parser.parse_args()
+    tinydnn.manual_seed(0)
+    try:
+        images = read_images(args.images) if args.images else drawn_shapes()
+        fine_tune(model := pretrained(args.weights), images, args.epochs)
+        if args.output:
+            tinydnn.save({"classes": list(images), "model": model.state_dict()}, args.output)
+    except ImportError as error:
+        sys.exit(f'{error}; pass --weights, or run pip install ".[examples]"')
+    except (OSError, RuntimeError, ValueError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

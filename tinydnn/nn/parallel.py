@@ -1,0 +1,164 @@
+"""Data parallelism: every rank has the whole model, and a part of each batch."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tinydnn._core import dtype
+from tinydnn._grad_mode import mode, no_grad
+from tinydnn._ops.creation import tensor, zeros, zeros_like
+from tinydnn._ops.join import cat
+from tinydnn._sparse import SparseTensor
+from tinydnn._tensor import Tensor
+from tinydnn.distributed._collectives import all_reduce, broadcast
+from tinydnn.distributed._group import current
+from tinydnn.distributed._rows import averaged
+from tinydnn.nn.modules.module import Module
+
+__all__ = ["DistributedDataParallel"]
+
+
+class DistributedDataParallel(Module):
+    """Wraps `module`, so that ``backward()`` leaves in each ``.grad`` its mean over the ranks.
+
+    Every rank starts from rank 0's parameters and buffers. With `broadcast_buffers`, it takes rank
+    0's buffers again after each backward. Parameters that may get no gradient on some rank need
+    `find_unused_parameters`. `gradient_as_bucket_view` and `static_graph` change nothing.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: None = None,
+        output_device: None = None,
+        *,
+        broadcast_buffers: bool = True,
+        process_group: None = None,
+        bucket_cap_mb: float | None = None,
+        find_unused_parameters: bool = False,
+        gradient_as_bucket_view: bool = False,
+        static_graph: bool = False,
+    ) -> None:
+        super().__init__()
+        if device_ids or output_device is not None:
+            raise ValueError("DistributedDataParallel: there is only the CPU; leave out device_ids")
+        group = current("DistributedDataParallel", process_group)
+        self.module, self.broadcast_buffers = module, broadcast_buffers
+        self.find_unused_parameters = find_unused_parameters or static_graph
+        self.require_backward_grad_sync = True
+        self._bucket_bytes = (25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20
+        self._uneven = False
+        state = [*module.parameters(), *module.buffers()]
+        outline = repr([(each.shape, each.dtype, each.requires_grad) for each in state])
+        if len(set(group.meet("DistributedDataParallel", zlib.crc32(outline.encode())))) > 1:
+            raise RuntimeError(
+                "DistributedDataParallel: the ranks' models differ in the shapes or dtypes of "
+                "their tensors, or in which are frozen"
+            )
+        self._take_from_first(state)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """The module's result. A backward pass through it averages the gradients."""
+        result = self.module(*args, **kwargs)
+        if mode.enabled and self.require_backward_grad_sync:
+            outputs = [each for each in _tensors_in(result) if each.grad_fn]
+            for output in outputs:
+                output.register_hook(self._reached)
+            if not outputs and any(each.requires_grad for each in self.module.parameters()):
+                warnings.warn(
+                    "DistributedDataParallel: the module's result holds no tensor computed "
+                    "from its parameters, so no gradients will be averaged",
+                    stacklevel=3,
+                )
+        return result
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Within it gradients only add up. The next forward and backward outside average them."""
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
+
+    def _reached(self, grad: Tensor) -> None:
+        if mode.after_backward is not None and self._average not in mode.after_backward:
+            mode.after_backward.append(self._average)
+
+    @no_grad()
+    def _average(self) -> None:
+        named = [pair for pair in self.module.named_parameters() if pair[1].requires_grad]
+        if self.find_unused_parameters:
+            _fill_in_unused([param for _, param in named])
+        dense, size = [], current("backward").size
+        for name, param in named:
+            if isinstance(param._grad, SparseTensor):
+                param._grad, self._uneven = averaged(param._grad, self._uneven)
+            elif param._grad is not None:
+                dense.append(param._grad)
+            elif not self.find_unused_parameters:
+                raise RuntimeError(
+                    f"DistributedDataParallel: {name} got no gradient; if that is intended, pass "
+                    "find_unused_parameters=True"
+                )
+        for bucket, flat in self._buckets(dense):
+            flat = flat.float() if flat.dtype is dtype.bfloat16 else flat
+            all_reduce(flat)
+            _unpack(flat.div_(size), bucket)
+        if self.broadcast_buffers:
+            self._take_from_first(self.module.buffers())
+
+    @no_grad()
+    def _take_from_first(self, tensors: Iterable[Tensor]) -> None:
+        for bucket, flat in self._buckets(tensors):
+            broadcast(flat, 0)
+            _unpack(flat, bucket)
+
+    def _buckets(self, tensors: Iterable[Tensor]) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """Groups of one dtype, each with a flat copy."""
+        buckets: defaultdict[dtype, list[list[Tensor]]] = defaultdict(list)
+        filled: dict[dtype, int] = {}
+        for each in tensors:
+            kind, size = each.dtype, each.numel() * each.element_size()
+            if kind not in filled or filled[kind] + size > self._bucket_bytes:
+                buckets[kind].append([])
+                filled[kind] = 0
+            buckets[kind][-1].append(each)
+            filled[kind] += size
+        for bucket in (bucket for group in buckets.values() for bucket in group):
+            yield bucket, cat([each.reshape(-1) for each in bucket])
+
+
+def _unpack(flat: Tensor, tensors: list[Tensor]) -> None:
+    for each, values in zip(tensors, flat.split([each.numel() for each in tensors]), strict=True):
+        each.data.copy_(values.view(each.shape))  # another graph may have saved a buffer
+
+
+def _fill_in_unused(params: list[Tensor]) -> None:
+    """Give zeros to each parameter that has a gradient only on other ranks."""
+    kinds = [p._grad is not None and 1 + p._grad.is_sparse for p in params]
+    counts = tensor([[kind == 1, kind == 2] for kind in kinds], dtype=dtype.int32)
+    all_reduce(counts)
+    # A rank that has them all reads nothing, so its step can be compiled.
+    for param, (dense, sparse) in () if all(kinds) else zip(params, counts.tolist(), strict=True):
+        if param._grad is None and dense:
+            param._grad = zeros_like(param)
+        elif param._grad is None and sparse:
+            nothing = zeros(0, dtype=dtype.int64), zeros(0, param.shape[1], dtype=param.dtype)
+            param._grad = SparseTensor._of(param.shape, [nothing])
+
+
+def _tensors_in(value: Any, depth: int = 6) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif depth and not isinstance(value, Module):
+        parts = (
+            value if isinstance(value, (tuple, list, Mapping)) else getattr(value, "__dict__", ())
+        )
+        for part in parts.values() if isinstance(parts, Mapping) else parts:
+            yield from _tensors_in(part, depth - 1)

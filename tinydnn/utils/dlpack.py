@@ -1,0 +1,15 @@
+"""Sharing memory with other array libraries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tinydnn._ops.creation import from_dlpack
+from tinydnn._tensor import Tensor
+
+__all__ = ["from_dlpack", "to_dlpack"]
+
+
+def to_dlpack(tensor: Tensor) -> Any:
+    """A capsule over the tensor's memory, for one use. Most libraries take the tensor itself."""
+    return tensor.detach().__dlpack__()
