@@ -175,6 +175,8 @@ class _Table(str):
         def cell(column: int, text: str) -> Cell:
             if column == self._SHARE and text.endswith("%"):
                 return bar(text, float(text[:-1]) / 100)
+            if column == len(self._SIDES) - 1:  # what was fused may be long
+                return Cell(text, "text-align:left;white-space:normal;min-width:20ch")
             return left(text) if self._SIDES[column] == "<" else Cell(text)
 
         rows = [[cell(*each) for each in enumerate(line or " ")] for line in self._lines]

@@ -14,6 +14,9 @@ namespace tinydnn::text {
 namespace {
 
 constexpr int64_t kPiece = 8192, kPiecesInRound = 128;
+// CBOW's windows that have the same noise words, as the pairs in one of skip-gram's do. Their
+// vectors then come from memory once.
+constexpr int64_t kSharers = 4;
 
 // Every number of slots is another shape to compile, so there are only a few.
 int64_t round_up_slots(int64_t count) {
@@ -96,11 +99,13 @@ std::optional<WindowBatch> Windows::next() {
   const int64_t batch = options_.batch, targets = 1 + options_.negative, step = step_++;
   const loops::Stream random{loops::mix(~seed_), std::exchange(draws_, draws_ + batch * targets)};
   const loops::Stream starts{loops::mix(seed_ + round_), 0};
-  // One reach for the whole batch, so that few slots are padding.
-  const int64_t reach =
-      options_.shrink ? 1 + int64_t(random[0] % options_.window) : options_.window;
+  // One reach for the whole batch, so that few slots are padding. Taking them in turn, not at
+  // random, gives every epoch as many pairs, so that their losses compare.
+  const int64_t turn = step + int64_t(starts[batch] >> 33);
+  const int64_t reach = options_.shrink ? 1 + turn % options_.window : options_.window;
   const int64_t slots = round_up_slots(std::min(2 * reach, corpus_.longest_sentence - 1));
   const bool pooled = options_.pooled;
+  const int64_t sharers = pooled ? std::clamp<int64_t>(batch / 8, 1, kSharers) : 1;
   WindowBatch out{
       Array::empty({batch, slots}, DType::Int64), Array::empty({batch, targets}, DType::Int64),
       Array::empty(pooled ? Dims{batch, 1, slots} : Dims{batch, slots, targets}, DType::Float32),
@@ -122,7 +127,7 @@ std::optional<WindowBatch> Windows::next() {
       }
       std::fill(context + count, context + slots, count ? context[0] : *centre);
       words[0] = *centre;
-      for (int64_t i = 1; i < targets; ++i) words[i] = noise_(random[row * targets + i]);
+      for (int64_t i = 1; i < targets; ++i) words[i] = noise_(random[row / sharers * targets + i]);
 
       float* weights = as<float>(out.weights.data()) + row * out.weights.strides[0];
       float* first = pooled ? as<float>(out.target_weights.data()) + row * targets : weights;
