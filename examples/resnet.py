@@ -20,6 +20,7 @@ from tinydnn.utils.data import DataLoader, TensorDataset
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 SIZE = 224
+SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
 
@@ -91,14 +92,23 @@ def drawn_shapes(count: int = 80) -> dict[str, list[Image.Image]]:
     return {name: [shape(sides) for _ in range(count)] for name, sides in kinds.items()}
 
 
+def read_image(path: Path) -> Image.Image:
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I"):  # 16 bits of grey, which convert() would clip
+                image = Image.fromarray((np.array(image) >> 8).astype(np.uint8))
+            return ImageOps.fit(image.convert("RGB"), (SIZE, SIZE))
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+
+
 def read_images(folder: Path) -> dict[str, list[Image.Image]]:
     found: dict[str, list[Image.Image]] = {}
     for path in sorted(folder.glob("*/*")):
         hidden = path.name.startswith(".") or path.parent.name.startswith(".")
-        if path.suffix.lower() in Image.registered_extensions() and not hidden:
-            with Image.open(path) as image:
-                upright = ImageOps.exif_transpose(image).convert("RGB")
-            found.setdefault(path.parent.name, []).append(ImageOps.fit(upright, (SIZE, SIZE)))
+        if path.suffix.lower() in SUFFIXES and not hidden:
+            found.setdefault(path.parent.name, []).append(read_image(path))
     if len(found) < 2 or sum(map(len, found.values())) < 5:
         raise ValueError(f"{folder} needs a subfolder for each class, and five images or more")
     return found
@@ -142,6 +152,8 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("-o", "--output", type=Path, help="where to save the tuned model")
     args = parser.parse_args()
+    if args.output and not args.output.parent.is_dir():
+        parser.error(f"there is no folder {args.output.parent}")
     tinydnn.manual_seed(0)
     try:
         images = read_images(args.images) if args.images else drawn_shapes()

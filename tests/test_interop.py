@@ -49,6 +49,8 @@ def test_a_numpy_matrix_multiplies_on_either_side():
         np.exp, np.shape, np.unique, np.linalg.norm, lambda x: np.max(x, axis=0),
         lambda x: np.stack([x, x]), lambda x: np.transpose(x, (1, 0)), lambda x: np.clip(x, 1, 2),
         lambda x: np.where(x > 1, x, 0), lambda x: np.allclose(x, x), lambda x: np.round(x, 1),
+        np.nonzero, np.argwhere, np.size, np.flip, lambda x: np.sum(a=x), np.argsort,
+        lambda x: np.moveaxis(x, 0, 1), lambda x: np.repeat(x, 2), lambda x: np.take(x, [1]),
     ],
 )  # fmt: skip
 def test_numpys_functions_take_tensors(call):
@@ -132,7 +134,7 @@ def test_matplotlib_draws_tensors_as_it_draws_arrays(dtype):
         lines, dots, image, bars, levels = figure.subplots(1, 5)
         lines.plot(x, x * x), lines.plot(grid), lines.axhline(x[1]), lines.fill_between(x, x, 2 * x)
         dots.scatter(x, -x, c=x), image.imshow(grid), levels.contourf(x, x, grid)
-        bars.hist(grid.reshape(-1)), bars.bar(x, x)
+        bars.hist(grid[:3]), bars.bar(x, x), bars.boxplot(grid[:3])
         (canvas := FigureCanvasAgg(figure)).draw()
         return np.array(canvas.buffer_rgba())
 

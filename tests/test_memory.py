@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.resident
-
 START = """
 import re, tinydnn as td
 from tinydnn import nn

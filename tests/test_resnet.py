@@ -69,3 +69,11 @@ def test_it_tunes_the_head_on_a_folder_and_explains_a_wrong_one(tmp_path):
     changed = [name for name in before if not tinydnn.equal(before[name], after[name])]
     assert changed == ["fc.weight", "fc.bias"]
     assert "needs a subfolder for each class" in run(tmp_path / "nowhere", *options).stderr
+
+
+def test_deep_grey_keeps_its_shade_and_a_cut_file_is_named(tmp_path):
+    Image.fromarray(np.full((9, 9), 2**15, np.uint16)).save(path := tmp_path / "grey.png")
+    assert resnet["read_image"](path).getpixel((0, 0)) == (128, 128, 128)
+    path.write_bytes(path.read_bytes()[:50])
+    with pytest.raises(ValueError, match=r"grey\.png"):
+        resnet["read_image"](path)

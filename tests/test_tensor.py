@@ -237,3 +237,31 @@ def test_a_long_chain_of_numpy_round_trips_is_freed_without_recursion(python):
 def test_a_number_that_does_not_fit_the_dtype_is_refused(make):
     with pytest.raises(RuntimeError, match=r"overflow|not fit"):
         make()
+
+
+IN_PLACE = [name for name in dir(td.Tensor) if name.endswith("_") and hasattr(td.Tensor, name[:-1])]
+NOT_ELEMENTWISE = (
+    "_",
+    "index",
+    "masked",
+    "scatter",
+    "bernoulli",
+    "detach",
+    "requires",
+    "unsqueeze",
+)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in IN_PLACE if not name.startswith(NOT_ELEMENTWISE)]
+)
+def test_an_op_in_place_has_the_values_and_the_gradient_of_the_plain_one(name):
+    x, other = td.rand(2, 3, 3, dtype=td.float64).requires_grad_().unbind()
+    two = ("add", "sub", "mul", "div", "pow", "atan2", "fmod", "remainder", "floor_divide")
+    count = 2 if name.startswith(("addc", "lerp")) else name[:-1] in two or name.startswith("cl")
+    target = x.clone()
+    assert getattr(target, name)(*[other] * count) is target
+    found = [
+        (y, td.autograd.grad(y.sum(), x)) for y in (target, getattr(x, name[:-1])(*[other] * count))
+    ]
+    td.testing.assert_close(*found)

@@ -25,6 +25,7 @@ class _Detector(threading.local):
 
 
 detector = _Detector()
+_requests: dict[object, bool] = {}
 
 
 def is_anomaly_enabled() -> bool:
@@ -32,12 +33,16 @@ def is_anomaly_enabled() -> bool:
     return detector.enabled
 
 
-def _switch(on: bool) -> bool:
-    before, _Detector.enabled = detector.enabled, on
+def _request(token: object, on: bool | None) -> None:
+    """Make a request, or with None withdraw it. The latest holds, in whatever order threads end."""
+    if on is None:
+        _requests.pop(token, None)
+    else:
+        _requests[token] = on
+    _Detector.enabled = on = [False, *_requests.values()][-1]
     detector.first_given = None
     _core.set_inspector(_inspect if on else None)
     _tape.next_order = _stamped_order if on else next_order
-    return before
 
 
 class detect_anomaly(Scope):
@@ -49,26 +54,28 @@ class detect_anomaly(Scope):
 
     def __init__(self, check_nan: bool = True) -> None:
         self._on = bool(check_nan)
-        self._before: list[bool] = []
+        self._tokens: list[object] = []
 
     def __enter__(self) -> None:
-        self._before.append(_switch(self._on))
+        self._tokens.append(token := object())
+        _request(token, self._on)
 
     def __exit__(self, *error: object) -> None:
-        _switch(self._before.pop())
+        _request(self._tokens.pop(), None)
 
 
 class set_detect_anomaly:
     """Turn ``detect_anomaly`` on or off: from now on, or for a ``with`` block."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._before = _switch(bool(mode and check_nan))
+        if (on := bool(mode and check_nan)) != detector.enabled:
+            _request(self, on)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *error: object) -> None:
-        _switch(self._before)
+        _request(self, None)
 
 
 def _origin(name: str) -> str:
@@ -78,6 +85,8 @@ def _origin(name: str) -> str:
         called = frame.f_code.co_name
         if frame.f_globals["__name__"].startswith("tinydnn._ops") and called in frame.f_globals:
             name = name if called.startswith("_") else called
+    if name == "add" and any(frame.f_globals["__name__"] == "tinydnn._backward" for frame in ours):
+        name = "adding up gradients"
     file, number = user.f_code.co_filename, user.f_lineno
     source = linecache.getline(file, number).strip()
     return f"{name} at {file}:{number}" + (f" (`{source}`)" if source else "")
@@ -95,7 +104,7 @@ def _stamped_order() -> int:
     return stamp
 
 
-def _has_nan(arrays: Iterable[_core.Array | None]) -> bool:
+def has_nan(arrays: Iterable[_core.Array | None]) -> bool:
     floats = (array_to_numpy(array) for array in arrays if array and array.is_float)
     return any(np.isnan(values).any() for values in floats)
 
@@ -103,16 +112,17 @@ def _has_nan(arrays: Iterable[_core.Array | None]) -> bool:
 def _inspect(
     op: str, outputs: list[_core.Array | None], inputs: list[_core.Array | None]
 ) -> Callable[[], None] | None:
-    def check() -> None:
-        if _has_nan(outputs):
-            raise RuntimeError(f"detect_anomaly: {_origin(op)} made a nan")
-
     if detector.in_rule:
         return None
-    if not _has_nan(inputs + outputs if op in _READ_THEIR_OUTPUTS else inputs):
-        return check
-    detector.first_given = detector.first_given or _origin(op)
-    return None
+    given = has_nan(inputs + outputs if op in _READ_THEIR_OUTPUTS else inputs)
+    return lambda: check_results(op, outputs, given)
+
+
+def check_results(op: str, results: Iterable[_core.Array | None], given_nan: bool) -> None:
+    if has_nan(results):
+        if not given_nan:
+            raise RuntimeError(f"detect_anomaly: {_origin(op)} made a nan")
+        detector.first_given = detector.first_given or _origin(op)
 
 
 def checked_backward(node: Node, grad: Any, wanted: Container[Node] | None, retain: bool) -> Flow:
@@ -121,7 +131,7 @@ def checked_backward(node: Node, grad: Any, wanted: Container[Node] | None, reta
     try:
         flow = list(node._backward(grad, wanted, retain))
         grads = [each for target, each in flow if type(target) is not Joint]
-        found = _has_nan((each._values() if each.is_sparse else each)._array for each in grads)
+        found = has_nan((each._values() if each.is_sparse else each)._array for each in grads)
     finally:
         detector.in_rule = outer
     if not found:

@@ -40,22 +40,25 @@ def backward(
     for tensor in () if inputs is None else _as_list(inputs):
         tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast, mode.after_backward
-    afterwards: list[Callable[[], None]] = []
-    mode.enabled, mode.autocast, mode.after_backward = create_graph, False, afterwards
+    before = mode.enabled, mode.autocast
+    mode.enabled, mode.autocast = create_graph, False
     try:
         roots = _roots("backward", tensors, grad_tensors)
         if recording.notes is not None:
             recording.notes.roots.update(node for node, _ in roots)
         arrived = _propagate(roots, targets, retain)
+        afterwards: dict[int, Callable[[], Any]] = {}
         for node in list(arrived):
             owner = node._sink() if node._sink else None
             if owner is not None and owner._node is not None:
                 _accumulate(owner, arrived, node)
-        for call in afterwards:
-            call()
+                if owner._after_backward:
+                    afterwards.update([owner._after_backward])
+        for _, method in sorted(afterwards.items()):
+            if call := method():
+                call()
     finally:
-        mode.enabled, mode.autocast, mode.after_backward = before
+        mode.enabled, mode.autocast = before
 
 
 def grad(
@@ -76,15 +79,15 @@ def grad(
     """
     targets = _input_nodes("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast, mode.after_backward
-    mode.enabled, mode.autocast, mode.after_backward = create_graph, False, None
+    before = mode.enabled, mode.autocast
+    mode.enabled, mode.autocast = create_graph, False
     try:
         roots = _roots("grad", outputs, grad_outputs)
         if recording.notes is not None:
             recording.notes.differentiated.update(node for node, _ in roots)
         arrived = _propagate(roots, targets, retain)
     finally:
-        mode.enabled, mode.autocast, mode.after_backward = before
+        mode.enabled, mode.autocast = before
     for index, node in enumerate(targets):
         if node not in arrived and materialize_grads:
             arrived[node] = _filled(node, 0).requires_grad_(create_graph)

@@ -18,7 +18,6 @@ class _Mode(threading.local):
     def __init__(self) -> None:
         self.enabled = True
         self.autocast = False
-        self.after_backward: list[Callable[[], None]] | None = None  # within one, what to call then
         # Stacks, as nested pairs of the setting to go back to and the rest.
         self.outer: object = None
         self.outer_autocast: object = None

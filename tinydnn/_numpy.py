@@ -46,28 +46,15 @@ def array_to_numpy(array: Array) -> NDArray[Any]:
     return bits.view(numpy_dtype(array.dtype)) if array.dtype is dtype.bfloat16 else bits
 
 
-# These would call a tensor's method of the same name, which has other arguments and results.
-_REDUCTIONS = {
-    np.sum,
-    np.prod,
-    np.mean,
-    np.var,
-    np.std,
-    np.any,
-    np.all,
-    np.cumsum,
-    np.cumprod,
-    np.max,
-    np.min,
-    np.amax,
-    np.amin,
-    np.argmax,
-    np.argmin,
-}
+# NumPy would call a tensor's method of the same name, which only for these means the same.
+_METHODS = {np.transpose, np.swapaxes, np.squeeze, np.reshape, np.clip, np.round}
 
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """One of NumPy's functions, on arguments among which is a tensor."""
-    if function in _REDUCTIONS and args:
-        args = (np.asarray(args[0]), *args[1:])
+
+    def plain(value: Any) -> Any:
+        return np.asarray(value) if hasattr(value, "_array") and function not in _METHODS else value
+
+    args, kwargs = tuple(map(plain, args)), {name: plain(each) for name, each in kwargs.items()}
     return np.empty(0).__array_function__(function, [np.ndarray], args, kwargs)

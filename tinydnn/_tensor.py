@@ -53,6 +53,8 @@ class Tensor(Methods):
     _view: View | None
     _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
     _grad_sum: _core.Array | None = None  # in float32, once a bfloat16 .grad has been added to
+    # A place in the order, and a method to call once when a backward that filled .grad ends.
+    _after_backward: tuple[builtins.int, weakref.WeakMethod[Any]] | None = None
 
     is_sparse: ClassVar[builtins.bool] = False
     device: ClassVar[Device] = Device()
@@ -187,6 +189,8 @@ class Tensor(Methods):
                 f"grad: a {value.dtype.name} gradient of shape {tuple(value.shape)} does not fit "
                 f"a {self.dtype.name} tensor of shape {tuple(self.shape)}"
             )
+        if self._grad_sum is not None and value is not self._grad:
+            _core.fill(self._grad_sum, 0)
         self._grad = value
 
     @property
@@ -287,6 +291,10 @@ class Tensor(Methods):
             raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
         return array_to_numpy(self._array)
 
+    def to_numpy(self) -> NDArray[Any]:
+        """``numpy()``, but with bfloat16 as float32. matplotlib looks for this name."""
+        return (self.float() if self.dtype is DType.bfloat16 else self).numpy()
+
     def __array__(
         self, dtype: DTypeLike | None = None, copy: builtins.bool | None = None
     ) -> NDArray[Any]:
@@ -372,7 +380,7 @@ class Tensor(Methods):
         return twin
 
     def _attributes(self) -> dict[str, Any]:
-        ours = ("_frozen_leaf", "_grad_sum")
+        ours = ("_frozen_leaf", "_grad_sum", "_after_backward")
         return {name: value for name, value in vars(self).items() if name not in ours}
 
     # To other dtypes. These come last, since their names hide Python's own.

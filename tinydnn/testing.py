@@ -42,6 +42,8 @@ def assert_close(
     __tracebackhide__ = True
     if (rtol is None) != (atol is None):
         raise ValueError("assert_close: give both rtol and atol, or neither")
+    if min(rtol or 0, atol or 0) < 0:
+        raise ValueError(f"assert_close: rtol and atol must not be negative, got {rtol} and {atol}")
 
     def fault(a: Any, b: Any, place: str) -> str | None:
         if isinstance(a, Mapping) and isinstance(b, Mapping):
@@ -82,7 +84,8 @@ def _is_sequence(value: Any) -> bool:
 
 def _as_tensor(value: Any) -> Tensor:
     if not isinstance(value, (Tensor, np.ndarray, np.generic, int, float)):
-        raise TypeError(f"assert_close: cannot compare a {type(value).__name__} with the other")
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise TypeError(f"assert_close: cannot compare a {kind} with the other; convert it first")
     return value if isinstance(value, Tensor) else tensor(np.asarray(value))
 
 
@@ -93,18 +96,18 @@ def _mismatch(
     wrong = a != b if whole and not (rtol or atol) else ~a.isclose(b, rtol, atol, equal_nan)
     if not wrong.any():
         return None
-    count, gaps = int(wrong.sum()), (a.double() - b.double()).abs()
+    count, ours, theirs = int(wrong.sum()), a.double().numpy(), b.double().numpy()
+    with np.errstate(all="ignore"):
+        gaps = np.abs(ours - theirs)
+        shares = gaps / np.abs(theirs)
     lines = [
         f"Tensor-likes{place} are not close!",
         f"Mismatched elements: {count} / {a.numel()} ({count / a.numel():.1%})",
     ]
-    for kind, errors, bound in (
-        ("absolute", gaps, atol),
-        ("relative", gaps / b.double().abs(), rtol),
-    ):
-        index = tuple(map(int, np.unravel_index(int(errors.where(wrong, -1).argmax()), a.shape)))
+    for kind, errors, bound in (("absolute", gaps, atol), ("relative", shares, rtol)):
+        index = tuple(map(int, np.unravel_index(np.where(wrong, errors, -1).argmax(), a.shape)))
         lines.append(
-            f"Greatest {kind} difference: {errors[index].item():.3g} at index {index}, where "
+            f"Greatest {kind} difference: {errors[index]:.3g} at index {index}, where "
             f"{a[index].item()} should be {b[index].item()} (up to {bound} allowed)"
         )
     return "\n".join(lines)

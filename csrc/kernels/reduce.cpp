@@ -1,6 +1,4 @@
 // Reductions over any axes, and the broadcast that is their gradient.
-#include <limits>
-
 #include "core/threads.h"
 #include "kernels/kernels.h"
 #include "kernels/staging.h"
@@ -157,9 +155,12 @@ Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, b
   }
   Array out = Array::empty(kept, dtype);
   if (x.numel() == 0)
-    fill(out, mean ? std::numeric_limits<double>::quiet_NaN() : double(op == Reduction::Product));
+    fill(out, double(op == Reduction::Product));
   else
     launch(kReduce, {&out}, {&x}, {int(op), mean});
+  // A kernel makes this NaN, where anomaly detection sees it.
+  if (const Operand total{&out, {}}; x.numel() == 0 && mean)
+    elementwise(loops::formula("div"), std::array{total, total}, {}, &out);
   return keepdim ? out : out.viewed(Layout::contiguous(dropped, dtype));
 }
 

@@ -134,7 +134,10 @@ inline float log1p_exp_tail(float x) {
 }
 
 inline float tanh(float x) {
-  const float e = expm1(-2 * std::abs(x));
+  // expm1, for a range in which the power of two needs no halving.
+  const float size = std::abs(x);
+  const auto [rest, a, b] = detail::split_exp(-2 * (size > 10.f ? 10.f : size));
+  const float scale = detail::two_to(a + b), e = scale * rest + (scale - 1);
   return std::copysign(e / (2 + e), x);
 }
 

@@ -3,12 +3,20 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from twins import batch, mlp, sgd, training
 
 import tinydnn as td
 from tinydnn import autograd
 from tinydnn.nn import functional as F
+
+
+class Log(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        with np.errstate(invalid="ignore"):
+            return td.from_numpy(np.log(x.numpy()))
 
 
 def blamed(function, *arguments):
@@ -37,6 +45,8 @@ def test_forward_names_the_first_op_and_its_line(size, dtype):
         ("normalize", lambda x: F.normalize(x * math.inf, dim=0)),
         ("div_", lambda x: (0 * x).div_(0)),
         ("linear", lambda x: F.linear(x * math.inf, td.zeros(2, 3))),
+        ("mean", lambda x: x[x > 5].mean()),
+        ("Log", lambda x: Log.apply(-x)),
         ("softmax", lambda x: td.nn.Softmax(0)(x * math.inf)),
     ],
 )
@@ -74,7 +84,7 @@ def test_an_optimizer_is_checked():
 def test_a_nan_in_the_data_is_traced_to_where_it_went_in():
     model, (x, y) = mlp(), batch()
     x[0, 0] = math.nan
-    message = blamed(training(model, sgd(model)), x, y)
+    message = blamed(lambda: (x.isnan(), training(model, sgd(model))(x, y)))
     assert "no op made had already gone into linear at" in message
 
 
@@ -117,3 +127,18 @@ def test_the_switch_holds_for_every_thread_until_it_is_turned_off():
         assert td.is_anomaly_enabled()
     finally:
         autograd.set_detect_anomaly(False)
+
+
+def test_blocks_that_overlap_as_threads_do_leave_it_on_until_the_last_ends():
+    first, second = autograd.detect_anomaly(), autograd.detect_anomaly()
+    first.__enter__(), second.__enter__(), first.__exit__()
+    during = td.is_anomaly_enabled()
+    second.__exit__()
+    assert (during, td.is_anomaly_enabled()) == (True, False)
+
+
+def test_gradients_that_cancel_to_nan_are_named_and_a_failed_comparison_is_no_anomaly():
+    x = td.zeros(1, requires_grad=True)
+    assert "adding up gradients at" in blamed(lambda: (x.sqrt() - x.sqrt()).backward())
+    with autograd.detect_anomaly(), pytest.raises(AssertionError):
+        td.testing.assert_close(td.tensor([1.0, 0]), td.tensor([2.0, 0]))

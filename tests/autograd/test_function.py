@@ -152,3 +152,24 @@ def test_backward_gets_the_very_input_that_was_saved():
     x.factor = 5
     square_with(lambda ctx, g: g * ctx.saved_tensors[0].factor)(x).backward()
     assert x.grad.item() == 5
+
+
+@pytest.mark.parametrize("materialize", [True, False])
+def test_an_unused_result_gives_zeros_or_none_and_a_constant_one_no_tape(materialize):
+    class Three(Function):
+        @staticmethod
+        def forward(ctx, x):
+            results = x * 2, x * 3, x * 4
+            ctx.mark_non_differentiable(results[2])
+            ctx.set_materialize_grads(materialize)
+            return results
+
+        @staticmethod
+        def backward(ctx, first, second, third):
+            assert second.item() == 0 if materialize else second is None
+            return first * 2
+
+    x = td.ones(1, requires_grad=True)
+    first, _, third = Three.apply(x)
+    first.backward()
+    assert (x.grad.item(), third.requires_grad) == (2, False)

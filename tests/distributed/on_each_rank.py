@@ -149,6 +149,41 @@ def accumulation():
     assert_close(gradients(parallel), gradients(whole))
 
 
+def penalties_and_two_models():
+    """The loss has only input gradients, and each rank takes the models in its own order."""
+    (a, whole_a), (b, whole_b) = (pair(lambda: nn.Linear(2, 1, bias=False)) for _ in range(2))
+
+    def penalty(x, *weighted):
+        x = x.detach().requires_grad_()
+        total = sum(weight * model(x).tanh().sum() for weight, model in weighted)
+        return td.autograd.grad(total, x, create_graph=True)[0].square().mean()
+
+    x = td.randn(3 * SIZE, 2)
+    a(x.requires_grad_()).sum().backward(inputs=[x])
+    penalty(*mine(x), *[(1, a), (3, b)][:: -1 if RANK else 1]).backward()
+    penalty(x, (1, whole_a), (3, whole_b)).backward()
+    assert_close(gradients(a) + gradients(b), gradients(whole_a) + gradients(whole_b))
+
+
+def compiled_accumulation():
+    parallel, whole = pair(lambda: nn.Linear(2, 2))
+
+    @td.compile(fullgraph=True)
+    def step(x):
+        parallel(x).square().mean().backward()
+
+    with td.profiler.profile() as profile:
+        for _ in range(8):
+            parallel.zero_grad(), whole.zero_grad()
+            first, second = td.randn(2, 2 * SIZE, 2)
+            with parallel.no_sync():
+                step(*mine(first))
+            step(*mine(second))
+            sum(whole(x).square().mean() for x in (first, second)).backward()
+            assert_close(gradients(parallel), gradients(whole))
+    assert replays(profile) >= 6
+
+
 def unused_parameters():
     class Branches(nn.Module):
         def __init__(self):

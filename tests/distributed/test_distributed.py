@@ -13,7 +13,7 @@ from tinydnn.utils.data import DistributedSampler
 
 HERE = Path(__file__).parent
 CHECKS = "collectives compiled_collectives training uneven_rows accumulation unused_parameters"
-CHECKS += " buffers_and_bfloat16"
+CHECKS += " buffers_and_bfloat16 penalties_and_two_models compiled_accumulation"
 START = """
 import datetime, os, sys, time, tinydnn as td, tinydnn.distributed as dist
 from tinydnn.nn.parallel import DistributedDataParallel as DDP
@@ -55,10 +55,14 @@ def test_the_example_learns():
         ("for _ in range(2 + rank): dist.barrier()", "rank 0 is at its end"),
         ("rank and os.kill(os.getpid(), 9); dist.barrier()", "(?i)killed|signal 9"),
         ("dist.all_reduce(td.ones(2 + rank))", "of [23] x float32, but rank . is at all_reduce of"),
+        (
+            "m = [DDP(td.nn.Linear(1, 1)) for _ in 'ab']; m[rank](td.ones(1)).backward()",
+            "for model 2",
+        ),
         ("DDP(td.nn.Linear(2 + rank, 2))", "models differ"),
         (
             "net = td.nn.Linear(2, 1); net.spare = td.nn.Linear(1, 1)\n"
-            "DDP(net)(td.ones(2)).backward()",
+            "(model := DDP(net))(td.ones(2)).backward()",
             "spare.weight got no gradient.*find_unused_parameters",
         ),
         (
@@ -77,6 +81,12 @@ def test_a_rank_that_fails_ends_the_job_with_its_error(code, message):
 def test_a_rank_that_never_comes_is_given_up():
     done = job(2, "-c", START.format(seconds=0.3) + "time.sleep(600 * rank); dist.barrier()")
     assert done.returncode and "not all ranks came within 0.3 s" in done.stderr
+
+
+def test_a_timeout_that_is_caught_still_ends_the_job():
+    code = "time.sleep(rank)\ntry: dist.barrier()\nexcept RuntimeError: print('gave up')"
+    done = job(2, "-c", START.format(seconds=0.3) + code)
+    assert done.returncode and "gave up" in done.stdout
 
 
 def test_one_rank_may_go_on_alone_at_the_end():

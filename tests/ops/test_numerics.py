@@ -142,6 +142,14 @@ def test_a_bfloat16_gradient_adds_up_over_many_backward_passes_and_follows_a_wri
         )
 
 
+def test_a_bfloat16_gradient_that_is_assigned_keeps_nothing_of_the_old_one():
+    x = tinydnn.ones((), dtype=tinydnn.bfloat16, requires_grad=True)
+    (x * 256).backward(), (x * 0.9).backward()
+    x.grad = tinydnn.full_like(x, 256)
+    (x * 0.25).backward()
+    assert x.grad.item() == 256
+
+
 @sizes
 def test_a_nan_wins_every_extreme(size):
     x = tinydnn.zeros(size)

@@ -104,7 +104,6 @@ def test_what_is_not_lists_of_words_is_explained(sentences, message):
         Word2Vec(sentences)
 
 
-@pytest.mark.resident
 def test_memory_stays_level_at_ten_times_the_corpus(python):
     code = """
 from tinydnn.word2vec import Word2Vec

@@ -141,10 +141,6 @@ class Call:
         return _core.plan_name(self.kernel, layouts, self.attributes)
 
 
-def as_attribute(value: float) -> int:
-    return int(struct.unpack("q", struct.pack("d", value))[0])
-
-
 def from_attribute(bits: int) -> float:
     return float(struct.unpack("d", struct.pack("q", bits))[0])
 

@@ -80,7 +80,10 @@ class Trace:
             if modes != (mode.enabled, _core.settings()):
                 self._refuse("it leaves the grad mode or a global setting changed")
             if outline != Leaves(self._inputs).outline(given):
-                self._refuse("it changes a list, dict or dataclass that it is given; copy it first")
+                self._refuse(
+                    "it changes a list, dict or dataclass that it is given (copy it first), or "
+                    "adds to a sparse .grad"
+                )
             if not self.obstacle:
                 self._read_effects(result, held, owners)
                 self._check_state()

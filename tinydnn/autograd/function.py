@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinydnn._aliasing import View, begin_write, finish_write
+from tinydnn._anomaly import check_results, detector, has_nan
 from tinydnn._grad_mode import mode, no_grad
 from tinydnn._ops.creation import zeros
 from tinydnn._tape import Result, node_of, record_joint
@@ -87,6 +88,11 @@ class Function:
                 returned = cls.forward(*args, **kwargs)
                 cls.setup_context(ctx, args, returned)
         results = list(returned) if isinstance(returned, tuple) else [returned]
+        if detector.enabled and not detector.in_rule:  # forward may have computed in NumPy
+            given, made = (
+                [x._array for x in xs if isinstance(x, Tensor)] for xs in (args, results)
+            )
+            check_results(cls.__name__, made, has_nan(given))
         for tensor in ctx._dirty:
             if _place(tensor, results) is None:
                 raise RuntimeError(f"{cls.__name__}: forward must return what it marks as dirty")

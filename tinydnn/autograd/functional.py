@@ -28,8 +28,10 @@ def _derivatives(
     output: Tensor, inputs: Sequence[Tensor], create_graph: bool = False, strict: bool = False
 ) -> list[Tensor]:
     """Of `output` by each input, with the output's dims first."""
+    if strict and not output.requires_grad:
+        raise RuntimeError("jacobian: an output is independent of every input; pass strict=False")
     rows = []
-    for index in np.ndindex(output.shape) if output.requires_grad or strict else ():
+    for index in np.ndindex(output.shape) if output.requires_grad else ():
         seed = zeros_like(output)
         seed[index] = 1
         rows.append(grad(output, inputs, seed, True, create_graph, materialize_grads=not strict))

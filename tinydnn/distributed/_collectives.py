@@ -52,9 +52,9 @@ def _amount(memory: memoryview, kind: int) -> str:
 
 
 @kernel
-def _all_reduce(memories: Memories, kind: int) -> None:
+def _all_reduce(memories: Memories, kind: int, model: int) -> None:
     group = current("all_reduce")
-    group.meet(f"all_reduce of {_amount(memories[0], kind)}")
+    group.meet(f"all_reduce of {_amount(memories[0], kind)}" + f" for model {model}" * bool(model))
     group.world.Allreduce(group.mpi.IN_PLACE, np.frombuffer(memories[0], dtype(kind).name))
 
 
@@ -75,6 +75,11 @@ def _all_gather(memories: Memories, kind: int) -> None:
 @kernel
 def _barrier(memories: Memories) -> None:
     current("barrier").meet("barrier")
+
+
+def add_up(values: Tensor, model: int = 0) -> None:
+    """Sum a contiguous tensor over the ranks, which must all mean the same `model`'s gradients."""
+    _all_reduce([values], (), values.dtype.value, model)
 
 
 def _dense(op: str, tensor: Tensor) -> Tensor:
@@ -103,7 +108,7 @@ def all_reduce(
         values = values.to(
             {dtype.bfloat16: dtype.float32, dtype.bool: dtype.int32}.get(values.dtype)
         )
-        _all_reduce([values], (), values.dtype.value)
+        add_up(values)
         values = values.div_(size) if op is ReduceOp.AVG else values
     else:  # MPI's own minimum and maximum may lose a NaN
         every = _gathered("all_reduce", values, group)

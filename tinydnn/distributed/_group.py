@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import importlib.util
 import os
 import sys
@@ -58,13 +59,21 @@ class Group:
 
     def leave(self) -> None:
         """Wait for the others. If one of them is waiting for this rank, it fails."""
-        if self._process != os.getpid() or self.mpi.Is_finalized() or self._broken:
+        if self._process != os.getpid() or self.mpi.Is_finalized():
             return
+        if self._broken:  # the error was caught, but the ranks may be out of step for ever
+            self.abort()
         self._patience = float("inf")  # one rank may well go on to evaluate and save
-        try:
+        with contextlib.suppress(RuntimeError):
             self.meet("its end")
-        except RuntimeError:
-            return
+
+    def abort(self) -> None:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            time.sleep(0.2)  # mpiexec drops what it has not passed on yet
+        finally:
+            self.mpi.COMM_WORLD.Abort(1)
 
 
 _group: Group | None = None
@@ -130,13 +139,10 @@ def _abort_on_errors(group: Group) -> None:
 
     def abort(*error: Any) -> None:
         try:
-            print(f"rank {group.rank} failed:", file=sys.stderr)
+            sys.stderr.write(f"rank {group.rank} failed:\n")
             report(*error)
-            sys.stdout.flush()
-            sys.stderr.flush()
-            time.sleep(0.2)  # mpiexec drops what it has not passed on yet
         finally:
-            group.mpi.COMM_WORLD.Abort(1)
+            group.abort()
 
     sys.excepthook = abort
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
+import itertools
+import weakref
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tinydnn._core import dtype
@@ -15,12 +16,14 @@ from tinydnn._ops.creation import tensor, zeros, zeros_like
 from tinydnn._ops.join import cat
 from tinydnn._sparse import SparseTensor
 from tinydnn._tensor import Tensor
-from tinydnn.distributed._collectives import all_reduce, broadcast
-from tinydnn.distributed._group import current
+from tinydnn.distributed._collectives import add_up, all_reduce, broadcast
+from tinydnn.distributed._group import current, is_initialized
 from tinydnn.distributed._rows import averaged
 from tinydnn.nn.modules.module import Module
 
 __all__ = ["DistributedDataParallel"]
+
+_numbers = itertools.count(1)  # the same on every rank, so all average their models in one order
 
 
 class DistributedDataParallel(Module):
@@ -52,7 +55,8 @@ class DistributedDataParallel(Module):
         self.find_unused_parameters = find_unused_parameters or static_graph
         self.require_backward_grad_sync = True
         self._bucket_bytes = (25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20
-        self._uneven = False
+        self._uneven = self._syncing = False
+        self._number = next(_numbers)
         state = [*module.parameters(), *module.buffers()]
         outline = repr([(each.shape, each.dtype, each.requires_grad) for each in state])
         if len(set(group.meet("DistributedDataParallel", zlib.crc32(outline.encode())))) > 1:
@@ -63,19 +67,13 @@ class DistributedDataParallel(Module):
         self._take_from_first(state)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """The module's result. A backward pass through it averages the gradients."""
-        result = self.module(*args, **kwargs)
-        if mode.enabled and self.require_backward_grad_sync:
-            outputs = [each for each in _tensors_in(result) if each.grad_fn]
-            for output in outputs:
-                output.register_hook(self._reached)
-            if not outputs and any(each.requires_grad for each in self.module.parameters()):
-                warnings.warn(
-                    "DistributedDataParallel: the module's result holds no tensor computed "
-                    "from its parameters, so no gradients will be averaged",
-                    stacklevel=3,
-                )
-        return result
+        """The module's result. Backward passes that reach its parameters then average them."""
+        if mode.enabled:
+            self._syncing = self.require_backward_grad_sync
+            afterwards = self._number, weakref.WeakMethod(self._average)
+            for param in self.module.parameters():
+                param._after_backward = afterwards
+        return self.module(*args, **kwargs)
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
@@ -86,12 +84,10 @@ class DistributedDataParallel(Module):
         finally:
             self.require_backward_grad_sync = before
 
-    def _reached(self, grad: Tensor) -> None:
-        if mode.after_backward is not None and self._average not in mode.after_backward:
-            mode.after_backward.append(self._average)
-
     @no_grad()
     def _average(self) -> None:
+        if not (self._syncing and is_initialized()):
+            return
         named = [pair for pair in self.module.named_parameters() if pair[1].requires_grad]
         if self.find_unused_parameters:
             _fill_in_unused([param for _, param in named])
@@ -108,7 +104,7 @@ class DistributedDataParallel(Module):
                 )
         for bucket, flat in self._buckets(dense):
             flat = flat.float() if flat.dtype is dtype.bfloat16 else flat
-            all_reduce(flat)
+            add_up(flat, self._number)
             _unpack(flat.div_(size), bucket)
         if self.broadcast_buffers:
             self._take_from_first(self.module.buffers())
@@ -151,14 +147,3 @@ def _fill_in_unused(params: list[Tensor]) -> None:
         elif param._grad is None and sparse:
             nothing = zeros(0, dtype=dtype.int64), zeros(0, param.shape[1], dtype=param.dtype)
             param._grad = SparseTensor._of(param.shape, [nothing])
-
-
-def _tensors_in(value: Any, depth: int = 6) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif depth and not isinstance(value, Module):
-        parts = (
-            value if isinstance(value, (tuple, list, Mapping)) else getattr(value, "__dict__", ())
-        )
-        for part in parts.values() if isinstance(parts, Mapping) else parts:
-            yield from _tensors_in(part, depth - 1)
