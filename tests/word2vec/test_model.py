@@ -116,17 +116,27 @@ def test_another_seed_gives_other_vectors_and_the_callers_modes_do_not():
     [
         (topics(2, 4), {}),
         (topics(2, 4, 100), {"cbow_mean": 0, "alpha": 0.1}),
+        (topics(2, 4), {"window": 10, "negative": 10}),
         ([["a"] * 20] * 50, {}),
         ([["a", "b"] * 100] * 5, {"window": 100, "negative": 20}),
         ([list("abcdefghij")] * 2000, {"window": 2, "negative": 15}),
         ([list(range(200))] * 500, {"window": 2, "negative": 15}),
         ([[n] * 100 for n in range(50)], {"window": 30, "negative": 20}),
     ],
-    ids=["eight words", "summed", "one word", "wide", "one sentence", "one long sentence", "runs"],
+    ids=[
+        "eight words",
+        "summed",
+        "noisy",
+        "one word",
+        "wide",
+        "one sentence",
+        "one long sentence",
+        "runs",
+    ],
 )
 def test_tiny_and_repetitive_text_does_not_diverge(text, options, sg):
     model = train(text, sg=sg, epochs=6, **options)
-    assert np.linalg.norm(model.wv.vectors, axis=1).max() < 60
+    assert np.linalg.norm(model.wv.vectors, axis=1).max() < 20
     assert model.epoch_losses[-1] < 1.1 * model.epoch_losses[0]
 
 

@@ -34,6 +34,30 @@ def is_library(module: object) -> bool:
     return top in ("tinydnn", "numpy") or top in sys.stdlib_module_names
 
 
+class _Collector:
+    """Garbage collection waits while any thread records: finalizers are no part of a step."""
+
+    def __init__(self) -> None:
+        self._holders: set[object] = set()
+        self._owed = False
+        os.register_at_fork(after_in_child=lambda: self.resume(*self._holders))
+
+    def pause(self, holder: object) -> None:
+        self._holders.add(holder)
+        if gc.isenabled():
+            self._owed = True
+            gc.disable()
+
+    def resume(self, *holders: object) -> None:
+        self._holders.difference_update(holders)
+        if self._owed and not self._holders:
+            self._owed = False
+            gc.enable()
+
+
+_collector = _Collector()
+
+
 class Mentions:
     def __init__(self) -> None:
         self.code: dict[int, CodeType] = {}  # by id, since code in two files may compare equal
@@ -56,17 +80,16 @@ class Mentions:
             if id(frame.f_code) not in self.code:
                 new[id(frame.f_code)] = frame.f_code, frame.f_globals
 
-        before, collecting = sys.gettrace(), gc.isenabled()
+        before = sys.gettrace()
         try:
-            gc.disable()  # its callbacks and other objects' finalizers are no part of the step
+            _collector.pause(entered)
             sys.settrace(entered)
             return run()
         finally:
             try:
                 sys.settrace(before)
             finally:
-                if collecting:
-                    gc.enable()
+                _collector.resume(entered)
             for code, scope in new.values():
                 self._add(code, scope)
                 self.code[id(code)] = code  # last, so that Ctrl-C leaves none half known

@@ -179,5 +179,11 @@ def atan2(input: Operand, other: Operand) -> Tensor:
 
 def _inverse_square(y: Operand, x: Operand) -> Tensor:
     """Of a point's distance from the origin. At the origin, where no angle changes, it is 0."""
+    y, x = (
+        each.float()
+        if isinstance(each, _tensor.Tensor) and each.dtype is _core.dtype.bfloat16
+        else each
+        for each in (y, x)
+    )
     squared = add(mul(x, x), mul(y, y))
     return where(squared == 0, 0, reciprocal(squared))

@@ -27,9 +27,14 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, *shape: int) 
     return x if bias is None else x + bias.view(shape)
 
 
+def _mean(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """0 for no elements, so that anomaly detection finds no NaN that nothing uses."""
+    return x.mean(dims, keepdim=True) if x.numel() else x.sum(dims, keepdim=True)
+
+
 def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
-    mean = x.mean(dims, keepdim=True)
-    return mean, (x - mean).square().mean(dims, keepdim=True)
+    mean = _mean(x, dims)
+    return mean, _mean((x - mean).square(), dims)
 
 
 def _move_average(
@@ -169,6 +174,6 @@ def rms_norm(
     tail = _trailing("rms_norm", input, normalized_shape)
     _check("rms_norm", tail, weight=weight)
     x = precise("rms_norm", input)
-    squares = x.square().mean(tuple(range(-len(tail), 0)), keepdim=True)
+    squares = _mean(x.square(), tuple(range(-len(tail), 0)))
     y = x * (squares + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
     return _affine(y, weight, None, *tail).to(input.dtype)

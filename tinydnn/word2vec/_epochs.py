@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 # word must stay short: at most this, as the learning rate times their number. Text with a handful
 # of words diverges from about 3.
 _LONGEST_PILE = 2
+# Skip-gram's pairs share noise words, so chance moves a word by a whole window's steps at once. The
+# rate, times a window's pairs, times the chance that two words are the same, is at most this. The
+# loss starts to rise from about 0.15.
+_LOUDEST_NOISE = 0.08
 _BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
 _REPORT_SECONDS = 0.2
 
@@ -38,13 +42,16 @@ class Epochs:
         used = (corpus.counts * keep[words])[words >= 0]
         context = model.window + 1 if model.shrink_windows else 2 * model.window
         context = max(min(context, corpus.longest - 1), 1)
-        pile = _pile(model, context, used / used.sum(), noise / noise.sum())
-        steady = _LONGEST_PILE / max(pile * max(model.alpha, model.min_alpha), 1e-9)
+        shares, alpha = used / used.sum(), max(model.alpha, model.min_alpha)
+        pile = _pile(model, context, shares, noise / noise.sum())
+        repeats = context * (1 + model.negative) * float(shares @ shares)
+        limit = min(_LONGEST_PILE / pile, _LOUDEST_NOISE / repeats if model.sg else math.inf)
+        steady = _LONGEST_PILE / max(pile * min(alpha, limit), 1e-9)
         cached = _BATCH_BYTES / ((context + 1 + model.negative) * model.vector_size * 4)
         batch = max(int(min(steady, max(cached, 128), 1024, used.sum() / 16)), 1)
-        self._highest_alpha = _LONGEST_PILE / (pile * batch)
-        if steady < 1:
-            logger.warning("alpha would diverge on so few words; using %.3g", self._highest_alpha)
+        self._highest_alpha = min(_LONGEST_PILE / (pile * batch), limit)
+        if alpha > limit:
+            logger.warning("alpha would diverge on text this repetitive; using %.3g", limit)
         self._windows = _core.Windows(
             corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
             words.tolist(), keep.tolist(), noise.tolist(), batch,
