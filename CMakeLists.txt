@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...4.0)
 project(tinydnn LANGUAGES CXX)
 
 option(TINYDNN_SYSTEM_ONEDNN "Link an installed oneDNN 3.x instead of bundling Intel's wheel" OFF)
+option(TINYDNN_QUICK_BUILD "Compile quickly, and run slowly" OFF)
 option(TINYDNN_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -33,12 +34,16 @@ set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN"
                                        INSTALL_RPATH_USE_LINK_PATH ${TINYDNN_SYSTEM_ONEDNN})
 install(TARGETS _core LIBRARY DESTINATION tinydnn)
 
+if(TINYDNN_QUICK_BUILD OR TINYDNN_SANITIZE)
+  target_compile_options(kernels PUBLIC -Og)
+  # Most of a build's time goes to the copies of each loop for each instruction set.
+  target_compile_definitions(kernels PRIVATE flatten=noinline)
+endif()
+
 if(TINYDNN_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(kernels PUBLIC ${sanitizers} -O1 -g1)
+  target_compile_options(kernels PUBLIC ${sanitizers} -g1)
   target_link_options(kernels PUBLIC ${sanitizers})
-  # Instrumenting a copy of each loop for each instruction set would take minutes.
-  target_compile_definitions(kernels PRIVATE flatten=noinline)
 else() # making the stub imports the module, which would need the sanitizer's runtime
   nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
                     DEPENDS _core)

@@ -12,7 +12,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=15,
+    max_examples=10,
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile(

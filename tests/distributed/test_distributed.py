@@ -51,7 +51,8 @@ def test_the_example_learns():
         ("1 / (rank - 1); dist.barrier()", "rank 1 failed.*ZeroDivisionError"),
         ("1 / (rank - 1); time.sleep(600)", "ZeroDivisionError"),
         ("try: 1 / (rank - 1); time.sleep(600)\nfinally: dist.destroy_process_group()", "ZeroDiv"),
-        ("rank and sys.exit('no data'); dist.barrier()", "no data.*rank 1 is at its end"),
+        # The two ranks' messages come in either order.
+        ("rank and sys.exit('no data'); dist.barrier()", "^(?=.*no data).*rank 1 is at its end"),
         ("for _ in range(2 + rank): dist.barrier()", "rank 0 is at its end"),
         ("rank and os.kill(os.getpid(), 9); dist.barrier()", "(?i)killed|signal 9"),
         ("dist.all_reduce(td.ones(2 + rank))", "of [23] x float32, but rank . is at all_reduce of"),
