@@ -1,4 +1,4 @@
-"""Draw docs/speed.svg from the tables of docs/benchmarks.md."""
+"""Draw docs/speed.svg from a table of docs/benchmarks.md."""
 
 from __future__ import annotations
 
@@ -7,25 +7,25 @@ from pathlib import Path
 from matplotlib import pyplot
 
 DOCS = Path(__file__).parent.parent / "docs"
-SECTIONS = {"Compiled, with AVX2": "Zen 3, AVX2", "Compiled, with AVX-512": "Zen 5, AVX-512"}
+CPUS = {"Zen 3": "AVX2", "Xeon": "AVX-512", "Zen 5": "AVX-512"}
 
 
-def ratios(section: str) -> dict[str, float]:
-    """At each case's own shape."""
-    text = (DOCS / "benchmarks.md").read_text("utf-8").split(f"# {section}\n")[1].split("\n#")[0]
-    head, _, *rows = (
-        [c.strip() for c in line.split("|")] for line in text.splitlines() if "|" in line
-    )
-    return {row[1]: float(row[head.index("times faster")]) for row in rows if "=" not in row[1]}
+def ratios(cpu: str) -> dict[str, float]:
+    """Of the compiled steps, at each case's own shape."""
+    section = (DOCS / "benchmarks.md").read_text("utf-8").split("## Compiled\n")[1]
+    table = next(block for block in section.split("\n\n") if block.startswith("|"))
+    head, _, *rows = ([cell.strip() for cell in line.split("|")] for line in table.splitlines())
+    return {row[1]: float(row[head.index(cpu)]) for row in rows if "=" not in row[1]}
 
 
 def main() -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 10})
-    figure, axes = pyplot.subplots(figsize=(7.5, 4.2), layout="constrained")
-    for number, (section, label) in enumerate(SECTIONS.items()):
-        found = ratios(section)
-        places = [row + 0.4 * number - 0.2 for row in range(len(found))]
-        axes.bar_label(axes.barh(places, list(found.values()), 0.38, label=label), fmt=" %.1f")
+    figure, axes = pyplot.subplots(figsize=(7.5, 4.8), layout="constrained")
+    for number, (cpu, instructions) in enumerate(CPUS.items()):
+        found = ratios(cpu)
+        places = [row + 0.28 * (number - 1) for row in range(len(found))]
+        bars = axes.barh(places, list(found.values()), 0.26, label=f"{cpu}, {instructions}")
+        axes.bar_label(bars, fmt=" %.1f", fontsize=8)
         axes.set_yticks(range(len(found)), list(found))
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()
