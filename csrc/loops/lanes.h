@@ -64,9 +64,10 @@ inline int lanes_for(int64_t channels) {
   return int(std::min<uint64_t>(vector_bytes() / 4, std::bit_floor(uint64_t(channels))));
 }
 
-// `Loop<T, lanes>::run`, compiled for the instruction set whose vectors have that width.
+// `Loop<T, lanes>::run`, compiled for the instruction set whose vectors have that width. Static,
+// or GCC 12 lets the linker merge it for two files' private loops of the same name.
 template <template <class, int> class Loop, class T>
-auto with_lanes(int lanes) {
+static auto with_lanes(int lanes) {
   if (lanes == 16) return &detail::Compiled<Loop<T, 16>::run>::avx512;
   if (lanes == 8) return &detail::Compiled<Loop<T, 8>::run>::avx2;
   return &detail::Compiled<Loop<T, 4>::run>::baseline;
@@ -74,7 +75,7 @@ auto with_lanes(int lanes) {
 
 // The same for float32 or bfloat16.
 template <template <class, int> class Loop>
-auto with_lanes(DType dtype, int lanes) {
+static auto with_lanes(DType dtype, int lanes) {
   return dtype == DType::BFloat16 ? with_lanes<Loop, bf16>(lanes) : with_lanes<Loop, float>(lanes);
 }
 
