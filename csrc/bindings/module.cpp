@@ -67,8 +67,8 @@ NB_MODULE(_core, module) {
       .def("onednn_available", &onednn_available)
       .def("onednn_enabled", &onednn_enabled)
       .def("set_onednn_enabled", &set_onednn_enabled)
-      .def("onednn_has_bf16",
-           [] { return onednn::working_type(DType::BFloat16) == DType::BFloat16; })
+      .def("onednn_has_bf16", &native_bf16)
+      .def("set_native_bf16", &set_native_bf16)
       .def("cached_plans", &cached_plans)
       .def("last_plan", &last_plan);
 }

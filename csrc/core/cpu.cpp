@@ -8,7 +8,8 @@
 namespace tinydnn {
 namespace {
 bool onednn_wanted = true;
-}
+bool bf16_primitives = isa() >= Isa::Avx512Bf16;
+}  // namespace
 
 Isa isa() {
   static const Isa detected = [] {
@@ -30,5 +31,8 @@ const char* name_of(Isa isa) {
 bool onednn_available() { return isa() >= Isa::Avx2; }
 bool onednn_enabled() { return onednn_wanted && !confinement.planned && onednn_available(); }
 void set_onednn_enabled(bool enabled) { onednn_wanted = enabled; }
+
+bool native_bf16() { return bf16_primitives; }
+void set_native_bf16(bool wanted) { bf16_primitives = wanted && isa() >= Isa::Avx512; }
 
 }  // namespace tinydnn

@@ -13,4 +13,9 @@ bool onednn_available();
 bool onednn_enabled();
 void set_onednn_enabled(bool enabled);
 
+// Whether bfloat16 runs on oneDNN's bf16 primitives, as it does on CPUs with bf16 instructions.
+bool native_bf16();
+// For tests. Any CPU with AVX-512 can run those primitives, by emulating the instructions.
+void set_native_bf16(bool wanted);
+
 }  // namespace tinydnn

@@ -70,7 +70,7 @@ const Kernel& Kernel::named(std::string_view name) {
 
 std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
                                      const Dims& attributes) {
-  Key key{reinterpret_cast<int64_t>(&kernel), 2 * num_threads() + onednn_enabled(),
+  Key key{reinterpret_cast<int64_t>(&kernel), 4 * num_threads() + 2 * native_bf16() + onednn_enabled(),
           attributes.size()};
   key.append(attributes);
   for (const Layout* array : operands) {

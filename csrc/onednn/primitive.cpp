@@ -130,6 +130,8 @@ dnnl::memory::desc describe(const Layout& layout) {
 dnnl::primitive_attr attributes() {
   dnnl::primitive_attr result;
   result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // ONEDNN_DEFAULT_FPMATH_MODE would otherwise let float32 products round their inputs to bf16.
+  result.set_fpmath_mode(dnnl::fpmath_mode::strict);
   return result;
 }
 
@@ -167,7 +169,7 @@ bool takes(DType dtype) {
 }
 
 DType working_type(DType dtype) {
-  return dtype == DType::BFloat16 && isa() < Isa::Avx512Bf16 ? DType::Float32 : dtype;
+  return dtype == DType::BFloat16 && !native_bf16() ? DType::Float32 : dtype;
 }
 
 std::string version() {
