@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from os import environ
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tinydnn
+
+# A shell's `&` starts the suite with SIGINT ignored, which the tests' own processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
