@@ -14,7 +14,7 @@ PYTHON = [
     " _drawing",
     "_legacy amp accelerator backends cuda mps linalg random distributions testing distributed",
     "autograd nn",
-    "optim utils serialization",
+    "optim utils serialization _checkpoint_tree _safetensors _replacing",
     "_compile _timings profiler",
     "__init__",
     "word2vec __main__",

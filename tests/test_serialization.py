@@ -36,9 +36,18 @@ def metadata(data):
     return json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
 
 
+def saved_as_version_1(value):
+    """With no checksum to catch damage first."""
+    data = saved(value)
+    notes = {"tinydnn.version": "1", "tinydnn": metadata(data)["tinydnn"]}
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps({**json.loads(data[8:end]), "__metadata__": notes}).encode()
+    return len(header).to_bytes(8, "little") + header + data[end:]
+
+
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "model.pt"
+    return tmp_path / "model.safetensors"
 
 
 @pytest.mark.parametrize("dtype", td.dtype)
@@ -235,7 +244,7 @@ def test_a_pickle_is_refused_without_being_run(path):
 def test_pytorchs_own_files_are_recognised(zipped, path):
     torch = pytest.importorskip("torch")
     torch.save({"a": torch.ones(1)}, path, _use_new_zipfile_serialization=zipped)
-    with pytest.raises(RuntimeError, match=r"model\.pt.*torch\.save"):
+    with pytest.raises(RuntimeError, match=r"model\.safetensors.*torch\.save"):
         load(path)
 
 
@@ -247,9 +256,9 @@ def test_other_files_are_refused():
 
 
 def test_a_newer_version_is_refused():
-    assert metadata(saved(1))["tinydnn.version"] == "1"
-    data = safetensors.numpy.save({}, {"tinydnn.version": "2"})
-    with pytest.raises(RuntimeError, match=r"version 2.*upgrade"):
+    assert metadata(saved(1))["tinydnn.version"] == "2"
+    data = safetensors.numpy.save({}, {"tinydnn.version": "3"})
+    with pytest.raises(RuntimeError, match=r"version 3.*upgrade"):
         load(io.BytesIO(data))
 
 
@@ -268,9 +277,10 @@ def test_a_newer_version_is_refused():
         ("}", ""),
     ],
 )
-def test_a_damaged_description_is_refused(old, new):
+@pytest.mark.parametrize("written", [saved, saved_as_version_1])
+def test_a_damaged_description_is_refused(old, new, written):
     base = td.ones(4)
-    data = saved([base, base[1:]])
+    data = written([base, base[1:]])
     notes = metadata(data)
     notes["tinydnn"] = notes["tinydnn"].replace(old, new)
     with pytest.raises(RuntimeError, match="damaged"):
@@ -323,7 +333,7 @@ WORDS = st.sampled_from(
 @settings(max_examples=20 * settings.default.max_examples)
 @given(st.lists(st.tuples(*[st.integers(0, 999)] * 2, WORDS, st.text(max_size=1)), max_size=3))
 def test_a_damaged_checkpoint_gives_whole_tensors_or_an_error_that_says_so(edits):
-    whole = saved(specimen())
+    whole = saved_as_version_1(specimen())
     end = 8 + int.from_bytes(whole[:8], "little")
     header = json.dumps(json.loads(whole[8:end]), sort_keys=True)
     header, values = re.split(r"(\d+|true|false)", header), whole[end:]

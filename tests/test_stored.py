@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tinydnn as td
 from tinydnn.word2vec import KeyedVectors, Word2Vec
@@ -10,8 +11,9 @@ from tinydnn.word2vec import KeyedVectors, Word2Vec
 STORED = Path(__file__).parent / "stored"
 
 
-def test_a_checkpoint_of_version_1():
-    saved = td.load(STORED / "checkpoint-1.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint(version):
+    saved = td.load(STORED / f"checkpoint-{version}.safetensors")
     model = td.nn.Linear(2, 1).bfloat16()
     optimizer = td.optim.Adam(model.parameters())
     model.load_state_dict(saved["model"])
@@ -41,6 +43,15 @@ def test_a_model_of_version_1():
     )
     assert model.train([["a", "b"]], epochs=1) == (2, 2)
     assert not np.array_equal(model.wv.vectors, np.eye(2))
+
+
+def test_an_updated_model_in_a_checkpoint_of_version_2():
+    model = Word2Vec.load(STORED / "word2vec-1-in-checkpoint-2.model")
+    assert (model.wv.index_to_key, model.sample) == (["a", "b", "c"], 0.01)
+    assert model.wv.vectors.tolist() == [[1, 0], [0, 1], [1, 1]]
+    assert model.syn1neg.tolist() == [[2, 0], [0, 2], [0, 0]]
+    columns = [model.wv.expandos[name].tolist() for name in ("sample_count", "sample_total")]
+    assert columns == [[3, 1, 1], [5, 2, 2]]
 
 
 def test_word2vec_needs_no_import_of_its_own(python):

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, cast
 
-from tinydnn.serialization import _replacing
+from tinydnn._replacing import replacing
 
 FilePath = str | os.PathLike[str]
 
@@ -36,10 +36,12 @@ def text_encoding(encoding: str) -> str:
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
-def open_text(path: FilePath, encoding: str = "utf-8", errors: str = "strict") -> IO[str]:
+def open_text(
+    path: FilePath, encoding: str = "utf-8", errors: str = "strict", newline: str | None = None
+) -> IO[str]:
     """Open `path` to read text, decompressing it if its suffix says so."""
     codec = text_encoding(encoding)  # first, so that an unknown one leaves no file open
-    return io.TextIOWrapper(open_file(path), codec, errors)
+    return io.TextIOWrapper(open_file(path), codec, errors, newline)
 
 
 @contextlib.contextmanager
@@ -64,7 +66,7 @@ def explained(path: FilePath, advice: str = "name its encoding") -> Iterator[Non
 @contextlib.contextmanager
 def write_atomically(path: FilePath) -> Iterator[IO[bytes]]:
     """A binary file, compressed by suffix, that replaces `path` if the block ends normally."""
-    with _replacing(os.path.expanduser(path)) as file, contextlib.ExitStack() as stack:
+    with replacing(os.path.expanduser(path)) as file, contextlib.ExitStack() as stack:
         compression = suffixes(path)[1]
         if compression == ".gz":  # with no name or time, so that equal contents give equal files
             yield cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))

@@ -13,15 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import serialization
-from tinydnn.word2vec._files import FilePath, explained, open_file, write_atomically
+from tinydnn.word2vec._files import FilePath, explained, open_file, suffixes, write_atomically
 
 _VERSION = 1
 
 
 def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
     """Replace `path` atomically with `state`, which belongs to the class named `kind`."""
+    saved = {"kind": kind, "version": _VERSION, "state": state}
+    if not suffixes(path)[1]:  # given a path, save reads the values only once
+        serialization.save(saved, os.path.expanduser(path))
+        return
     with write_atomically(path) as file:
-        serialization.save({"kind": kind, "version": _VERSION, "state": state}, file)
+        serialization.save(saved, file)
 
 
 def load_state(path: FilePath, kind: str) -> dict[str, Any]:
@@ -34,7 +38,7 @@ def load_state(path: FilePath, kind: str) -> dict[str, Any]:
                 f"{where} is a pickle, as gensim's save writes, and those can run code. Load it in "
                 "gensim, call save_word2vec_format, and read that with load_word2vec_format"
             )
-        if len(start) == 9 and start[8:] != b"{":
+        if len(start) == 9 and start[8:] != b"{" and any(start):
             raise ValueError(
                 f"{where} was not written by {kind}.save. For a word2vec or GloVe file, use "
                 "KeyedVectors.load_word2vec_format"

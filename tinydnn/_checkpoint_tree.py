@@ -1,0 +1,213 @@
+"""A checkpoint's objects as a JSON tree and named arrays, and back."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinydnn import _core
+from tinydnn._core import Array, dtype
+from tinydnn._numpy import dtype_from_numpy, numpy_dtype
+from tinydnn._safetensors import NUMPY_NAMES, Entry
+from tinydnn._tape import wrap
+from tinydnn._tensor import Tensor
+from tinydnn._types import Size, device
+from tinydnn.nn.modules.module import Module
+from tinydnn.nn.parameter import Parameter
+
+_SEQUENCES = {"list": list, "tuple": tuple, "set": set, "size": Size}
+_MAPPINGS = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
+_TAGS = {kind: tag for tag, kind in (_SEQUENCES | _MAPPINGS).items()} | {defaultdict: "dict"}
+
+
+def shared_bits(array: Array) -> NDArray[Any]:
+    """The array's memory as NumPy's, with bfloat16 as integers."""
+    # nanobind aborts if it cannot allocate a few bytes, so a MemoryError must come first.
+    np.empty(1 << 18, np.uint8)
+    bits: NDArray[Any] = _core.to_numpy(array)
+    return bits
+
+
+# From objects to a tree and entries
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.entries: dict[str, tuple[str, NDArray[Any]]] = {}
+        self._tensors: dict[str, Tensor] = {}
+
+    def encode(self, value: Any, path: tuple[object, ...]) -> Any:
+        """`value` as JSON, in which each tensor or array is the name of an entry."""
+        kind = type(value)
+        if kind is float and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or kind in (bool, int, float, str, np.str_):
+            return value
+        if isinstance(value, Tensor) and not value.is_sparse:
+            name = self._add(path, value.dtype.name, shared_bits(value._array))
+            self._tensors[name] = value
+            return {"tensor": name}
+        is_numpy = kind in (np.ndarray, np.memmap) or isinstance(value, np.generic)
+        if is_numpy and value.dtype.name in NUMPY_NAMES.values():
+            name = self._add(path, value.dtype.name, value)
+            return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+        if kind is dtype:
+            return {"dtype": value.name}
+        if kind is device:
+            return {"device": str(value)}
+        if kind not in _TAGS:
+            where = "obj" + "".join(f"[{key!r}]" for key in path)
+            raise TypeError(f"save: {where} is {_refusal(value)}")
+        if isinstance(value, dict):
+            pairs = value.items()
+            items = [[self.encode(k, path), self.encode(v, (*path, k))] for k, v in pairs]
+        else:
+            items = [self.encode(item, (*path, index)) for index, item in enumerate(value)]
+        return {_TAGS[kind]: items}
+
+    def _add(self, path: tuple[object, ...], dtype_name: str, values: NDArray[Any]) -> str:
+        name = ".".join(map(str, path)) if path else "tensor"
+        name = name.encode(errors="backslashreplace").decode()  # other readers refuse surrogates
+        while name in self.entries or name == "__metadata__":
+            name += "_"
+        self.entries[name] = dtype_name, np.asarray(values)
+        return name
+
+    def records(self) -> dict[str, dict[str, Any]]:
+        """What an entry does not say of its tensor: its kind, its strides and its ties."""
+        records: dict[str, dict[str, Any]] = {}
+        first_names: dict[int, str] = {}
+        spans = {name: _span(each._array) for name, each in self._tensors.items()}
+        base = None
+        # In this order a dense tensor comes just before all those that lie inside it.
+        for name in sorted(spans, key=lambda name: spans[name]):
+            tensor = self._tensors[name]
+            array, first = tensor._array, first_names.setdefault(id(tensor), name)
+            if first != name:
+                records[name] = {"same_as": first}
+                continue
+            records[name] = {
+                "parameter": isinstance(tensor, Parameter),
+                "requires_grad": tensor.requires_grad,
+            }
+            if not array.numel:
+                continue
+            start, minus_end, _ = spans[name]
+            if base and self._tensors[base].dtype is array.dtype and minus_end >= spans[base][1]:
+                offset = (start - spans[base][0]) // array.dtype.itemsize
+                records[name].update(base=base, offset=offset, strides=array.strides)
+            elif array.is_dense():
+                base = name
+                records[name].update(strides=array.strides)
+        # The file must not depend on addresses, and a record refers only to those before it.
+        rank = {name: 2 * ("same_as" in each) + ("base" in each) for name, each in records.items()}
+        return {name: records[name] for name in sorted(self._tensors, key=rank.__getitem__)}
+
+
+def _span(array: Array) -> tuple[int, int, bool]:
+    """Sorts arrays by their first address, then the longest first, then the dense first."""
+    last = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+    end = array.address + (last + 1) * array.dtype.itemsize
+    return array.address, -end, not array.is_dense()
+
+
+def _refusal(value: Any) -> str:
+    name = type(value).__name__
+    if isinstance(value, Module):
+        return (
+            f"a whole module ({name}), and a checkpoint holds no code. Save model.state_dict(), "
+            "and give what load returns to a new model's load_state_dict"
+        )
+    if hasattr(value, "state_dict"):
+        return f"of type {name}, and a checkpoint holds no code. Save its state_dict()"
+    if isinstance(value, Tensor):
+        return "a sparse tensor. Save its to_dense(), or its indices() and values()"
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return f"of NumPy's dtype {value.dtype}. Convert it to real numbers, or use tolist()"
+    return (
+        f"of type {name}. Convert it to tensors, NumPy arrays, numbers, strings or None, in "
+        "dicts, lists or tuples"
+    )
+
+
+# From a tree and entries to objects
+
+
+def _numpy_dtype(name: str, entry: Entry) -> np.dtype[Any]:
+    if entry.dtype not in NUMPY_NAMES:
+        raise TypeError(f"load: {name!r} has dtype {entry.dtype}; convert it before it is saved")
+    if entry.dtype == "BF16":
+        return numpy_dtype(dtype.bfloat16)
+    return np.dtype(NUMPY_NAMES[entry.dtype])
+
+
+def empty_values(name: str, entry: Entry) -> NDArray[Any]:
+    return np.empty(entry.shape, _numpy_dtype(name, entry))
+
+
+def empty_array(name: str, entry: Entry, strides: list[int] | None = None) -> Array:
+    ours = dtype.bfloat16  # without importing ml_dtypes, which takes time and memory
+    if entry.dtype != "BF16":
+        kind = _numpy_dtype(name, entry)
+        try:
+            ours = dtype_from_numpy(f"load: {name!r}", kind)
+        except TypeError as error:
+            raise TypeError(f"{error}. Convert it before it is saved") from None
+    try:
+        array = _core.empty(entry.shape, ours)
+    except RuntimeError as error:
+        if "not enough memory" in str(error):  # which is no fault of the file's
+            raise MemoryError(f"load: there is not enough memory for {name!r}") from error
+        raise
+    if strides is not None:
+        array = array.as_strided(entry.shape, strides, 0)
+        if not array.is_dense():
+            raise ValueError(f"{name!r} has strides {strides}, which overlap")
+    return array
+
+
+def empty_tensors(
+    records: dict[str, Any], entries: dict[str, Entry]
+) -> tuple[dict[str, Tensor], dict[str, NDArray[Any]]]:
+    """The tensors, and the memory to fill for those that do not share another's."""
+    tensors: dict[str, Tensor] = {}
+    targets = {}
+    for name, record in records.items():
+        if "same_as" in record:
+            tensors[name] = tensors[record["same_as"]]
+            continue
+        if "base" in record:
+            base = tensors[record["base"]]._array
+            array = base.as_strided(entries[name].shape, record["strides"], record["offset"])
+        else:
+            array = empty_array(name, entries[name], record.get("strides"))
+            targets[name] = shared_bits(array)
+        tensor = Parameter(wrap(array), False) if record["parameter"] else wrap(array)
+        tensors[name] = tensor.requires_grad_(record["requires_grad"])
+    return tensors, targets
+
+
+def decode(node: Any, arrays: dict[str, NDArray[Any]], tensors: dict[str, Tensor]) -> Any:
+    if not isinstance(node, dict):
+        return node
+    ((tag, content),) = node.items()
+    if tag in _SEQUENCES:
+        return _SEQUENCES[tag]([decode(item, arrays, tensors) for item in content])
+    if tag in _MAPPINGS:
+        pairs = ([decode(each, arrays, tensors) for each in pair] for pair in content)
+        return _MAPPINGS[tag](dict(pairs))
+    if tag == "tensor":
+        return tensors[content]
+    if tag in ("array", "scalar"):
+        return arrays[content] if tag == "array" else arrays[content][()]
+    parsers: dict[str, Callable[[str], Any]] = {
+        "float": float,
+        "device": device,
+        "dtype": dtype.__getitem__,
+    }
+    return parsers[tag](content)
