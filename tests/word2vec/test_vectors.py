@@ -49,10 +49,13 @@ def assert_same(ours, theirs):
         "wv.doesnt_match(['w1', 'w2', 'x', 'w3', 'w4'])",
         "wv.add_vectors(['w1', 'n'], ROWS[:2]), wv.vectors, wv.index_to_key[-1]",
         "wv.__setitem__(['n', 'w1'], ROWS[5:7]), wv.__setitem__('m', ROWS[9]), wv.vectors",
+        "wv.add_vector('w1', ROWS[2]) * 0, wv['w1'], len(wv), wv.vectors",
+        "wv.add_vectors(['w1', 'n', 'w1'], ROWS[5:8], replace=True), wv.vectors",
         "wv.set_vecattr('w1', 'count', 5), wv.get_vecattr('w1', 'count'), wv.expandos['count']",
     ],
 )
 @pytest.mark.filterwarnings("ignore:Call to deprecated")  # gensim's cosmul calls its own
+@pytest.mark.filterwarnings("ignore:Adding single vectors")
 def test_results_and_their_types_are_gensims(query):
     theirs = filled(pytest.importorskip("gensim.models").KeyedVectors)
     assert_same(*(eval(query, {**globals(), "wv": wv}) for wv in (filled(), theirs)))
@@ -95,6 +98,18 @@ def test_reserved_rows_are_filled_before_the_table_grows():
     wv = KeyedVectors(1, count=2)
     assert [wv.add_vector(key, [ord(key)]) for key in "abac"] == [0, 1, 0, 2]
     assert (wv.index_to_key, wv.vectors.tolist()) == ([*"abc"], [[97], [98], [99]])
+
+
+@pytest.mark.parametrize("key", ["a", 7])
+@pytest.mark.parametrize("reserved", [0, 3])
+def test_a_known_key_keeps_its_vector_unless_it_is_replaced(key, reserved):
+    wv = KeyedVectors(1, count=reserved)
+    assert [wv.add_vector(key, [1]), wv.add_vector(key, [2])] == [0, 0]
+    wv.add_vectors([key, "new"], [[3], [4]])
+    assert wv[[key, "new"]].tolist() == [[1], [4]]
+    wv.add_vectors([key], [[5]], replace=True)
+    wv["new"] = [6]
+    assert wv[[key, "new"]].tolist() == [[5], [6]]
 
 
 def test_attributes_and_locks_grow_with_the_table():

@@ -14,6 +14,7 @@ from tinydnn._tape import wrap
 from tinydnn.word2vec._corpus import Corpus, logger
 from tinydnn.word2vec._team import Team
 from tinydnn.word2vec._training import Trainer
+from tinydnn.word2vec._vectors import KeyedVectors
 
 if TYPE_CHECKING:
     from tinydnn.word2vec._model import Word2Vec
@@ -35,9 +36,8 @@ class Epochs:
         self._model, self._corpus, self._epochs = model, corpus, model.epochs
         self._team, wv = Team(model.workers), model.wv
         words = np.array([wv.key_to_index.get(word, -1) for word in corpus.words])
-        counts = np.maximum(wv.expandos.get("count", np.ones(len(wv))), 1).astype(np.float64)
-        keep = _chances_to_keep(counts, model.sample)
-        logits = np.log(counts) * model.ns_exponent
+        keep = _chances_to_keep(*_frequencies(wv), model.sample)
+        logits = np.log(_counts(wv)) * model.ns_exponent
         noise = np.exp(logits - logits.max())
         used = (corpus.counts * keep[words])[words >= 0]
         context = model.window + 1 if model.shrink_windows else 2 * model.window
@@ -140,10 +140,33 @@ def _pile(model: Word2Vec, context: int, shares: NDArray[Any], noise: NDArray[An
     return float(max(as_input, as_output) * spread)
 
 
-def _chances_to_keep(counts: NDArray[Any], sample: float) -> NDArray[Any]:
+def _counts(wv: KeyedVectors) -> NDArray[Any]:
+    return np.asarray(np.maximum(wv.expandos.get("count", np.ones(len(wv))), 1), np.float64)
+
+
+def _frequencies(wv: KeyedVectors) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The count that each word is subsampled by, and the size of the corpus that it is from."""
+    counts = _counts(wv)
+    total = max(np.sum(wv.expandos.get("count", counts)), 1)  # words not yet counted add nothing
+    totals = wv.expandos.get("sample_total", np.zeros(len(wv)))
+    own = np.where(totals > 0, wv.expandos.get("sample_count", counts), counts)
+    return own, np.where(totals > 0, totals, total)
+
+
+def fix_frequencies(wv: KeyedVectors, rows: NDArray[Any], counts: NDArray[Any]) -> None:
+    """As in gensim, an update's words are subsampled by its counts alone, and others as before.
+
+    Call it before the update's counts are added to ``count``.
+    """
+    own, totals = _frequencies(wv)
+    own[rows], totals[rows] = counts, counts.sum()
+    wv.expandos.update(sample_count=own.astype(np.int64), sample_total=totals.astype(np.int64))
+
+
+def _chances_to_keep(counts: NDArray[Any], totals: NDArray[Any], sample: float) -> NDArray[Any]:
     """Mikolov's subsampling. As in gensim, from 1 on `sample` is the count at which it sets in."""
     if not sample:
         return np.ones(len(counts))
-    threshold = sample * counts.sum() if sample < 1 else int(sample * (3 + math.sqrt(5)) / 2)
+    threshold = sample * totals if sample < 1 else int(sample * (3 + math.sqrt(5)) / 2)
     chances: NDArray[Any] = np.minimum(np.sqrt(threshold / counts) + threshold / counts, 1)
     return chances

@@ -18,7 +18,7 @@ import tinydnn
 from tinydnn._numpy import numpy_dtype
 from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, LineSentence, logger
 from tinydnn.word2vec._cosines import widened
-from tinydnn.word2vec._epochs import Epochs
+from tinydnn.word2vec._epochs import Epochs, fix_frequencies
 from tinydnn.word2vec._options import refuse_others
 from tinydnn.word2vec._storage import load_state, restoring, save_state
 from tinydnn.word2vec._training import Loss, negative_sampling_loss
@@ -120,7 +120,10 @@ class Word2Vec:
         if update and not len(self.wv):
             raise RuntimeError("build_vocab: there is no vocabulary to update; build one first")
         corpus = self._read(corpus_iterable, corpus_file, progress_per)
-        self._extend_vocabulary(corpus, update, self.min_count if min_count is None else min_count)
+        min_count = self.min_count if min_count is None else _checked("min_count", min_count)
+        self._extend_vocabulary(corpus, update, min_count)
+        if not update:
+            self.min_count = min_count
 
     def train(
         self,
@@ -266,6 +269,8 @@ class Word2Vec:
                 f"Word2Vec: no word is left with min_count={min_count}: the commonest appears "
                 f"{corpus.counts.max()} times"
             )
+        if update:
+            order.sort()  # as in gensim, new words follow in the order of their first appearance
         old = len(wv) if update else 0
         words = dict.fromkeys([*wv.index_to_key[:old], *(corpus.words[i] for i in order)])
         new = len(words) - old
@@ -280,7 +285,10 @@ class Word2Vec:
             name: _padded(values[:old], len(words)) for name, values in wv.expandos.items()
         }
         counts = wv.expandos.setdefault("count", np.zeros(len(words), np.int64))
-        counts[[wv.key_to_index[corpus.words[i]] for i in order]] += corpus.counts[order]
+        rows = np.array([wv.key_to_index.get(word, -1) for word in corpus.words])
+        if update:
+            fix_frequencies(wv, rows[order], corpus.counts[order])
+        counts[rows[rows >= 0]] += corpus.counts[rows >= 0]
         if len(wv.vectors_lockf) > 1:
             wv.vectors_lockf = np.concatenate([wv.vectors_lockf[:old], np.ones(new, np.float32)])
         self.syn1neg = self.syn1neg[:old] if old else np.zeros_like(wv.vectors)

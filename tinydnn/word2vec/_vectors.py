@@ -135,8 +135,8 @@ class KeyedVectors:
         self.expandos[attr][index] = val
 
     def add_vector(self, key: Key, vector: ArrayLike) -> int:
-        """Add one vector and return its row. Unless a row was reserved, this copies all rows."""
-        self.add_vectors([key], np.asarray(vector)[None], replace=True)
+        """Return the key's row; a known key keeps its vector. Growing the table copies it."""
+        self.add_vectors([key], np.asarray(vector)[None])
         return self.key_to_index[key]
 
     def add_vectors(
