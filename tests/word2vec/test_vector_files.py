@@ -4,6 +4,7 @@ import bz2
 import gzip
 import os
 import pickle
+import re
 import tracemalloc
 
 import ml_dtypes
@@ -88,6 +89,12 @@ def test_files_pass_both_ways_with_gensim(binary, header):
         (BOM + TEXT.replace(b"\n", b" \r\n"), {}),
         (b"\n" + TEXT.replace(b"\n", b"\n\n") + b"  \n", {}),
         (TEXT.replace(b" ", b"\t").rstrip(), {}),
+        (TEXT.replace(b"\n", b"\r\r"), {}),
+        (TEXT.replace(b"\n", b"\r\r\n"), {}),
+        (b"\r" + TEXT[4:].replace(b"\n", b"\r"), {"no_header": True}),
+        (TEXT.replace(b"the ", b"the\t"), {}),
+        (TEXT[4:].replace(b" ", b"\t"), {"no_header": True}),
+        (re.sub(rb"(?m)^(\S+) ", rb"\1\t", TEXT[4:]), {"no_header": True}),
         (BOM + TEXT[4:] + b"\n", {"no_header": True}),
         (TEXT.decode().encode("utf-16"), {"encoding": "utf-16"}),
         (BOM + b"4 2\r\n" + b"\r\n".join(ENTRIES) + b"\n\n", AS_BINARY),
@@ -96,6 +103,54 @@ def test_files_pass_both_ways_with_gensim(binary, header):
 )
 def test_a_file_reads_the_same_however_it_was_saved(data, options):
     assert_whole(KeyedVectors.load_word2vec_format(written(data), **options))
+
+
+ODD = [
+    *("a\tb", "a\t1", "\t", "end\r", "\r", "\rstart", "a\rb", "", "#", '"', "1", "a\ufeff"),
+    *(chr(code) for code in (0, 1, 11, 12, 26, 28, 30, 0x85, 0xA0, 0x2028, 0x3000)),
+]
+FORMS = pytest.mark.parametrize(("binary", "header"), [(False, True), (True, True), (False, False)])
+
+
+def assert_odd_words_pass(writer, reader, binary, header):
+    odd = ODD + ["a\nb", "end\n", "\r\nstart"] * binary
+    for first in range(len(odd)):
+        words, wv = odd[first:] + odd[:first], writer(2)
+        wv.add_vectors(words, np.arange(2.0 * len(words)).reshape(-1, 2))
+        wv.save_word2vec_format("v", binary=binary, write_header=header)
+        loaded = reader.load_word2vec_format("v", binary=binary, no_header=not header)
+        assert loaded.index_to_key == words
+        np.testing.assert_array_equal(loaded.vectors, wv.vectors)
+
+
+@FORMS
+def test_a_word_may_hold_other_whitespace_and_control_characters(binary, header):
+    assert_odd_words_pass(KeyedVectors, KeyedVectors, binary, header)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+@FORMS
+def test_odd_words_pass_both_ways_with_gensim(binary, header):
+    gensims = pytest.importorskip("gensim.models").KeyedVectors
+    assert_odd_words_pass(gensims, KeyedVectors, binary, header)
+    assert_odd_words_pass(KeyedVectors, gensims, binary, header)
+
+
+@FORMS
+@settings(max_examples=5 * settings.default.max_examples)
+@given(words=st.lists(st.text("a1\t\r\n\x0c\0 \ufeff", max_size=3), max_size=4, unique=True))
+def test_words_are_refused_or_come_back_the_same(words, binary, header):
+    wv = KeyedVectors(2)
+    wv.add_vectors([*words, "last"], np.ones((len(words) + 1, 2)))
+    try:
+        wv.save_word2vec_format("v", binary=binary, write_header=header)
+    except ValueError:
+        assert set("".join(words)) & set(" \n\ufeff")
+    else:
+        loaded = KeyedVectors.load_word2vec_format("v", binary=binary, no_header=not header)
+        assert loaded.index_to_key == wv.index_to_key
 
 
 def test_binary_entries_may_straddle_the_chunks_that_are_read(monkeypatch):
@@ -135,6 +190,9 @@ def test_a_repeated_word_keeps_its_first_vector():
         (TEXT.replace("é".encode(), b"\xe9"), {}, r"not utf-8 at .*caf\\xe9.*encoding"),
         (BINARY.replace("é".encode(), b"\xe9"), AS_BINARY, r"caf\\xe9.*encoding"),
         (TEXT.replace(b"-2.5", b"-2,5"), {}, "line 2.*'-2,5'"),
+        (TEXT[:-2] + bytes(2), {}, "line 5"),
+        (b"2 1\na\t1\nb\t1 2\n", {}, "line 3: 'b' has 2 numbers"),
+        (b"2 1\n\x0c 1\n\x01\ta 2\n", AS_BINARY, "leave out binary=True"),
         (TEXT.replace(b"-2.5", b"1e99"), {}, "too large for float32"),
     ],
 )

@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tinydnn.word2vec._evaluation import lines
 from tinydnn.word2vec._files import suffixes
 from tinydnn.word2vec._model import Word2Vec
+from tinydnn.word2vec._test_sets import has_sections
 from tinydnn.word2vec._vectors import KeyedVectors
 
 _NAME = "tinydnn-word2vec"
@@ -171,10 +171,10 @@ def _similar(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    has_sections = [next(lines(path, args.encoding), (0, ""))[1][:1] == ":" for path in args.files]
+    kinds = [has_sections(path, args.encoding) for path in args.files]
     vectors = _load(args)
     options = {"encoding": args.encoding, "restrict_vocab": args.limit or 300000}
-    for path, is_analogies in zip(args.files, has_sections, strict=True):
+    for path, is_analogies in zip(args.files, kinds, strict=True):
         if is_analogies:
             accuracy, (*_, total) = vectors.evaluate_word_analogies(path, **options)
             asked = len(total["correct"]) + len(total["incorrect"])

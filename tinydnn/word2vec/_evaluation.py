@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn.word2vec._cosines import Floats, unit
-from tinydnn.word2vec._files import FilePath, explained, open_text
+from tinydnn.word2vec._files import FilePath
+from tinydnn.word2vec._test_sets import read_analogies, read_pairs
 
 if TYPE_CHECKING:
     from tinydnn.word2vec._vectors import KeyedVectors
@@ -43,27 +45,34 @@ class Vocabulary:
         words = enumerate(self.fold(str(key)) for key in vectors.index_to_key[:limit])
         self.first_rows = np.array([self.rows.setdefault(word, row) for row, word in words], int)
 
+    def warn_of_lookalikes(self, path: FilePath, words: Iterable[str]) -> None:
+        """Words match exactly, so another encoding of an accent quietly changes a score."""
+        for word in words:
+            forms = normalize("NFC", word), normalize("NFD", word), word.replace("\u2019", "'")
+            if word not in self.rows and (known := [form for form in forms if form in self.rows]):
+                warnings.warn(
+                    f"{os.fspath(path)!r}: {word!a} counts as unknown, though the vocabulary has "
+                    f"{known[0]!a}. Write accents and apostrophes as the vocabulary does",
+                    stacklevel=4,
+                )
+                return
+
 
 def word_pairs(
     known: Vocabulary, path: FilePath, delimiter: str | None, encoding: str, keep_unknown: bool
 ) -> tuple[Correlation, Correlation, float]:
     """What ``KeyedVectors.evaluate_word_pairs`` returns."""
-    scores, skipped, total, unknown = [], [], 0, 0
-    for number, line in lines(path, encoding):
-        try:
-            first, second, text = (known.fold(field.strip()) for field in line.split(delimiter))
-            rating = float(text)
-        except ValueError:
-            skipped.append((number, line))
-            continue
-        total += 1
+    pairs = read_pairs(path, delimiter, encoding)
+    known.warn_of_lookalikes(path, (known.fold(word) for pair in pairs for word in pair[:2]))
+    scores, total, unknown = [], len(pairs), 0
+    for first, second, rating in pairs:
+        first, second = known.fold(first), known.fold(second)
         if first in known.rows and second in known.rows:
             a, b = unit(known.vectors[[known.rows[first], known.rows[second]]])
             scores.append((rating, float(a @ b)))
         else:
             unknown += 1
             scores += [(rating, 0.0)] * keep_unknown
-    _report(path, skipped, total, f"two words and a number with the delimiter {delimiter!r}")
     if len(scores) < 2:
         raise ValueError(
             f"a correlation needs two pairs, but of the {total} in {os.fspath(path)!r}, "
@@ -79,18 +88,11 @@ def analogies(
 ) -> tuple[float, list[dict[str, Any]]]:
     """What ``KeyedVectors.evaluate_word_analogies`` returns."""
     sections: list[dict[str, Any]] = []
-    questions, skipped = [], []
-    for number, line in lines(path, encoding):
-        words = tuple(known.fold(line).split())
-        if line.startswith(":"):
-            sections.append({"section": line.lstrip(": "), "correct": [], "incorrect": []})
-        elif not sections:
-            raise ValueError(f"{os.fspath(path)!r}, line {number}: expected ': section name' first")
-        elif len(words) == 4:
-            questions.append((sections[-1], words))
-        else:
-            skipped.append((number, line))
-    _report(path, skipped, len(questions), "four words")
+    questions = []
+    for name, lines in read_analogies(path, encoding):
+        sections.append({"section": name, "correct": [], "incorrect": []})
+        questions += [(sections[-1], tuple(map(known.fold, words))) for words in lines]
+    known.warn_of_lookalikes(path, (word for _, words in questions for word in words))
     rows = np.array([[known.rows.get(word, -1) for word in words] for _, words in questions])
     asked, right = (rows >= 0).all(axis=1), np.zeros(len(rows), bool)
     right[asked] = _answers(known, rows[asked, :3]) == rows[asked, 3]
@@ -101,23 +103,6 @@ def analogies(
     total = {key: [q for each in sections for q in each[key]] for key in ("correct", "incorrect")}
     accuracy = float(right.sum() / max(counted.sum(), 1))
     return accuracy, [*sections, {"section": "Total accuracy", **total}]
-
-
-def lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
-    """The stripped lines that are not blank or comments, with their numbers."""
-    with explained(path), open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line.strip() and not line.startswith("#"):
-                yield number, line.strip()
-
-
-def _report(path: FilePath, skipped: list[tuple[int, str]], read: int, form: str) -> None:
-    name = repr(os.fspath(path))
-    example = "".join(f"; line {number} is {line[:60]!r}" for number, line in skipped[:1])
-    if not read:
-        raise ValueError(f"{name} has no line of {form}{example}")
-    if skipped:
-        warnings.warn(f"{name}: skipped {len(skipped)} lines, not {form}{example}", stacklevel=4)
 
 
 def _answers(known: Vocabulary, questions: NDArray[Any]) -> NDArray[Any]:

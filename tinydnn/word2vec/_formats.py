@@ -21,8 +21,11 @@ _Contents = tuple[int | None, int, Iterator[tuple[str, Floats]]]
 
 _CHUNK = 1 << 20
 _IF_BINARY = "if the file is binary, pass binary=True"
-# A word may hold other spaces than ASCII's: fastText's and GloVe's hold no-break spaces.
-_SEPARATOR = re.compile(r"\s", re.ASCII)
+# As in gensim, only a space ends a word and only a line feed ends a line, so a word may hold any
+# other whitespace. Between a binary file's entries, readers skip line feeds.
+_UNWRITABLE = {False: re.compile(r"[ \n]"), True: re.compile(r" |\A\n")}
+_NUMBERS = r"(?:[ \t]+[-+.\deEnaif]+)+[ \t]*"
+_LOOK_AHEAD = 100  # lines
 
 
 def write(
@@ -35,11 +38,16 @@ def write(
 ) -> None:
     """Replace `path` with the keys and vectors at the indices `order`."""
     for index in order:
-        if _SEPARATOR.search(str(keys[index])):
+        if _UNWRITABLE[bool(binary)].search(str(keys[index])):
             raise ValueError(
                 f"save_word2vec_format: {keys[index]!r} holds whitespace, which ends a word in "
                 "this format. Join its parts with '_', or use save()"
             )
+    if order and not header and str(keys[order[0]]).startswith("\ufeff"):
+        raise ValueError(
+            f"save_word2vec_format: the start of {keys[order[0]]!r} would be read as the file's "
+            "byte order mark. Remove it from the word, or write the header"
+        )
     with write_atomically(path) as file:
         if header:
             file.write(f"{len(order)} {vectors.shape[1]}\n".encode())
@@ -73,7 +81,7 @@ def read(
     seen, repeated = 0, []
     with (
         explained(path, advice),
-        open_file(path) if binary else open_text(path, encoding, errors) as file,
+        open_file(path) if binary else open_text(path, encoding, errors, newline="") as file,
         np.errstate(over="raise"),
     ):
         if binary:
@@ -114,20 +122,25 @@ def _header(name: str, line: str) -> tuple[int, int]:
 
 
 def _text(name: str, file: IO[str], dtype: DTypeLike, no_header: bool) -> _Contents:
-    lines: Iterator[tuple[int, str]] = (each for each in enumerate(file, 1) if each[1].strip())
-    first = next(lines, None)
-    if first is None:
+    lines = _lines(file)
+    start = list(itertools.islice(lines, 1))
+    if not start:
         raise ValueError(f"{name} is empty")
+    first = start[0]
     if no_header:
-        count, size = None, max(len(_fields(first[1])[1]), 1)
-        lines = itertools.chain([first], lines)
+        if "\t" in first[1].partition(" ")[0]:
+            start += itertools.islice(lines, _LOOK_AHEAD)
+        count, size = None, _size([line for _, line in start])
     else:
         count, size = _header(name, first[1])
+        start = list(itertools.islice(lines, 1))
+    tabbed = any(_fields(line, size, False)[0] != line.partition(" ")[0] for _, line in start[:1])
+    lines = itertools.chain(start, lines)
     parsed_as = widened(np.empty(0, dtype)).dtype
 
     def entries() -> Iterator[tuple[str, Floats]]:
         for number, line in lines:
-            word, fields = _fields(line)
+            word, fields = _fields(line, size, tabbed)
             try:
                 if len(fields) != size:
                     raise ValueError(f"{word[:40]!r} has {len(fields):,} numbers, not {size:,}")
@@ -135,7 +148,7 @@ def _text(name: str, file: IO[str], dtype: DTypeLike, no_header: bool) -> _Conte
             except ValueError as error:
                 if not "".join(fields).isprintable():
                     cause = _IF_BINARY
-                elif len(fields) <= size and not line.endswith("\n"):
+                elif len(fields) <= size and not line.endswith(("\n", "\r")):
                     cause = "the file is truncated"
                 elif no_header and size == 1:
                     cause = "if the first line is a header, leave out no_header=True"
@@ -147,9 +160,42 @@ def _text(name: str, file: IO[str], dtype: DTypeLike, no_header: bool) -> _Conte
     return count, size, entries()
 
 
-def _fields(line: str) -> tuple[str, list[str]]:
-    word, *rest = _SEPARATOR.split(line, 1)
-    return word, "".join(rest).split()
+def _lines(file: IO[str]) -> Iterator[tuple[int, str]]:
+    """The numbered lines that are not blank. A lone CR is text, unless it ends the first line."""
+    number, parts, cr_ends_lines = 0, [], None
+    for part in file:
+        parts.append(part)
+        if cr_ends_lines is None and part.strip():
+            cr_ends_lines = bool(re.search(r"[ \t][-+.\d]*\d[-+\deE]*[ \t]*\r\Z", part[-99:]))
+            if cr_ends_lines:
+                parts = [part]
+        if cr_ends_lines or not part.endswith("\r"):
+            number, line, parts = number + 1, "".join(parts), []
+            if line.strip():
+                yield number, line
+    if (line := "".join(parts)).strip():
+        yield number + 1, line
+
+
+def _size(lines: list[str]) -> int:
+    """The size of the vectors in a file that starts with `lines` and has no header."""
+    for line in lines:
+        word, _, rest = line.partition(" ")
+        if "\t" not in word:
+            return max(len(rest.split()), 1)
+    after_tab = lines[0][lines[0].index("\t") :].rstrip()
+    numbers = after_tab if re.fullmatch(_NUMBERS, after_tab) else lines[0].partition(" ")[2]
+    return max(len((numbers or after_tab).split()), 1)
+
+
+def _fields(line: str, size: int, tabbed: bool) -> tuple[str, list[str]]:
+    """A tab ends the word if the file is `tabbed`, or if the numbers do not add up otherwise."""
+    word, _, rest = line.partition(" ")
+    fields = rest.split()
+    if "\t" in word and (tabbed or len(fields) != size):
+        word, _, rest = line.partition("\t")
+        fields = rest.split()
+    return word, fields
 
 
 def _binary(name: str, file: IO[bytes], encoding: str, errors: str) -> _Contents:
@@ -158,9 +204,9 @@ def _binary(name: str, file: IO[bytes], encoding: str, errors: str) -> _Contents
         raise ValueError(f"{name} is empty")
     line, _, data = data.partition(b"\n")
     count, size = _header(name, line.decode("latin-1"))
-    # Text would otherwise load as garbage, since any four bytes are a float.
-    as_text = re.match(rb"\s*\S+((?:[ \t]+[-+.\deEnaif]+)+)[ \t]*(?:[\r\n]|\Z)", data)
-    if as_text and len(as_text[1].split()) == size and not re.search(rb"[\0-\x08]", data):
+    # The original tool ends each entry as it ends the header. Any other CR belongs to a word.
+    between = re.compile(rb"\A(?:\r?\n)*" if line.endswith(b"\r") else rb"\A\n*")
+    if _is_text(data, size):  # which would load as garbage, since any four bytes are a float
         raise ValueError(f"{name} is a text file; leave out binary=True")
 
     def entries() -> Iterator[tuple[str, Floats]]:
@@ -168,7 +214,7 @@ def _binary(name: str, file: IO[bytes], encoding: str, errors: str) -> _Contents
             space = data.find(b" ")
             end = space + 1 + 4 * size
             if space >= 0 and end <= len(data):
-                word = data[:space].lstrip(b"\r\n").decode(encoding, errors)
+                word = between.sub(b"", data[:space]).decode(encoding, errors)
                 yield word, np.frombuffer(data[space + 1 : end], "<f4")
                 del data[:end]
             elif space < 0 and len(data) > _CHUNK:
@@ -184,3 +230,14 @@ def _binary(name: str, file: IO[bytes], encoding: str, errors: str) -> _Contents
                 return
 
     return count, size, entries()
+
+
+def _is_text(data: bytearray, size: int) -> bool:
+    """Whether what follows a header starts with lines of a word and `size` numbers."""
+    lines = [line.decode("latin-1").rstrip("\r") for line in data.lstrip(b"\r\n").split(b"\n", 2)]
+    fit = [
+        len(fields) == size and re.fullmatch(_NUMBERS, " " + " ".join(fields))
+        for _, fields in (_fields(line, size, False) for line in lines[:2] if line)
+    ]
+    # The bytes of one short vector can spell a number by chance.
+    return bool(fit and fit[0]) and (all(fit) or not re.search(rb"[\0-\x08]", data))
