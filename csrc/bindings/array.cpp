@@ -1,5 +1,6 @@
 // Bindings of dtype, Array and its views.
 #include "bindings/bindings.h"
+#include "core/places.h"
 #include "core/plan.h"
 #include "core/views.h"
 
@@ -34,6 +35,7 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("offset", [](const Array& x) { return x.offset; })
       .def_prop_ro("address", [](const Array& x) { return reinterpret_cast<uintptr_t>(x.data()); })
       .def_prop_ro("version", [](const Array& x) { return x.storage->version; })
+      .def_prop_ro("read_only", [](const Array& x) { return x.storage->read_only; })
       .def("bump_version", [](const Array& x) { ++x.storage->version; })
       .def("is_contiguous", [](const Array& x) { return x.is_contiguous(); })
       .def("is_dense", [](const Array& x) { return x.is_dense(); })
@@ -87,6 +89,7 @@ void bind_array(nb::module_& module) {
            })
       .def("wrap_dim", &wrap_dim)
       .def("broadcast_shapes", &broadcast_shapes);
+  module.def("openmp_places", &openmp_places).def("move_teams", &move_teams);
 }
 
 }  // namespace tinydnn

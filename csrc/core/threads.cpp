@@ -4,8 +4,10 @@
 #include <pthread.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "core/error.h"
+#include "core/places.h"
 
 namespace tinydnn {
 namespace {
@@ -19,11 +21,18 @@ int granted(int64_t count) {
   return int(std::min<int64_t>(count, omp_get_thread_limit()));
 }
 
+// Bound threads run only on OpenMP's places, which may leave some of the process's cores out.
+int usable_cores() {
+  std::set<int> cpus;
+  for (const auto& place : openmp_places()) cpus.insert(place.begin(), place.end());
+  return cpus.empty() ? omp_get_num_procs() : int(cpus.size());
+}
+
 int thread_count = [] {
   // A child of fork would wait for ever on workers that it does not have.
   pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
   // The runtime may have counted the cores long ago, when another library loaded it.
-  const int cores = std::getenv("OMP_NUM_THREADS") ? kMostThreads : omp_get_num_procs();
+  const int cores = std::getenv("OMP_NUM_THREADS") ? kMostThreads : usable_cores();
   return granted(std::min({omp_get_max_threads(), cores, kMostThreads}));
 }();
 
@@ -31,7 +40,11 @@ int thread_count = [] {
 
 int num_threads() {
   if (omp_in_parallel()) return 1;  // inside another library's region, OpenMP grants no more
-  return confinement.planned ? std::min(confinement.planned, thread_count) : thread_count;
+  const int threads =
+      std::min(confinement.planned ? confinement.planned : kMostThreads, thread_count);
+  // Here, because every launch and every replay asks for the count first.
+  keep_team_in_place(confinement.running ? std::min(confinement.running, threads) : threads);
+  return threads;
 }
 
 void set_num_threads(int64_t count) {

@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinydnn._config import share_cores
+from tinydnn.distributed._launch import check_world, divide_cores
 
 if TYPE_CHECKING:
     from datetime import timedelta
 
 _SPIN_SECONDS, _NAP_SECONDS = 0.02, 0.0002
 _PURPOSE_BYTES = 120
-_LAUNCHERS_SIZES = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # torchrun, MPICH, Open MPI
 
 
 class Group:
@@ -119,14 +118,9 @@ def init_process_group(
         raise ImportError(f'{op}: it needs mpi4py; run pip install ".[mpi]" in a clone of tinydnn')
     mpi = importlib.import_module("mpi4py.MPI")
     group = Group(mpi, 1800 if timeout is None else timeout.total_seconds())
-    sizes = world_size, *(int(os.environ.get(name, -1)) for name in _LAUNCHERS_SIZES)
-    if rank not in (-1, group.rank) or not set(sizes) <= {-1, group.size}:
-        raise ValueError(
-            f"{op}: MPI makes this rank {group.rank} of {group.size}, which is not what was asked "
-            "for; start the program with the mpiexec of the MPI library that mpi4py uses"
-        )
-    host, cores = group.world.Split_type(mpi.COMM_TYPE_SHARED), os.sched_getaffinity(0)
-    share_cores(len(cores), sum(bool(cores & each) for each in host.allgather(cores)), host.size)
+    check_world(op, group.rank, group.size, rank, world_size)
+    host = group.world.Split_type(mpi.COMM_TYPE_SHARED)
+    divide_cores(host)
     host.Free()
     if group.size > 1:
         _abort_on_errors(group)
