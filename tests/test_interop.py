@@ -1,7 +1,10 @@
 """Working with NumPy, PyTorch, matplotlib, scikit-learn and SciPy."""
 
+import copy
+import functools
 import gc
 import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -170,3 +173,98 @@ def test_scipy_minimizes_with_our_derivatives(method):
     curvature = (lambda x: hessian(valley, td.tensor(x)).numpy()) if "trust" in method else None
     found = optimize.minimize(value_and_slope, td.zeros(4), method=method, jac=True, hess=curvature)
     np.testing.assert_allclose(found.x, 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", "add sub mul truediv floordiv mod pow and or xor matmul".split())  # noqa: SIM905
+def test_an_in_place_operator_changes_the_array(name):
+    op, kind = getattr(operator, f"i{name}"), int if name in ("and", "or", "xor") else float
+    array, expected, other = np.array([[[5, 6], [7, 8]]] * 2 + [[[1, 2], [3, 2]]], kind)
+    assert op(array, td.tensor(other)) is array
+    np.testing.assert_array_equal(array, op(expected, other))
+
+
+def test_an_array_cannot_take_in_a_gradient():
+    array = np.zeros(2)
+    with pytest.raises(RuntimeError, match="detach"):
+        array += td.ones(2, requires_grad=True)
+
+
+def test_ufuncs_give_tensors_or_what_they_wrote_to():
+    x, array = td.tensor([1.5, 2.25]), np.zeros(2)
+    assert [each.tolist() for each in np.modf(x)] == [[0.5, 0.25], [1, 2]]
+    assert type(np.exp(x)) is type(np.add.reduce(x)) is type(np.maximum(array, x)) is td.Tensor
+    assert np.negative(x, out=array, where=x > 2) is array and array.tolist() == [0, -2.25]
+    assert np.negative(array, out=x) is x and x.tolist() == [0, 2.25]
+    assert np.float64(0.1) == td.tensor(0.1)
+
+
+WRITES = [
+    lambda x: np.add(x, 1, out=x), lambda x: np.add(np.ones((2, 2)), 1, x),
+    lambda x: np.add.at(x, (0, 0), 1), lambda x: np.copyto(x, 2), lambda x: np.put(x, 0, 2),
+    lambda x: np.copyto(dst=x, src=2), lambda x: np.fill_diagonal(x, 2),
+    lambda x: np.putmask(x, x > 0, 2), lambda x: np.place(x, x > 0, 2),
+    lambda x: np.clip(x, 2, 3, out=x), lambda x: np.sum(np.ones((2, 2, 2)), 0, out=x),
+    lambda x: np.put_along_axis(x, np.array([[0], [0]]), 2, 1),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_numpys_writes_reach_a_tensor_and_backward_notices(write):
+    x = td.ones(2, 2)
+    loss = (td.ones(2, requires_grad=True) * x).sum()
+    write(x)
+    assert x[0, 0].item() == 2
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    """A tensor over a file that is mapped read-only, so that a write would end the process."""
+    np.save(tmp_path / "ones.npy", np.ones((2, 2), np.float32))
+    return td.from_numpy(np.load(tmp_path / "ones.npy", mmap_mode="r"))
+
+
+@pytest.mark.skipif(np.__version__ < "2.1", reason="older ones cannot say that it is read-only")
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda x: dlpack.from_dlpack(dlpack.to_dlpack(x)), td.from_dlpack, copy.copy,
+        lambda x: td.from_dlpack(np.from_dlpack(x)), lambda x: td.as_tensor(x.numpy()),
+        lambda x: td.from_dlpack(memoryview(np.asarray(x))), lambda x: x.data.T, td.nn.Parameter,
+        lambda x: td.from_dlpack(dlpack.to_dlpack(x.data.split(2)[0])),
+    ],
+)  # fmt: skip
+def test_read_only_memory_stays_so_by_every_route(frozen, route):
+    x = route(frozen).detach()
+    assert x.data_ptr() == frozen.data_ptr()
+    for write in (
+        x.zero_, x.normal_, x.relu_, lambda: x.add_(1), lambda: x.__setitem__([0], 2),
+        lambda: x.numpy().fill(0), lambda: x.numpy().setflags(write=True),
+        *(functools.partial(each, x) for each in WRITES),
+    ):  # fmt: skip
+        with pytest.raises((RuntimeError, ValueError), match=r"read-only|WRITEABLE"):
+            write()
+
+
+def test_a_capsule_that_cannot_say_read_only_is_refused(frozen):
+    with pytest.raises(BufferError, match="read-only"):
+        frozen.__dlpack__()
+    assert td.from_dlpack(frozen.__dlpack__(copy=True)).zero_().sum().item() == 0
+
+
+def test_copies_of_read_only_memory_can_be_written(frozen):
+    pickled = pickle.loads(pickle.dumps(frozen, 5))
+    for twin in (pickled, copy.deepcopy(frozen), td.as_tensor(memoryview(frozen.numpy()))):
+        assert twin.zero_().sum().item() == 0
+    assert frozen.sum().item() == 4
+
+
+def test_replays_and_optimizers_do_not_write_read_only_memory(frozen):
+    step, weight = td.compile(lambda x: x.add_(1), fullgraph=True), td.nn.Parameter(frozen)
+    for _ in range(5):
+        step(td.ones(2, 2))
+    weight.sum().backward()
+    for write in (lambda: step(frozen), td.optim.SGD([weight]).step, td.optim.Adam([weight]).step):
+        with pytest.raises(RuntimeError, match="read-only"):
+            write()

@@ -15,7 +15,7 @@ from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import mode
 from tinydnn._hooks import RemovableHandle
 from tinydnn._methods import Methods
-from tinydnn._numpy import array_to_numpy, call_numpy
+from tinydnn._numpy import array_to_numpy, call_numpy, call_ufunc
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
 from tinydnn._printing import as_html, describe
@@ -59,7 +59,7 @@ class Tensor(Methods):
     is_sparse: ClassVar[builtins.bool] = False
     device: ClassVar[Device] = Device()
     is_cuda: ClassVar[builtins.bool] = False
-    __array_priority__ = 1000  # `ndarray * tensor` is ours to answer
+    __array_priority__ = 1000  # `other * tensor` is ours to answer
 
     def __init__(self, *data: Any) -> None:
         self._array = creation.from_sizes_or_data(data, _core.default_float())._array
@@ -307,13 +307,22 @@ class Tensor(Methods):
         """``numpy.exp(tensor)`` and its kin give a tensor."""
         return creation.tensor(array)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        # Without this, `ndarray += tensor` would defer to __radd__ and leave the array unchanged.
+        return call_ufunc(self, ufunc, method, inputs, kwargs)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call_numpy(function, args, kwargs)
 
     def __dlpack__(self, *, copy: builtins.bool | None = None, **options: Any) -> Any:
         if self.requires_grad or self.is_sparse:
             raise BufferError("dlpack: only a dense tensor off the tape can be shared; detach() it")
-        return _core.to_dlpack((self.clone() if copy else self)._array).__dlpack__(**options)
+        array = (self.clone() if copy else self)._array
+        if array.read_only and (options.get("max_version") or (0, 0))[0] < 1:
+            raise BufferError(
+                "dlpack: the tensor is read-only, which DLPack before 1.0 cannot say; clone() it"
+            )
+        return _core.to_dlpack(array).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return 1, 0  # the CPU

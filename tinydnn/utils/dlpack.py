@@ -12,4 +12,6 @@ __all__ = ["from_dlpack", "to_dlpack"]
 
 def to_dlpack(tensor: Tensor) -> Any:
     """A capsule over the tensor's memory, for one use. Most libraries take the tensor itself."""
-    return tensor.detach().__dlpack__()
+    shared = tensor.detach()
+    # More libraries take the older kind of capsule, but only the newer can be marked read-only.
+    return shared.__dlpack__(max_version=(1, 0) if shared._array.read_only else None)
