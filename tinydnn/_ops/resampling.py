@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import Array, dtype
-from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.creation import arange
+from tinydnn._ops.arguments import number, unwrap
+from tinydnn._ops.creation import arange, tensor
 from tinydnn._ops.fused import Arrays, Computed, fused
 from tinydnn._ops.windows import Sizes, as_images, pair
 from tinydnn._tensor import Tensor
 
 _MODES = {3: ("nearest", "nearest-exact", "linear"), 4: ("nearest", "nearest-exact", "bilinear")}
+_SMALL_IMAGE = 128  # the height plus the width up to which PyTorch uses its other nearest kernel
+
+
+class _Axis(NamedTuple):
+    length: int
+    wanted: int
+    step: float  # how far one step in the result moves in the input
 
 
 def interpolate(
@@ -34,54 +46,108 @@ def interpolate(
         raise ValueError("interpolate: give either size or scale_factor")
     if align_corners is not None and "nearest" in mode:
         raise ValueError(f"interpolate: align_corners means nothing for mode {mode!r}")
+    if size is not None and recompute_scale_factor:
+        raise ValueError("interpolate: recompute_scale_factor means nothing with a size")
     dims, plane = len(shape) - 2, (1, *shape[2:])[-2:]
     factors: Sequence[float] = ()
     if scale_factor is not None:
-        factors = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * dims
+        given = scale_factor if isinstance(scale_factor, Sequence) else [scale_factor] * dims
+        factors = [number("interpolate", factor) for factor in given]
         if len(factors) != dims:
             raise ValueError(f"interpolate: scale_factor {scale_factor} is not for shape {shape}")
         size = [int(n * factor) for n, factor in zip(shape[2:], factors, strict=True)]
     wanted = pair("interpolate", "size", size or 0, dims)
-    # How far one step in the result moves in the input.
     steps = [plane[axis] / wanted[axis] for axis in (0, 1)]
     if factors and not recompute_scale_factor:
         steps[-dims:] = [1 / factor for factor in factors]
-    result: Tensor = as_images(
-        "interpolate", input, dims, lambda x: _resample(x, wanted, steps, mode, bool(align_corners))
-    )
+    axes = list(map(_Axis, plane, wanted, steps))
+    small = dims == 2 and sum(wanted) <= _SMALL_IMAGE
+
+    def resample(images: Tensor) -> Tensor:
+        if "linear" in mode:
+            return _linear(images, axes, bool(align_corners))
+        return _nearest(images, axes, mode == "nearest-exact", small)
+
+    result: Tensor = as_images("interpolate", input, dims, resample)
     return result
 
 
-def _resample_axis(x: Tensor, dim: int, count: int, step: float, mode: str, align: bool) -> Tensor:
-    last = x.shape[dim] - 1
-    places = arange(count, dtype=x.dtype if x.is_floating_point() else dtype.float32)
-    if "nearest" in mode:
-        nearest = (places + 0.5 * (mode == "nearest-exact")) * step
-        return x.index_select(dim, nearest.long().clamp(max=last))
-    exact = places * (last / max(count - 1, 1)) if align else (places + 0.5) * step - 0.5
+def _sources(axis: _Axis, exact: bool, small: bool, double: bool) -> NDArray[np.int64]:
+    """The nearest input element for each of the result's.
+
+    Rounding decides between two neighbours, so every step rounds where PyTorch's does.
+    """
+    length, wanted, step = axis
+    places = np.arange(wanted)
+    if small and not exact and wanted in (length, 2 * length):
+        step = length / wanted
+    kind = np.float64 if double and not small else np.float32
+    centres = (places + 0.5 * exact) * float(kind(step))
+    if exact and not small:
+        centres = np.maximum(centres - 0.5, 0).astype(kind).astype(np.float64) + 0.5
+    return np.minimum(centres.astype(np.float32).astype(np.int64), length - 1)
+
+
+@functools.lru_cache(256)
+def _only_repeats(axis: _Axis, exact: bool, small: bool) -> bool:
+    """Whether each element is repeated equally often: only then is oneDNN's rounding the same."""
+    if not axis.length or axis.wanted % axis.length:
+        return False
+    repeated = np.arange(axis.length).repeat(axis.wanted // axis.length)
+    return np.array_equal(_sources(axis, exact, small, False), repeated)
+
+
+def _nearest(images: Tensor, axes: Sequence[_Axis], exact: bool, small: bool) -> Tensor:
+    def definition(x: Tensor) -> Tensor:
+        for dim, axis in enumerate(axes, 2):
+            x = x.index_select(dim, tensor(_sources(axis, exact, small, x.dtype is dtype.float64)))
+        return x
+
+    agrees = all(_only_repeats(axis, exact, small) for axis in axes)
+    return _resample(images, axes, definition, False, agrees)
+
+
+def _blend(x: Tensor, dim: int, axis: _Axis, align: bool) -> Tensor:
+    last, count = axis.length - 1, axis.wanted
+    places = arange(count, dtype=x.dtype)
+    exact = places * (last / max(count - 1, 1)) if align else (places + 0.5) * axis.step - 0.5
     exact = exact.clamp(0, last)
     low, share = exact.long(), (exact - exact.floor()).view(-1, *[1] * (3 - dim))
     high = (low + 1).clamp(max=last)
     return x.index_select(dim, low) * (1 - share) + x.index_select(dim, high) * share
 
 
-def _resample(
-    images: Tensor, size: Sequence[int], steps: Sequence[float], mode: str, align: bool
-) -> Tensor:
-    full, linear = images._array.shape, "linear" in mode
+def _linear(images: Tensor, axes: Sequence[_Axis], align: bool) -> Tensor:
+    if images.dtype is dtype.uint8:
+        return (_linear(images.float(), axes, align) + 0.5).byte()
+    if not images.is_floating_point():
+        return _linear(images.float(), axes, align)
+    # An axis that keeps its size is copied, whatever the scale factor.
+    resized = [(2 + i, axis) for i, axis in enumerate(axes) if axis.wanted != axis.length]
 
     def definition(x: Tensor) -> Tensor:
-        for axis in (0, 1):
-            x = _resample_axis(x, 2 + axis, size[axis], steps[axis], mode, align)
-        return x
+        for dim, axis in resized:
+            x = _blend(x, dim, axis, align)
+        return x if resized else x.clone()
+
+    # The primitive derives its steps from the sizes.
+    agrees = not align and all(axis.step == axis.length / axis.wanted for _, axis in resized)
+    return _resample(images, axes, definition, True, agrees)
+
+
+def _resample(
+    images: Tensor,
+    axes: Sequence[_Axis],
+    definition: Callable[[Tensor], Tensor],
+    linear: bool,
+    primitive_agrees: bool,
+) -> Tensor:
+    full = images._array.shape
 
     def forward(x: Array) -> Computed:
-        # The primitive derives its steps from the sizes, and rounds to the nearest element as
-        # PyTorch does only when it enlarges by a whole factor.
-        for length, count, step in zip(full[2:], size, steps, strict=True):
-            if align or step != length / count or (count % length and not linear):
-                return None
-        y = _core.empty_channels_last((*full[:2], *size), x.dtype)
+        if not primitive_agrees:
+            return None
+        y = _core.empty_channels_last((*full[:2], *(axis.wanted for axis in axes)), x.dtype)
         return ([y], ()) if _core.resampling([y], [x], [linear]) else None
 
     def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:
