@@ -113,6 +113,9 @@ def hardtanh(
     """``clamp(x, min_val, max_val)``, with a gradient of 0 at the bounds."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} exceeds max_val {max_val}")
+    if not unwrap("hardtanh", input).is_float:  # the kernel's bounds are floats
+        clamp = input.clamp_ if inplace else input.clamp
+        return clamp(int(min_val), int(max_val))
     return _hardtanh(input, min_val, max_val, inplace=inplace)
 
 

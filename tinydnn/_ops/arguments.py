@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Value = TypeVar("Value")
 Dims = int | Sequence[int] | None
 
 
@@ -42,6 +43,11 @@ def number(op: str, value: object) -> float:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise OverflowError(f"{op}: {value} does not fit in int64")
     return value
+
+
+def python_scalar(value: Value) -> Value:
+    """A NumPy scalar as Python's. In its own type ``1 - p`` would round and ``-p`` could wrap."""
+    return cast(Value, value.item()) if isinstance(value, np.generic) else value
 
 
 def operand(op: str, value: object) -> Array | float:

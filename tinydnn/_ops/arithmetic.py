@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core, _tensor
 from tinydnn._grad_mode import mode
-from tinydnn._ops.arguments import number, operand, unwrap
+from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, le, lt, where
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
 from tinydnn._tape import RESULT, record
@@ -27,7 +27,7 @@ def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """``input - alpha * other``"""
     if alpha != 1:
-        return add(input, other, alpha=-alpha)
+        return add(input, other, alpha=-number("sub", alpha))
     out = _core.sub(input, other)
     return record("sub", out, (input, None), (other, neg))
 
@@ -107,6 +107,7 @@ _CHEAP_POWERS = {2: square, 3: _cube, 0.5: sqrt, -0.5: rsqrt, -1: reciprocal}
 def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
     if type(power) is int and power == 2 and not mode.enabled:
         return grad * (2 * x)
+    power = python_scalar(power)
     # x ** 0 is flat even at 0, where the general formula gives 0 * inf.
     if isinstance(power, (int, float)):
         return grad * (power * x ** (power - 1)) if power else zero_gradient(grad)
@@ -185,5 +186,6 @@ def _inverse_square(y: Operand, x: Operand) -> Tensor:
         else each
         for each in (y, x)
     )
-    squared = add(mul(x, x), mul(y, y))
+    y, x = python_scalar(y), python_scalar(x)
+    squared = add(x * x, y * y)  # not mul, which gives float32 for two numbers
     return where(squared == 0, 0, reciprocal(squared))

@@ -49,7 +49,7 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"cross_entropy: label_smoothing {label_smoothing} is not within [0, 1]")
     if classes.is_float and classes.shape == logits.shape:
-        return _against_probabilities(input, target, weight, reduction, label_smoothing)
+        return _against_probabilities(input, target, weight, reduction, float(label_smoothing))
     settings = ClassLoss(ignore_index, label_smoothing, REDUCTIONS[reduction])
     if logits.ndim == 2 and classes.ndim == 1:
         return _against_classes(input, target, weight, settings)

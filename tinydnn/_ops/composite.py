@@ -177,7 +177,10 @@ def isclose(
     a, b = input.detach().double(), other.detach().double()
     finite = isfinite(b)
     near = where(finite, b, 0)
-    close = (a == b) | (finite & ((a - near).abs() <= atol + rtol * near.abs()))
+    same, gap = a == b, (a - near).abs()
+    if not (input._array.is_float or other._array.is_float):  # float64 rounds large integers
+        same, gap = input == other, where(gap < 2**62, (input.long() - other.long()).abs(), gap)
+    close = same | (finite & (gap <= atol + rtol * near.abs()))
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 

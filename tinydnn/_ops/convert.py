@@ -47,6 +47,8 @@ def to(
     copy: bool = False,
 ) -> Tensor:
     """Convert to a dtype, or to another tensor's. Without `copy` the result may be `input`."""
+    if len(target) > 2 and isinstance(target[-2], bool):  # non_blocking, then copy
+        copy = copy or target[-1] is True
     result = input._cast(wanted_dtype(target, dtype, device) or input.dtype)
     return result.clone() if copy and result is input else result
 

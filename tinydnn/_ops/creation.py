@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,10 @@ from tinydnn._types import Device, Size, as_dtype, check_device, iinfo, integers
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
+_NUMBERS = {int, float, bool}
+_FLOATS = {kind.name: {kind} for kind in DType if kind.is_floating_point}
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+
 
 def leaf(array: Array, device: Device, requires_grad: bool) -> Tensor:
     check_device(device)
@@ -30,25 +35,44 @@ def converted(array: Array, dtype: DType) -> Array:
     return array if array.dtype is dtype else _core.copy(array, dtype)
 
 
-def _plain(data: Any) -> Any:
-    """`data` with NumPy arrays in the place of tensors."""
+def as_numpy_data(data: Any, nested: bool = False) -> Any:
+    """`data` as nested lists of numbers and NumPy arrays, each array with its source's dtype."""
     if isinstance(data, _tensor.Tensor):
-        return array_to_numpy(data._array)
-    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= {int, float, bool}:
-        return [_plain(item) for item in data]
-    return data
-
-
-def _has_float64(data: Any) -> bool:
+        values = array_to_numpy(data._array)
+        # As in PyTorch, a list's tensors of one element are numbers, whatever their shape.
+        return values.reshape(()) if nested and values.size == 1 else values
     if isinstance(data, (list, tuple)):
-        return not set(map(type, data)) <= {int, float, bool} and any(map(_has_float64, data))
-    return bool(getattr(data, "dtype", None) == "float64")
+        plain = set(map(type, data)) <= _NUMBERS
+        return data if plain else [as_numpy_data(item, True) for item in data]
+    if isinstance(data, (int, float, np.ndarray, np.generic, str, bytes, range)):
+        return data
+    if hasattr(data, "__dlpack__") and (
+        not hasattr(data, "__array__") or str(getattr(data, "dtype", "")).endswith("bfloat16")
+    ):
+        return array_to_numpy(from_dlpack(data)._array)
+    if any(hasattr(data, name) for name in _ARRAY_PROTOCOLS):
+        return np.asarray(data)
+    with contextlib.suppress(TypeError):  # the only way to ask for the buffer protocol
+        return np.asarray(memoryview(data))
+    return as_numpy_data(list(data)) if isinstance(data, Sequence) else data
+
+
+def _float_dtypes(data: Any) -> set[DType]:
+    """The dtypes of the floats in ``as_numpy_data``'s result. Python's have the default dtype."""
+    if isinstance(data, (np.ndarray, np.generic)):
+        return _FLOATS.get(data.dtype.name, set())
+    if not isinstance(data, (list, tuple)):
+        return {_core.default_float()} if isinstance(data, float) else set()
+    kinds = set(map(type, data))
+    if kinds <= _NUMBERS:
+        return {_core.default_float()} if float in kinds else set()
+    return set().union(*map(_float_dtypes, data))
 
 
 def _inferred_dtype(data: Any, values: NDArray[Any]) -> DType:
     # NumPy also makes float64 of Python floats, and of some mixtures.
-    if values.dtype == np.float64 and not _has_float64(data):
-        return _core.default_float()
+    if values.dtype == np.float64 and values is not data:
+        return max(_float_dtypes(data) or {_core.default_float()}, key=lambda kind: kind.itemsize)
     return dtype_from_numpy("tensor", values.dtype.newbyteorder("="))
 
 
@@ -56,7 +80,7 @@ def _check_fits(values: NDArray[Any], dtype: DType) -> None:
     if dtype.is_floating_point or dtype is DType.bool or not values.size:
         return
     limits = iinfo(dtype)
-    for value in (values.min().item(), values.max().item()):
+    for value in np.array([values.min(), values.max()], values.dtype).tolist():
         if not min(limits.min, -limits.max) <= value < limits.max + 1:
             raise RuntimeError(
                 f"tensor: {value} cannot be converted to {dtype.name} without overflow"
@@ -71,8 +95,8 @@ def tensor(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A copy of a number, nested lists, a NumPy array or a tensor."""
-    data = _plain(data)
+    """A copy of a number, nested lists, or any library's array, whose dtype it keeps."""
+    data = as_numpy_data(data)
     try:
         values = np.asarray(data)
     except ValueError as error:
@@ -81,6 +105,8 @@ def tensor(
         kinds = ", ".join(sorted({type(item).__name__ for item in values.flat[:100]}))
         raise TypeError(f"tensor: expected real numbers within 64 bits, got {kinds}")
     array = _core.empty(values.shape, as_dtype(dtype or _inferred_dtype(data, values)))
+    if array.dtype is DType.int64 and values.dtype == np.float64 and type(data) in (list, tuple):
+        values = np.array(data, object)  # one float among them has rounded the large integers
     if dtype is not None and not isinstance(data, np.ndarray):
         _check_fits(values, array.dtype)
     with np.errstate(all="ignore"):
@@ -235,6 +261,8 @@ def arange(
     """From `start` up to but not including `end`. One argument is the end."""
     bounds = (0, start, step) if end is None else (start, end, step)
     first, last, by = (number("arange", value) for value in bounds)
+    if dtype in (DType.int64, int) and math.isfinite(first + last + by):  # as in PyTorch
+        first, last, by = int(first), int(last), int(by)
     if by == 0 or not math.isfinite(first + last + by) or (last - first) * by < 0:
         raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {by}")
     whole = isinstance(first + last + by, int)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tinydnn import _core
 from tinydnn._core import Distribution, dtype
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.random import draw
 from tinydnn._tape import wrap
 from tinydnn._tensor import Tensor
@@ -28,7 +28,7 @@ def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, share
     mask = draw(None, Distribution.uniform, shape, precise)
     if not shared and array.is_dense():  # laid out like the input, so that both are read in order
         mask = mask.as_strided(shape, array.strides, 0)
-    factors = wrap(_core.keep(mask, p, 1 / (1 - p) if p < 1 else 0, mask))
+    factors = wrap(_core.keep(mask, p, 1 / (1 - python_scalar(p)) if p < 1 else 0, mask))
     return input.mul_(factors) if inplace else (input * factors).to(array.dtype)
 
 

@@ -53,7 +53,8 @@ def trunc(input: Tensor) -> Tensor:
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to the nearest, and halves to even."""
     if decimals:
-        return round(input * 10.0**decimals) / 10.0**decimals
+        scale = 10.0 ** int(decimals)
+        return round(input * scale) / scale
     return record("round", _core.round(unwrap("round", input)), (input, zero_gradient))
 
 

@@ -7,6 +7,7 @@ tensors then gather from that view or scatter into it.
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,12 @@ import numpy as np
 
 from tinydnn import _core, _tensor
 from tinydnn._aliasing import begin_write, finish_write, record_view
+from tinydnn._caller import frames_to_user
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import array_to_numpy
 from tinydnn._ops.arguments import axis_of, number, unwrap
 from tinydnn._ops.convert import cast, clone
-from tinydnn._ops.creation import full, tensor, zeros
+from tinydnn._ops.creation import as_numpy_data, full, tensor, zeros
 from tinydnn._ops.views import permute
 from tinydnn._ops.write import copy_
 from tinydnn._tape import node_of, record
@@ -90,15 +92,35 @@ def true_positions(mask: Tensor) -> list[Tensor]:
     return [tensor(found) for found in np.nonzero(array_to_numpy(mask._array))]
 
 
+def _index_tensor(item: Any) -> Tensor:
+    """A list or an array as int64 indices, or as the mask that bool and uint8 stand for."""
+    values = np.asarray(as_numpy_data(item))
+    if values.dtype.kind not in "biu" and (values.size or isinstance(item, np.ndarray)):
+        raise IndexError(f"index: indices must be integers or bool, got {values.dtype}")
+    if values.dtype == np.uint64 and values.size and values.max() >= 2**63:
+        raise IndexError(f"index: {values.max()} is out of range")
+    return tensor(values, dtype=dtype.bool if values.dtype in (bool, np.uint8) else dtype.int64)
+
+
+def _list_items(key: list[Any]) -> Sequence[Any]:
+    """As in PyTorch, a short list that holds more than numbers has an item for each dim."""
+    per_dim = (_tensor.Tensor, Sequence, np.ndarray, slice, type(None), type(...))
+    if len(key) >= 32 or not any(type(x) is not int and isinstance(x, per_dim) for x in key):
+        return (key,)
+    warnings.warn(
+        "index: a list of tensors, lists or slices is read as a tuple, with an item for each dim; "
+        "write x[tuple(key)] for that, or x[tensor(key)] to index the first dim",
+        stacklevel=len(frames_to_user()),
+    )
+    return key
+
+
 def _normalised(item: Any) -> Any:
     """One item of a key as None, Ellipsis, a slice, an int, or a mask or index tensor."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
-    if isinstance(item, (list, tuple, range)):
-        item = tensor(item) if len(item) else zeros(0, dtype=dtype.int64)
-    elif isinstance(item, (np.ndarray, bool, np.bool_)):
-        integers = np.issubdtype(np.asarray(item).dtype, np.integer)
-        item = tensor(item, dtype=dtype.int64 if integers else None)
+    if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
+        item = _index_tensor(item)
     if isinstance(item, _tensor.Tensor):
         if item._array.is_float:
             raise IndexError(f"index: indices must be integers or bool, got {item.dtype.name}")
@@ -121,7 +143,9 @@ def _dims_used(item: Any) -> int:
 
 def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
     """The steps that make the view, and the index tensor for each of its indexed axes."""
-    items = [_normalised(item) for item in (key if isinstance(key, tuple) else (key,))]
+    if not isinstance(key, tuple):
+        key = _list_items(key) if isinstance(key, list) else (key,)
+    items = [_normalised(item) for item in key]
     spare = len(shape) - sum(map(_dims_used, items))
     if spare < 0:
         raise IndexError(f"index: too many indices ({len(shape) - spare}) for shape {shape}")

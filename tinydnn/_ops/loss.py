@@ -11,7 +11,7 @@ from tinydnn import _core
 from tinydnn._core import LossReduction
 from tinydnn._grad_mode import mode
 from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.arguments import Function, check_range, unwrap
+from tinydnn._ops.arguments import Function, check_range, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.precision import widened
 from tinydnn._tape import record
@@ -30,9 +30,8 @@ def legacy_reduction(loss: Function) -> Function:
         *args: Any, size_average: bool | None = None, reduce: bool | None = None, **kwargs: Any
     ) -> Any:
         if size_average is not None or reduce is not None:
-            kwargs["reduction"] = (
-                "none" if reduce is False else "sum" if size_average is False else "mean"
-            )
+            total = "mean" if size_average is None or size_average else "sum"
+            kwargs["reduction"] = total if reduce is None or reduce else "none"
         return loss(*args, **kwargs)
 
     return typing.cast(Function, call)
@@ -75,7 +74,7 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
-    slope = error.clamp(-delta, delta)
+    slope = error.clamp(-python_scalar(delta), delta)
     return slope * (error - 0.5 * slope)
 
 

@@ -6,9 +6,9 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinydnn import _core
-from tinydnn._core import dtype
-from tinydnn._ops.arguments import numpy_keywords, unwrap
-from tinydnn._ops.creation import as_tensor, linspace, ones, zeros
+from tinydnn._core import Array, dtype
+from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
+from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones, zeros
 from tinydnn._ops.gather import gather
 from tinydnn._ops.indexing import true_positions, untake
 from tinydnn._ops.join import cat, stack
@@ -63,7 +63,15 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 def searchsorted(sorted_sequence: Tensor, input: Tensor | float, *, right: bool = False) -> Tensor:
     """Where each value would go in a sorted last dim: before its equals, or after them."""
     rows = unwrap("searchsorted", sorted_sequence)
-    return wrap(_core.searchsorted(rows, as_tensor(input)._array, bool(right)))
+    if isinstance(input, (list, tuple)):
+        input = as_tensor(input, rows.dtype if rows.is_float else None)
+    values = operand("searchsorted", input)
+    kind = _core.result_type(rows, values)
+    if not kind.is_floating_point:  # a value may lie outside the range of the sequence's dtype
+        kind = dtype.int64
+    if not isinstance(values, Array):
+        values = full((), values, dtype=dtype.float64 if isinstance(values, float) else None)._array
+    return wrap(_core.searchsorted(rows, converted(values, kind), bool(right)))
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
@@ -98,6 +106,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         )
     if weights is not None and weights.shape != input.shape:
         raise RuntimeError(f"bincount: got {tuple(weights.shape)} weights for {array.shape} values")
+    if weights is not None and weights.dtype is not dtype.float32:
+        weights = weights.double()
     size = max(int(input.max()) + 1 if array.numel else 0, minlength)
     return untake(
         ones((), dtype=dtype.int64) if weights is None else weights, (size,), input.long()
@@ -124,7 +134,7 @@ def histogram(
             f"histogram: expected floats and a count of bins, got {input.dtype.name} and {bins}"
         )
     values = input.detach().reshape(-1)
-    low, high = range or ((values.min().item(), values.max().item()) if len(values) else (0, 1))
+    low, high = map(float, range or ((values.min(), values.max()) if len(values) else (0, 1)))
     if not -math.inf < low <= high < math.inf:
         raise RuntimeError(f"histogram: the range from {low} to {high} is not finite and rising")
     margin = 0.5 * (low == high)

@@ -211,7 +211,7 @@ def uniform_(
     """Fill with uniform random numbers from `a` to `b`."""
     if a > b:
         raise RuntimeError(f"uniform_: the lower bound {a} exceeds the upper bound {b}")
-    return _refill(input, generator, Distribution.uniform, a, b - a)
+    return _refill(input, generator, Distribution.uniform, a, float(b) - float(a))
 
 
 def normal_(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -132,11 +133,14 @@ def pad(
     if len(pad) % 2 or len(pad) > 2 * len(shape):
         raise RuntimeError(f"pad: {tuple(pad)} is not a pair for each last dim of shape {shape}")
     if mode == "constant":
-        return _pad_constant(input, tuple(pad), value or 0)
+        return _pad_constant(input, tuple(map(operator.index, pad)), value or 0)
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: tinydnn lacks mode {mode!r}")
+    if value:
+        raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
     if grad_mode.autocast and mode != "circular":  # as in PyTorch
         input = widened(input)
+    pad = [operator.index(side) for side in pad]
     for dim, before, after in zip(range(-1, -len(pad), -1), pad[::2], pad[1::2], strict=False):
         size = shape[dim]
         if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):

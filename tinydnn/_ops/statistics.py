@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tinydnn import _core
 from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import mode
-from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
+from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
@@ -47,7 +47,7 @@ def var(
     x = precise("var", input)
     squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
     freedom = x.numel() // max(squares.numel(), 1) - (
-        unbiased if correction is None else correction
+        unbiased if correction is None else python_scalar(correction)
     )
     return _rounded(squares / max(freedom, 0), input)
 
@@ -80,6 +80,7 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
     order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
+    order = python_scalar(order)
     if math.isinf(order):
         result = extreme("max" if order > 0 else "min", x.abs(), dim_list("norm", dim), keepdim)
     elif order in (0, 1):

@@ -62,7 +62,7 @@ def add_(
     """``input += alpha * other``. Older programs write it ``add_(alpha, other)``."""
     if scaled is not None:
         unwrap("add_", scaled)
-        return add_(input, scaled, alpha=alpha * number("add_", other))
+        return add_(input, scaled, alpha=number("add_", alpha) * number("add_", other))
     if begin_write("add_", input, other):
         return _tracked_add(input, other, alpha=alpha)
     if isinstance(other, _tensor.Tensor) and other.is_sparse and other.shape == input.shape:
@@ -77,7 +77,7 @@ def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     if begin_write("sub_", input, other):
         return _tracked_sub(input, other, alpha=alpha)
     if alpha != 1 or getattr(other, "is_sparse", False):
-        return add_(input, other, alpha=-alpha)
+        return add_(input, other, alpha=-number("sub_", alpha))
     return _apply(_core.sub, input, other)
 
 

@@ -28,6 +28,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, (Tensor, np.ndarray)):
         return _stacked(batch)
     if isinstance(first, np.generic):
+        if set(map(type, batch)) != {type(first)}:
+            return tensor(batch)
         return _from_numpy("default_collate", np.array(batch))
     if isinstance(first, (int, float)):
         return tensor(batch, dtype=dtype.float64 if isinstance(first, float) else None)
@@ -92,4 +94,8 @@ def _mapping_like(model: Mapping[Any, Any], fields: dict[Any, Any]) -> Mapping[A
 
 
 def _sequence_like(model: Any, fields: list[Any]) -> Any:
+    if isinstance(model, list) and type(model) is not list:  # its class may have methods
+        result = copy.copy(model)
+        result[:] = fields
+        return result
     return type(model)(*fields) if hasattr(model, "_fields") else fields
