@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +13,13 @@ from tinydnn._ops.creation import tensor
 from tinydnn._ops.random import Generator
 from tinydnn._tensor import Tensor
 from tinydnn.utils.data._collate import default_collate, default_convert
-from tinydnn.utils.data.dataset import Dataset, IterableDataset, Subset, TensorDataset
+from tinydnn.utils.data.dataset import (
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    _read_samples,
+)
 from tinydnn.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
@@ -51,6 +58,12 @@ class DataLoader(Generic[_Sample]):
     ) -> None:
         if num_workers < 0:
             raise ValueError(f"DataLoader: num_workers must not be negative, got {num_workers}")
+        if worker_init_fn is not None and num_workers:
+            warnings.warn(
+                "DataLoader: worker_init_fn is not called, because batches load in this process; "
+                "call what it sets up yourself, and remove the argument",
+                stacklevel=2,
+            )
         if shuffle and sampler is not None:
             raise ValueError("DataLoader: give either shuffle or a sampler, not both")
         ordered = shuffle or sampler is not None
@@ -82,6 +95,8 @@ class DataLoader(Generic[_Sample]):
             collate_fn = default_convert if batch_sampler is None else default_collate
         self.dataset, self.sampler, self.batch_sampler = source, sampler, batch_sampler
         self.batch_size, self.drop_last, self.collate_fn = batch_size, drop_last, collate_fn
+        self.timeout, self.worker_init_fn, self.in_order = timeout, worker_init_fn, in_order
+        self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
         self.num_workers, self.pin_memory, self.generator = num_workers, pin_memory, generator
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -90,24 +105,50 @@ class DataLoader(Generic[_Sample]):
         super().__setattr__(name, value)
 
     def __iter__(self) -> Iterator[Any]:
-        for item in self._items():
-            if isinstance(self.dataset, IterableDataset):
-                yield self.collate_fn(item)
-            elif self.batch_sampler is None:
-                yield self.collate_fn(self.dataset[item])
-            else:
-                yield self._batch(item)
+        return self._get_iterator()
 
     def __len__(self) -> int:
-        return len(self._items())
+        return len(self._index_sampler)
 
-    def _items(self) -> Any:
+    # A subclass may override these three, which have PyTorch's names.
+
+    def _get_iterator(self) -> Iterator[Any]:
+        return _Batches(self)
+
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
         """Has an item for each of the loader's: indices, one index, samples or one sample."""
-        choices = self.batch_sampler, self.sampler, self.dataset
-        return next(each for each in choices if each is not None)
+        if self._auto_collation:
+            return self.batch_sampler
+        return self.dataset if self.sampler is None else self.sampler
+
+
+class _Batches(Iterator[Any]):
+    """One pass over a loader. Unlike a generator, it can go on after a sample raises an error."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._dataset, self._collate = loader.dataset, loader.collate_fn
+        self._batched, self._source = loader._auto_collation, loader._index_sampler
+        self._streams = isinstance(self._dataset, IterableDataset)
+        self._items = iter(self._source)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __next__(self) -> Any:
+        item = next(self._items)
+        if self._streams:
+            return self._collate(item)
+        if not self._batched:
+            return self._collate(self._dataset[item])
+        return self._batch(item)
 
     def _batch(self, indices: Any) -> Any:
-        dataset = self.dataset
+        dataset = self._dataset
         while _reads_like(dataset, Subset) and (places := _as_integers(indices)) is not None:
             known = dataset.indices
             if isinstance(known, Tensor):
@@ -115,12 +156,10 @@ class DataLoader(Generic[_Sample]):
             else:
                 indices = [known[place] for place in places]
             dataset = dataset.dataset
-        gathers = self.collate_fn is default_collate and _reads_like(dataset, TensorDataset)
+        gathers = self._collate is default_collate and _reads_like(dataset, TensorDataset)
         if gathers and (rows := _as_integers(indices)):
             return list(dataset[tensor(rows, dtype=dtype.int64)])
-        if read_many := getattr(dataset, "__getitems__", None):
-            return self.collate_fn(read_many(indices))
-        return self.collate_fn([dataset[index] for index in indices])
+        return self._collate(_read_samples(dataset, indices))
 
 
 def get_worker_info() -> None:
@@ -132,7 +171,7 @@ def _reads_like(dataset: object, kind: type[Dataset[Any]]) -> bool:
     return (
         isinstance(dataset, kind)
         and type(dataset).__getitem__ is kind.__getitem__
-        and not hasattr(dataset, "__getitems__")
+        and getattr(type(dataset), "__getitems__", None) is getattr(kind, "__getitems__", None)
     )
 
 

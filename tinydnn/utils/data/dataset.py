@@ -30,6 +30,11 @@ class Dataset(Generic[_Sample]):
         return ConcatDataset([self, other])
 
 
+def _read_samples(dataset: Any, indices: Sequence[Any]) -> Any:
+    read_many = getattr(dataset, "__getitems__", None)
+    return read_many(indices) if read_many else [dataset[index] for index in indices]
+
+
 class IterableDataset(Dataset[_Sample], Iterable[_Sample]):
     """A stream of samples. A subclass defines ``__iter__``."""
 
@@ -63,8 +68,17 @@ class Subset(Dataset[_Sample]):
 
     def __getitem__(self, index: Any) -> _Sample:
         if isinstance(index, list):
-            return self.dataset[[self.indices[each] for each in index]]
+            keys = [self.indices[each] for each in index]
+            # A tensor would read a list of tensors as an index for each dim.
+            return self.dataset[[key.tolist() if isinstance(key, Tensor) else key for key in keys]]
         return self.dataset[self.indices[index]]
+
+    def __getitems__(self, indices: Sequence[Any]) -> Any:
+        if type(self).__getitem__ is not Subset.__getitem__ and (
+            type(self).__getitems__ is Subset.__getitems__
+        ):
+            return [self[index] for index in indices]
+        return _read_samples(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

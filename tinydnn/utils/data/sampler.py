@@ -57,7 +57,7 @@ class SequentialSampler(Sampler[int]):
         self.data_source = data_source
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self)))
+        return iter(range(len(self.data_source)))
 
     def __len__(self) -> int:
         return len(self.data_source)
@@ -89,10 +89,10 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         size = len(self.data_source)
         if self.replacement:
-            for count in _chunk_sizes(len(self)):
+            for count in _chunk_sizes(self.num_samples):
                 yield from randint(size, (count,), generator=self.generator).tolist()
         elif size:
-            for count in _chunk_sizes(len(self), size):
+            for count in _chunk_sizes(self.num_samples, size):
                 yield from _integers(randperm(size, generator=self.generator)[:count])
 
     def __len__(self) -> int:
@@ -106,7 +106,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        for place in _integers(randperm(len(self), generator=self.generator)):
+        for place in _integers(randperm(len(self.indices), generator=self.generator)):
             yield self.indices[place]
 
     def __len__(self) -> int:
