@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -16,6 +16,7 @@ from tinydnn._compile.trace import Store, Trace
 from tinydnn._core import Guard
 from tinydnn._tape import Flow, Node
 from tinydnn._tensor import Tensor
+from tinydnn.nn.modules._registry import Registry
 
 _NATIVE: dict[object, Guard] = {getattr: Guard.attribute, item: Guard.item, size: Guard.length}
 
@@ -33,7 +34,10 @@ class Guards:
                 kind, key, value = Guard.unlike if value else Guard.attribute, "_grad", None
             elif get is class_member or (get is size and isinstance(holder, type)):
                 kind, holder = Guard.length if get is size else Guard.item, vars(holder)
-            elif get is contents and type(holder) in (dict, defaultdict):
+            elif get is contents and (
+                type(holder) in (dict, defaultdict, Registry)
+                or (type(holder) is OrderedDict and not value)  # it keeps its order elsewhere
+            ):
                 kind = Guard.keys
             else:
                 kind = _NATIVE.get(get, Guard.other)

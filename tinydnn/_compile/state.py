@@ -43,7 +43,15 @@ Path = tuple[str, ...]  # the names that lead to a value
 MOST_PLACES = 100_000
 MISSING = object()
 # A module reaches these by computed names, as a Stateless one does its settings.
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
+_REGISTRIES = (
+    "_parameters",
+    "_buffers",
+    "_modules",
+    "_forward_pre_hooks",
+    "_forward_hooks",
+    "_backward_pre_hooks",
+    "_backward_hooks",
+)
 _BUFFERS = (np.ndarray, bytearray, array.array)
 _ASKING = ("hasattr", "getattr", "vars", "__dict__", "AttributeError")  # whether there is one
 _LOGS = (list, dict, set, deque)
@@ -246,6 +254,8 @@ class State:
             if isinstance(value, Stateless)
             else _REGISTRIES
         )
+        if getattr(kind, "_reads_tensors_by_name", False):  # as a recurrent layer does
+            computed = (*computed, *(name for name in members if isinstance(members[name], Tensor)))
         for name, member in (members | slots).items():
             if is_class:
                 place = Place(class_member, value, name, (*path, name))

@@ -34,6 +34,11 @@ class DistributedDataParallel(Module):
     `find_unused_parameters`. `gradient_as_bucket_view` and `static_graph` change nothing.
     """
 
+    _never_called = (
+        "_pre_forward", "_post_forward", "_ddp_init_helper", "_build_params_for_reducer",
+        "_sync_buffers", "_sync_module_buffers", "will_sync_module_buffers", "scatter", "to_kwargs",
+    )  # fmt: skip
+
     def __init__(
         self,
         module: Module,
@@ -73,6 +78,9 @@ class DistributedDataParallel(Module):
             afterwards = self._number, weakref.WeakMethod(self._average)
             for param in self.module.parameters():
                 param._after_backward = afterwards
+        return self._run_ddp_forward(*args, **kwargs)
+
+    def _run_ddp_forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
     @contextlib.contextmanager

@@ -60,6 +60,8 @@ def _negative_rate(group: _Group) -> Tensor:
 class Composed(Optimizer):
     """An optimizer that treats each element alone, given as its buffers and a formula."""
 
+    _never_called = ("_init_group",)
+
     def _buffers(self, group: _Group) -> dict[str, float]:
         """The name and first value of each tensor that is kept for a parameter."""
         raise NotImplementedError

@@ -17,6 +17,8 @@ class Adam(Optimizer):
     `foreach` and `fused` are accepted and change nothing: every step is fused.
     """
 
+    _never_called = ("_init_group",)
+
     def __init__(
         self,
         params: _Params,

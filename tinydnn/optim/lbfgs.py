@@ -23,6 +23,11 @@ class LBFGS(Optimizer):
     "strong_wolfe". The state holds two copies of the parameters for each of `history_size`.
     """
 
+    _never_called = (
+        "_gather_flat_grad", "_add_grad", "_clone_param", "_set_param", "_directional_evaluate",
+        "_numel",
+    )  # fmt: skip
+
     def __init__(
         self,
         params: _Params,
@@ -105,6 +110,12 @@ class LBFGS(Optimizer):
             if stalled or state["func_evals"] >= limit:
                 break
         return first_loss
+
+    def _in_unsorted_order(self, params: list[Tensor]) -> list[Tensor]:
+        raise ValueError(
+            "LBFGS: this state seems to be from before ParameterDict sorted its keys; give that "
+            "ParameterDict a list of pairs, in the order that the state has"
+        )
 
     def _flat_gradient(self) -> Tensor:
         grads = [self._zeros_for(p) if p.grad is None else p.grad for p in self._params()]

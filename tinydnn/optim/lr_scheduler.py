@@ -6,8 +6,11 @@ import bisect
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, SupportsFloat
+from typing import Any
 
+from tinydnn.nn._overrides import overrides
+from tinydnn.optim._plateau import ReduceLROnPlateau
+from tinydnn.optim._scheduler import LRScheduler
 from tinydnn.optim.optimizer import Optimizer
 
 __all__ = [
@@ -22,75 +25,6 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
-
-
-class LRScheduler:
-    """The base of schedulers. A subclass defines ``get_lr``, from `last_epoch` and `base_lrs`.
-
-    Making one takes its first step. An "epoch" is whatever lies between two calls of ``step``.
-    """
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        self._attach(optimizer, last_epoch)
-        for group in optimizer.param_groups:
-            known = last_epoch == -1 or "initial_lr" in group
-            self._require(known, "load the optimizer's state before resuming at a last_epoch")
-            group.setdefault("initial_lr", group["lr"])
-        self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
-        self._step_count = 0
-        self.step()
-
-    def get_lr(self) -> list[float]:
-        """Compute each group's rate for `last_epoch`. To read the rates, use ``get_last_lr``."""
-        raise NotImplementedError(f"{type(self).__name__} does not define get_lr")
-
-    def get_last_lr(self) -> list[float]:
-        """The rate that the last step gave each group."""
-        return list(self._last_lr)
-
-    def step(self, epoch: int | None = None) -> None:
-        """Set the rates for the next epoch, or for the given one."""
-        self._step_count += 1
-        self.last_epoch: int = self.last_epoch + 1 if epoch is None else epoch
-        self._set_rates(self.get_lr() if epoch is None else self._rates_from_base())
-
-    def state_dict(self) -> dict[str, Any]:
-        """The position and the settings. The current rates are in the optimizer's state."""
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Continue from what ``state_dict`` returned."""
-        vars(self).update(state_dict)
-
-    def _rates_from_base(self) -> list[float]:
-        return self.get_lr()
-
-    def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(
-                f"{type(self).__name__}: expected an Optimizer, got {type(optimizer).__name__}"
-            )
-        self.optimizer, self.last_epoch = optimizer, last_epoch
-        self._last_lr = self._rates()
-
-    def _rates(self) -> list[float]:
-        return [group["lr"] for group in self.optimizer.param_groups]
-
-    def _set_rates(self, rates: Iterable[float]) -> None:
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
-            group["lr"] = rate
-        self._last_lr = self._rates()
-
-    def _per_group(self, name: str, value: Any) -> list[Any]:
-        count = len(self.optimizer.param_groups)
-        values = list(value) if isinstance(value, (list, tuple)) else [value] * count
-        self._require(len(values) == count, f"{name} has {len(values)} values for {count} groups")
-        return values
-
-    def _require(self, condition: bool, fault: str) -> None:
-        if not condition:
-            raise ValueError(f"{type(self).__name__}: {fault}")
-
 
 _LRScheduler = LRScheduler
 
@@ -109,7 +43,7 @@ class _Scaling(LRScheduler):
     def get_lr(self) -> list[float]:
         return [rate * self._factor() for rate in self._rates()]
 
-    def _rates_from_base(self) -> list[float]:
+    def _get_closed_form_lr(self) -> list[float]:
         return [base * self._total_factor() for base in self.base_lrs]
 
 
@@ -217,7 +151,7 @@ class CosineAnnealingLR(LRScheduler):
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]
 
-    def _rates_from_base(self) -> list[float]:
+    def _get_closed_form_lr(self) -> list[float]:
         height = _half_cosine(self.last_epoch / self.T_max)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
@@ -311,11 +245,10 @@ class OneCycleLR(LRScheduler):
         phase = next((i for i, end in enumerate(self._corners[1:-1]) if now <= end[0]), None)
         start, end = self._corners[-2:] if phase is None else self._corners[phase : phase + 2]
         done = (now - start[0]) / (end[0] - start[0]) if end[0] != start[0] else 1
-        left = 1 - done if self._linear else _half_cosine(done)
         rates = []
         for group in self.optimizer.param_groups:
             rate, momentum = (
-                group[last] + (group[first] - group[last]) * left
+                self._anneal_func(group[first], group[last], done)
                 for first, last in zip(start[1:], end[1:], strict=True)
             )
             rates.append(rate)
@@ -325,9 +258,22 @@ class OneCycleLR(LRScheduler):
                 group["momentum"] = momentum
         return rates
 
+    def _anneal_func(self, start: float, end: float, pct: float) -> float:
+        return (self._annealing_linear if self._linear else self._annealing_cos)(start, end, pct)
+
+    @staticmethod
+    def _annealing_cos(start: float, end: float, pct: float) -> float:
+        return end + (start - end) * _half_cosine(pct)
+
+    @staticmethod
+    def _annealing_linear(start: float, end: float, pct: float) -> float:
+        return end + (start - end) * (1 - pct)
+
 
 class SequentialLR(LRScheduler):
     """Runs `schedulers` in turn. At each of `milestones`, the next starts from its epoch 0."""
+
+    _never_called = ("recursive_undo",)
 
     def __init__(
         self,
@@ -351,7 +297,13 @@ class SequentialLR(LRScheduler):
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         turn = bisect.bisect_right(self._milestones, self.last_epoch)
         elapsed = self.last_epoch - [0, *self._milestones][turn]
-        self._schedulers[turn].step(None if epoch is None and elapsed else elapsed)
+        scheduler = self._schedulers[turn]
+        if epoch is None and elapsed:
+            scheduler.step()
+        elif overrides(scheduler, LRScheduler, "get_lr"):
+            scheduler._update_lr(elapsed)  # a subclass's step may take no epoch
+        else:
+            scheduler.step(elapsed)
         self._last_lr = self._rates()
 
     def state_dict(self) -> dict[str, Any]:
@@ -364,56 +316,3 @@ class SequentialLR(LRScheduler):
         super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
         for each, state in zip(self._schedulers, states, strict=True):
             each.load_state_dict(state)
-
-
-class ReduceLROnPlateau(LRScheduler):
-    """Multiplies the rates by `factor` once a metric has not improved for over `patience` epochs.
-
-    An improvement beats the best by `threshold`: a fraction of it ("rel") or an amount ("abs").
-    """
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        mode: str = "min",
-        factor: float = 0.1,
-        patience: int = 10,
-        threshold: float = 1e-4,
-        threshold_mode: str = "rel",
-        cooldown: int = 0,
-        min_lr: float | Sequence[float] = 0,
-        eps: float = 1e-8,
-    ) -> None:
-        self._attach(optimizer, 0)
-        self._require(factor < 1, f"factor must be below 1, got {factor}")
-        self._require(mode in ("min", "max"), f"mode must be 'min' or 'max', got {mode!r}")
-        known = threshold_mode in ("rel", "abs")
-        self._require(known, f"threshold_mode must be 'rel' or 'abs', got {threshold_mode!r}")
-        self.mode, self.factor, self.patience, self.cooldown = mode, factor, patience, cooldown
-        self.threshold, self.threshold_mode, self.eps = threshold, threshold_mode, eps
-        self.min_lrs, self._min_lr = self._per_group("min_lr", min_lr), min_lr
-        self.best = math.inf if mode == "min" else -math.inf
-        self.num_bad_epochs = self.cooldown_counter = 0
-
-    def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
-        """Record this epoch's metric, and lower the rates if it is time."""
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self.num_bad_epochs += 1
-        if self._improves(value := float(metrics)):
-            self.best, self.num_bad_epochs = value, 0
-        if self.cooldown_counter > 0:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
-        if self.num_bad_epochs > self.patience:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            if len(self.min_lrs) != len(self.optimizer.param_groups):
-                self.min_lrs = self._per_group("min_lr", self._min_lr)
-            for group, least in zip(self.optimizer.param_groups, self.min_lrs, strict=True):
-                lowered = max(group["lr"] * self.factor, least)
-                if group["lr"] - lowered > self.eps:
-                    group["lr"] = lowered
-        self._last_lr = self._rates()
-
-    def _improves(self, value: float) -> bool:
-        margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        return value < bar if self.mode == "min" else value > bar

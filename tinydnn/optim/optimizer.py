@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from tinydnn._backward import clear_gradients
 from tinydnn._core import Array, dtype
 from tinydnn._grad_mode import enable_grad, no_grad
 from tinydnn._ops.creation import zeros_like
 from tinydnn._tensor import Tensor
+from tinydnn.nn._given_order import in_given_order
+from tinydnn.nn._overrides import warn_of_ignored_overrides
 
 __all__ = ["Optimizer"]
 
 _Group = dict[str, Any]
 _Params = Iterable[Tensor] | Iterable[_Group] | Iterable[tuple[str, Tensor]]
+_SORTED = "sorted_parameter_dicts"  # marks a saved group whose order a ParameterDict has changed
+
+
+def _was_sorted(params: list[Tensor]) -> bool:
+    return any(a is not b for a, b in zip(params, in_given_order(params), strict=True))
 
 
 class Optimizer:
@@ -25,6 +33,12 @@ class Optimizer:
     The built-in ones keep their state in float32 for bfloat16 parameters, along with a float32
     master copy of the parameter, so that small steps add up.
     """
+
+    _never_called: ClassVar[tuple[str, ...]] = ("_optimizer_step_code",)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        warn_of_ignored_overrides(cls)
 
     def __init__(self, params: _Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -83,6 +97,7 @@ class Optimizer:
             "state": {numbers[p]: dict(self.state[p]) for p in numbers if self.state.get(p)},
             "param_groups": [
                 {**group, "params": [numbers[param] for param in group["params"]]}
+                | ({_SORTED: True} if _was_sorted(group["params"]) else {})
                 for group in self.param_groups
             ],
         }
@@ -98,12 +113,29 @@ class Optimizer:
             raise ValueError(
                 f"load_state_dict: the saved groups hold {theirs} parameters, but ours hold {ours}"
             )
-        self.state = defaultdict(dict)
+        state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
-            for param, number in zip(group["params"], settings.pop("params"), strict=True):
+            params = group["params"]
+            # Only PyTorch's groups have "foreach", and PyTorch sorts too.
+            if not settings.pop(_SORTED, "foreach" in settings) and _was_sorted(params):
+                params = self._in_unsorted_order(params) if saved["state"] else params
+            for param, number in zip(params, settings.pop("params"), strict=True):
                 if number in saved["state"]:
-                    self.state[param] = saved["state"][number]
+                    state[param] = saved["state"][number]
+        for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(settings)
+        self.__setstate__({"state": state, "param_groups": self.param_groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def _in_unsorted_order(self, params: list[Tensor]) -> list[Tensor]:
+        warnings.warn(
+            "load_state_dict: this state seems to be from before ParameterDict sorted its keys, so "
+            "it is matched to the parameters in the order in which that dict was written",
+            stacklevel=3,
+        )
+        return in_given_order(params)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

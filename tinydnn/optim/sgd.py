@@ -20,6 +20,8 @@ class SGD(Optimizer):
     `foreach` and `fused` are accepted and change nothing: every step is fused.
     """
 
+    _never_called = ("_init_group",)
+
     def __init__(
         self,
         params: _Params,

@@ -14,7 +14,10 @@ class Stateless(Module):
 
     _function: ClassVar[Callable[..., Tensor]]
 
-    def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
+    def __init_subclass__(
+        cls, function: Callable[..., Tensor] | None = None, **options: Any
+    ) -> None:
+        super().__init_subclass__(**options)
         if function:
             cls._function = staticmethod(function)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from tinydnn._core import dtype as DType
 from tinydnn._ops.attention import as_bias, attend, attention_weights
 from tinydnn._ops.creation import empty, zeros
@@ -9,6 +11,7 @@ from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
+from tinydnn.nn._overrides import overrides
 from tinydnn.nn.modules.linear import Linear
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
@@ -18,6 +21,9 @@ __all__ = ["MultiheadAttention"]
 
 class MultiheadAttention(Module):
     """Attention with learned projections, over (time, batch, features) unless `batch_first`."""
+
+    _never_called = ("merge_masks",)
+    bias_k = bias_v = None  # overrides read these, although there is no add_bias_kv
 
     def __init__(
         self,
@@ -38,7 +44,7 @@ class MultiheadAttention(Module):
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.batch_first = dropout, batch_first
-        joined = self.kdim == self.vdim == embed_dim
+        joined = self._qkv_same_embed_dim
         shapes = {"in": (3 * embed_dim, embed_dim), "q": (embed_dim, embed_dim)}
         shapes.update(k=(embed_dim, self.kdim), v=(embed_dim, self.vdim))
         for part, shape in shapes.items():
@@ -51,6 +57,20 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
+        if overrides(self, MultiheadAttention, "_reset_parameters"):  # ours would only draw again
+            self._reset_parameters()
+
+    @functools.cached_property
+    def _qkv_same_embed_dim(self) -> bool:
+        return self.kdim == self.vdim == self.embed_dim
+
+    def _reset_parameters(self) -> None:
+        apart = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
+        for weight in (self.in_proj_weight,) if self._qkv_same_embed_dim else apart:
+            init.xavier_uniform_(weight)
+        for bias in (self.in_proj_bias, self.out_proj.bias):
+            if bias is not None:
+                init.zeros_(bias)
 
     def forward(
         self,

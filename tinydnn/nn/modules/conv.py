@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tinydnn._core import dtype as DType
 from tinydnn._ops.convolution import sides
@@ -23,8 +23,9 @@ class _Convolution(Weighted):
     out_channels: int
 
     def __init_subclass__(
-        cls, dims: int = 0, function: Callable[..., Tensor] | None = None
+        cls, dims: int = 0, function: Callable[..., Tensor] | None = None, **options: Any
     ) -> None:
+        super().__init_subclass__(**options)
         if function:
             cls._dims, cls._function = dims, staticmethod(function)
 
@@ -89,17 +90,27 @@ class _Direct(_Convolution):
         self._create(shape, out_channels if bias else None, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            size, gaps = (pair("pad", "", n, self._dims) for n in (self.kernel_size, self.dilation))
-            (top, left), (bottom, right) = sides("pad", padding, self._dims, size, gaps)
-            input = F.pad(input, (left, right, top, bottom)[: 2 * self._dims], self.padding_mode)
+            input = F.pad(input, self._pad_sizes(), self.padding_mode)
             padding = 0
-        settings = (self.stride, padding, self.dilation, self.groups)
-        return type(self)._function(input, self.weight, self.bias, *settings)
+        function = type(self)._function
+        return function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+
+    def _pad_sizes(self) -> tuple[int, ...]:
+        size, gaps = (pair("pad", "", n, self._dims) for n in (self.kernel_size, self.dilation))
+        (top, left), (bottom, right) = sides("pad", self.padding, self._dims, size, gaps)
+        return (left, right, top, bottom)[: 2 * self._dims]
+
+    _reversed_padding_repeated_twice = property(_pad_sizes)  # the name that overrides use
 
 
 class _Transposed(_Convolution):
+    padding_mode = "zeros"
+
     def __init__(
         self,
         in_channels: int,
@@ -124,25 +135,44 @@ class _Transposed(_Convolution):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` chooses among the sizes that the stride allows."""
-        extra = self.output_padding if output_size is None else self._padding_to(input, output_size)
+        extra = self._output_padding(
+            input,
+            output_size,
+            self.stride,
+            self.padding,
+            self.kernel_size,
+            self._dims,
+            self.dilation,
+        )
         settings = (self.stride, self.padding, extra, self.groups, self.dilation)
         return type(self)._function(input, self.weight, self.bias, *settings)
 
-    def _padding_to(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
-        dims, extra = self._dims, []
-        for axis in range(-dims, 0):
-            stride, reach = (
-                self.stride[axis],
-                self.dilation[axis] * (self.kernel_size[axis] - 1) + 1,
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> Sequence[int]:
+        if output_size is None:
+            return self.output_padding  # type: ignore[no-any-return]
+        extra = []
+        for axis in range(-num_spatial_dims, 0):
+            step, span = (
+                stride[axis],
+                (dilation[axis] if dilation else 1) * (kernel_size[axis] - 1) + 1,
             )
-            least = (input.shape[axis] - 1) * stride + reach - 2 * self.padding[axis]
+            least = (input.shape[axis] - 1) * step + span - 2 * padding[axis]
             if (
-                len(output_size) not in (dims, input.ndim)
-                or not 0 <= output_size[axis] - least < stride
+                len(output_size) not in (num_spatial_dims, input.ndim)
+                or not 0 <= output_size[axis] - least < step
             ):
                 raise ValueError(
                     f"{type(self).__name__}: an input of shape {tuple(input.shape)} cannot give "
-                    f"size {tuple(output_size)}; dim {axis} can be {least} to {least + stride - 1}"
+                    f"size {tuple(output_size)}; dim {axis} can be {least} to {least + step - 1}"
                 )
             extra.append(output_size[axis] - least)
         return extra

@@ -2,91 +2,75 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from types import MemberDescriptorType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tinydnn._backward import clear_gradients
 from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import no_grad
-from tinydnn._hooks import Hooks, RemovableHandle
 from tinydnn._html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
+from tinydnn.nn._overrides import warn_of_ignored_overrides
+from tinydnn.nn.modules._calling import Calling, note_hooks
+from tinydnn.nn.modules._members import (
+    complete,
+    completing,
+    initialize,
+    make_room,
+    register,
+    remove,
+)
+from tinydnn.nn.modules._registry import REGISTRIES, serve_own_getattr
+from tinydnn.nn.modules._state import Stateful, paths
+from tinydnn.nn.modules._state import _IncompatibleKeys as _IncompatibleKeys  # pickles name it here
 from tinydnn.nn.parameter import Parameter
 
 __all__ = ["Module"]
 
 _Self = TypeVar("_Self", bound="Module")
-_Member = TypeVar("_Member")
 
 
-class _IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if self.missing_keys or self.unexpected_keys:
-            return f"<missing keys {self.missing_keys}, unexpected keys {self.unexpected_keys}>"
-        return "<All keys matched successfully>"
-
-
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
-def _distinct(named: Iterable[tuple[str, _Member | None]]) -> Iterator[tuple[str, _Member]]:
-    seen = {id(None)}
-    for name, member in named:
-        if member is not None and id(member) not in seen:
-            seen.add(id(member))
-            yield name, member
-
-
-class Module:
+class Module(Calling, Stateful):
     """The base of every layer and model. Subclass it, assign layers, and define ``forward``."""
 
     training: bool
-    # Each member is in one of these, for its order and kind, and is an ordinary attribute too.
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
-    _transient: set[str]  # buffers that the state dict leaves out
-    _forward_pre_hooks: Hooks
-    _forward_hooks: Hooks
+    call_super_init: ClassVar[bool] = False  # whether __init__ goes on to the bases after Module
+    _never_called: ClassVar[tuple[str, ...]] = ("_get_backward_hooks", "_get_backward_pre_hooks")
 
-    def __init__(self) -> None:
-        vars(self).update(training=True, _parameters={}, _buffers={}, _modules={})
-        vars(self).update(_transient=set(), _forward_pre_hooks={}, _forward_hooks={})
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}: Module.__init__() takes no arguments")
+        initialize(self)
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
 
-    def _no_forward(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} does not define forward")
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        warn_of_ignored_overrides(cls)
+        serve_own_getattr(cls)
+        if "__setstate__" in vars(cls):
+            cls.__setstate__ = completing(cls.__setstate__)  # type: ignore[assignment,method-assign]
 
-    forward: Callable[..., Any] = _no_forward
+    def __getstate__(self) -> Any:
+        slots = {
+            name: getattr(self, name)
+            for base in type(self).__mro__
+            for name, member in (vars(base).items() if "__slots__" in vars(base) else ())
+            if isinstance(member, MemberDescriptorType) and hasattr(self, name)
+        }
+        return (dict(vars(self)), slots) if slots else dict(vars(self))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not (self._forward_pre_hooks or self._forward_hooks):
-            return self.forward(*args, **kwargs)
-        for hook in list(self._forward_pre_hooks.values()):
-            if (changed := hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*args, **kwargs)
-        for hook in list(self._forward_hooks.values()):
-            if (changed := hook(self, args, output)) is not None:
-                output = changed
-        return output
-
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, args)`` before forward. What it returns replaces the arguments."""
-        return RemovableHandle(self._forward_pre_hooks, hook)
-
-    def register_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        """Call ``hook(module, args, output)`` after forward. It may return a new output."""
-        return RemovableHandle(self._forward_hooks, hook)
+    def __setstate__(self, state: Any) -> None:
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        vars(self).update(attributes)
+        complete(self)
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
 
     # Members
 
@@ -95,91 +79,123 @@ class Module:
         def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None:
-        state = vars(self)
+        state = self.__dict__
         if isinstance(value, Parameter) or name in state.get("_parameters", ()):
-            self._register("_parameters", Parameter, name, value)
+            if make_room(self, "_parameters", Parameter, name, value):
+                return self.register_parameter(name, value)
         elif isinstance(value, Module) or name in state.get("_modules", ()):
-            self._register("_modules", Module, name, value)
+            if make_room(self, "_modules", Module, name, value):
+                return register(self, "_modules", Module, name, value)
         elif name in state.get("_buffers", ()):
-            self._register("_buffers", Tensor, name, value)
+            usual = type(value) is Tensor and state.get(name) is state["_buffers"][name] is not None
+            if usual and type(self).register_buffer is _REGISTER_BUFFER:  # as on every step
+                self._buffers[name] = value
+            elif make_room(self, "_buffers", Tensor, name, value):
+                if name in self._non_persistent_buffers_set:
+                    return self.register_buffer(name, value, False)
+                return self.register_buffer(name, value)
         else:
             object.__setattr__(self, name, value)
+            if name == "__dict__":
+                complete(self)
+            elif name == "_call_impl":
+                note_hooks(self)
+        return None
 
     def __delattr__(self, name: str) -> None:
-        object.__delattr__(self, name)
-        for members in (self._parameters, self._buffers, self._modules):
-            members.pop(name, None)
+        if not remove(self, name):
+            object.__delattr__(self, name)
 
-    def _register(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
-        state = vars(self)
-        if registry not in state:
-            raise AttributeError(f"cannot assign {name!r} before calling super().__init__()")
-        if value is not None and not isinstance(value, kind):
-            raise TypeError(
-                f"cannot assign a {type(value).__name__} to {name!r}: expected a {kind.__name__} "
-                "or None"
-            )
-        if not name or "." in name:
-            raise KeyError(f"a member's name cannot be empty or contain a dot, got {name!r}")
-        if name in state and name not in state[registry]:
-            delattr(self, name)
-        state[registry][name] = state[name] = value
-
-    def _add(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
-        if hasattr(self, name) and name not in vars(self).get(registry, ()):
-            raise KeyError(f"attribute {name!r} already exists")
-        self._register(registry, kind, name, value)
+    def __dir__(self) -> list[str]:
+        members = (name for key in REGISTRIES for name in vars(self).get(key, ()))
+        return [name for name in {*super().__dir__(), *members} if not name[:1].isdigit()]
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter."""
-        self._add("_parameters", Parameter, name, param)
+        register(self, "_parameters", Parameter, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not trained. If `persistent`, it is part of the state dict."""
-        self._add("_buffers", Tensor, name, tensor)
-        (self._transient.discard if persistent else self._transient.add)(name)
+        register(self, "_buffers", Tensor, name, tensor)
+        skipped = self._non_persistent_buffers_set
+        (skipped.discard if persistent else skipped.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
-        self._add("_modules", Module, name, module)
+        register(self, "_modules", Module, name, module)
+
+    def register_module(self, name: str, module: Module | None) -> None:
+        """``add_module``"""
+        self.add_module(name, module)
 
     # Walking the tree
 
-    def _walk(self, prefix: str, above: tuple[Module, ...] = ()) -> Iterator[tuple[str, Module]]:
-        """Every path to a module, so a shared one comes up once under each of its names."""
+    def named_modules(
+        self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, each once, with its dotted name. `memo` is skipped."""
+        memo = set() if memo is None else memo
+        key = self if type(self).__hash__ is object.__hash__ else id(self)
+        if key in memo:
+            return
+        if remove_duplicate:
+            memo.add(key)
         yield prefix, self
-        for name, child in self._modules.items():
-            if child is not None and child is not self and child not in above:
-                yield from child._walk(_join(prefix, name), (*above, self))
-
-    def _named(self, registry: str, prefix: str, recurse: bool) -> Iterator[Any]:
-        return _distinct(
-            (_join(path, name), member)
-            for path, module in (self._walk(prefix) if recurse else [(prefix, self)])
-            for name, member in vars(module)[registry].items()
-        )
-
-    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, Module]]:
-        """This module and all below it, each once, with its dotted name."""
-        return _distinct(self._walk(prefix))
+        for name, child in self.__dict__["_modules"].items():
+            if child is not None:
+                path = f"{prefix}.{name}" if prefix else name
+                yield from child.named_modules(memo, path, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly below this one, with their names."""
-        return _distinct(self._modules.items())
+        seen = set()
+        for name, child in self.__dict__["_modules"].items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:
+        seen: dict[int, object] = {}  # holding each member keeps its id from being used again
+        modules: Iterable[tuple[str, Module]] = [(prefix, self)]
+        if recurse:
+            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        for path, module in modules:
+            for name, member in get_members_fn(module):
+                if member is not None and not (remove_duplicate and id(member) in seen):
+                    seen[id(member)] = member
+                    yield f"{path}.{name}" if path else name, member
 
     def named_parameters(
-        self, prefix: str = "", recurse: bool = True
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter once, with its dotted name."""
-        return self._named("_parameters", prefix, recurse)
+        return self._named_members(
+            lambda module: module.__dict__["_parameters"].items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
+        )
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
         """Each buffer once, with its dotted name."""
-        return self._named("_buffers", prefix, recurse)
+        return self._named_members(
+            lambda module: module._buffers.items(),
+            prefix=prefix,
+            recurse=recurse,
+            remove_duplicate=remove_duplicate,
+        )
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all below it."""
-        return (module for _, module in self.named_modules())
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def children(self) -> Iterator[Module]:
         """The modules directly below this one."""
@@ -197,6 +213,33 @@ class Module:
         """The module with a dotted name."""
         return functools.reduce(getattr, target.split("."), self) if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted name. With `strict`, there must be a module there already."""
+        path, _, name = target.rpartition(".")
+        if not name or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule: expected a name and a Module, got {target!r} and a "
+                f"{type(module).__name__}"
+            )
+        parent = self.get_submodule(path)
+        if (strict or hasattr(parent, name)) and not isinstance(getattr(parent, name), Module):
+            raise AttributeError(f"set_submodule: {target!r} is not a Module")
+        setattr(parent, name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with a dotted name."""
+        path, _, name = target.rpartition(".")
+        if not isinstance(param := getattr(self.get_submodule(path), name), Parameter):
+            raise AttributeError(f"get_parameter: {target!r} is not a Parameter")
+        return param
+
+    def get_buffer(self, target: str) -> Any:
+        """The buffer with a dotted name."""
+        path, _, name = target.rpartition(".")
+        if name not in (module := self.get_submodule(path))._buffers:
+            raise AttributeError(f"get_buffer: {target!r} is not a buffer")
+        return getattr(module, name)
+
     def apply(self: _Self, fn: Callable[[Module], object]) -> _Self:
         """Call `fn` on every module, children first."""
         for child in self.children():
@@ -204,50 +247,7 @@ class Module:
         fn(self)
         return self
 
-    # State
-
-    def _state(self, prefix: str = "") -> dict[str, Tensor]:
-        return {
-            prefix + _join(path, name): tensor
-            for path, module in self._walk("")
-            for name, tensor in (*module._parameters.items(), *module._buffers.items())
-            if tensor is not None and name not in module._transient
-        }
-
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """Parameters and persistent buffers by name. They share memory with the module's own."""
-        state = self._state(prefix).items()
-        return OrderedDict((name, each if keep_vars else each.detach()) for name, each in state)
-
-    @no_grad()
-    def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True
-    ) -> _IncompatibleKeys:
-        """Copy values in. If anything does not fit, nothing changes."""
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
-        own = self._state()
-        missing = [name for name in own if name not in state_dict]
-        unexpected = [name for name in state_dict if name not in own]
-        faults = [
-            f"{kind} key(s): {', '.join(map(repr, names))}"
-            for kind, names in (("Missing", missing), ("Unexpected", unexpected))
-            if strict and names
-        ]
-        shared = [(name, own[name], state_dict[name]) for name in own if name in state_dict]
-        for name, ours, theirs in shared:
-            if not isinstance(theirs, Tensor):
-                faults.append(f"{name} is a {type(theirs).__name__}, not a tensor")
-            elif theirs.shape != ours.shape:
-                faults.append(
-                    f"size mismatch for {name}: got shape {tuple(theirs.shape)}, but the module's "
-                    f"is {tuple(ours.shape)}"
-                )
-        if faults:
-            raise RuntimeError(f"load_state_dict for {type(self).__name__}: " + "; ".join(faults))
-        for _, ours, theirs in shared:
-            ours.copy_(theirs)
-        return _IncompatibleKeys(missing, unexpected)
+    # Modes and dtypes
 
     def train(self: _Self, mode: bool = True) -> _Self:
         """Set ``training`` on this module and all below it."""
@@ -272,7 +272,23 @@ class Module:
         """Forget every parameter's gradient."""
         clear_gradients(self.parameters(), set_to_none)
 
-    @no_grad()
+    def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
+        """Pass each parameter, gradient and buffer through `fn`. Every conversion comes here."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for name, param in list(self._parameters.items()):
+            if param is not None and not param.is_leaf:  # a fast weight, which keeps its history
+                self._parameters[name] = fn(param)  # type: ignore[assignment]
+            elif param is not None:
+                with no_grad():
+                    if (converted := fn(param)) is not param:
+                        param.data = converted
+                    param.grad = None if param.grad is None else fn(param.grad)
+        for name, buffer in list(self._buffers.items()):
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
     def to(
         self: _Self,
         *target: DType | Device | Tensor,
@@ -281,20 +297,36 @@ class Module:
         non_blocking: bool = False,
     ) -> _Self:
         """Convert the floating-point parameters and buffers, in place."""
-        dtype = wanted_dtype(target, dtype, device)
-        if dtype is None:
-            return self
-        if not dtype.is_floating_point:
-            raise TypeError(f"Module.to: expected a floating-point dtype, got {dtype.name}")
-        for param in self.parameters():
-            if param.is_floating_point():
-                param.data = param.to(dtype)
-                param.grad = None if param.grad is None else param.grad.to(dtype)
-        for module in self.modules():
-            for name, buffer in module._buffers.items():
-                if buffer is not None and buffer.is_floating_point():
-                    setattr(module, name, buffer.to(dtype))
-        return self
+        return _converted(self, wanted_dtype(target, dtype, device))
+
+    def cpu(self: _Self) -> _Self:
+        """This module, which is on the CPU already."""
+        return _converted(self, None)
+
+    def cuda(self: _Self, device: Device = None) -> _Self:
+        """Raises an error: tinydnn runs on the CPU only."""
+        return self.to("cuda")
+
+    def type(self: _Self, dst_type: Any) -> _Self:
+        """``to`` a dtype, or to that of a class such as ``FloatTensor``."""
+        return _converted(self, Tensor().type(dst_type).dtype)
+
+    def bfloat16(self: _Self) -> _Self:
+        """``to(bfloat16)``"""
+        return _converted(self, DType.bfloat16)
+
+    def double(self: _Self) -> _Self:
+        """``to(float64)``"""
+        return _converted(self, DType.float64)
+
+    def float(self: _Self) -> _Self:
+        """``to(float32)``"""
+        return _converted(self, DType.float32)
+
+    # Showing it
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings that this module's repr shows."""
@@ -304,44 +336,30 @@ class Module:
         lines = self.extra_repr().splitlines()
         lines += [f"({name}): {child!r}" for name, child in self._modules.items()]
         if len(lines) < 2 and not self._modules:
-            return f"{type(self).__name__}({''.join(lines)})"
+            return f"{self._get_name()}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines), "  ")
-        return f"{type(self).__name__}(\n{body}\n)"
+        return f"{self._get_name()}(\n{body}\n)"
 
     def _repr_html_(self) -> str:
         def count(module: Module, trained: bool = False) -> int:
             return sum(p.numel() for p in module.parameters() if p.requires_grad or not trained)
 
         total, rows = count(self), []
-        for path, module in self._walk(""):
+        for path, module in paths(self):
+            path = path[:-1]
             name = "  " * path.count(".") + path.rpartition(".")[2]
-            kind = type(module).__name__
+            kind = module._get_name()
             kind += f"({', '.join(module.extra_repr().splitlines())})".removesuffix("()")
             own = count(module)
             rows.append([left(name), left(kind), bar(f"{own:,}" * bool(own), own / (total or 1))])
         caption = f"{total:,} parameters, {count(self, trained=True):,} of them trainable"
         return table(caption, [left("name"), left("module"), Cell("parameters")], rows)
 
-    def cpu(self: _Self) -> _Self:
-        """This module, which is on the CPU already."""
-        return self
 
-    def cuda(self: _Self, device: Device = None) -> _Self:
-        """Raises an error: tinydnn runs on the CPU only."""
-        return self.to("cuda")
+_REGISTER_BUFFER = Module.register_buffer
 
-    def type(self: _Self, dst_type: Any) -> _Self:
-        """``to`` a dtype, or to that of a class such as ``FloatTensor``."""
-        return self.to(Tensor().type(dst_type).dtype)
 
-    def bfloat16(self: _Self) -> _Self:
-        """``to(bfloat16)``"""
-        return self.to(DType.bfloat16)
-
-    def double(self: _Self) -> _Self:
-        """``to(float64)``"""
-        return self.to(DType.float64)
-
-    def float(self: _Self) -> _Self:
-        """``to(float32)``"""
-        return self.to(DType.float32)
+def _converted(module: _Self, dtype: DType | None) -> _Self:
+    if dtype is not None and not dtype.is_floating_point:
+        raise TypeError(f"Module.to: expected a floating-point dtype, got {dtype.name}")
+    return module._apply(lambda t: t.to(dtype) if dtype and t.is_floating_point() else t)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tinydnn._core import dtype as DType
 from tinydnn._ops.creation import ones, zeros
@@ -27,12 +27,15 @@ class _Normalization(Module):
 
     def reset_parameters(self) -> None:
         """Set the weight to ones and the bias to zeros."""
-        for name, value in self.named_parameters():
-            init.constant_(value, name == "weight")
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
 
 
 class _BatchNorm(_Normalization):
     _ranks: ClassVar[tuple[int, ...]]
+    _version = 2  # as in PyTorch, whose first version had no num_batches_tracked
 
     def __init__(
         self,
@@ -55,23 +58,40 @@ class _BatchNorm(_Normalization):
         }
         for name, value in statistics.items():
             self.register_buffer(name, value if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         """Forget the running statistics."""
-        for name, value in self.named_buffers():
-            value.fill_(name == "running_var")
+        for name in ("running_mean", "running_var", "num_batches_tracked"):
+            if (value := getattr(self, name)) is not None:
+                value.fill_(name == "running_var")
 
     def reset_parameters(self) -> None:
         """Set the weight to ones and the bias to zeros, and forget the running statistics."""
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        if (local_metadata.get("version") or 1) < 2 and self.num_batches_tracked is not None:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             raise ValueError(
                 f"{type(self).__name__}: expected {' or '.join(map(str, self._ranks))} dims, got "
                 f"shape {tuple(input.shape)}"
             )
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         mean, var = self.running_mean, self.running_var
         momentum: Tensor | float = self.momentum or 0
         if self.training and not self.track_running_stats:
@@ -130,6 +150,7 @@ class LayerNorm(_OverLastDims):
     ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine)
         self._create(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -148,6 +169,7 @@ class RMSNorm(_OverLastDims):
     ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine)
         self._create(self.normalized_shape, elementwise_affine, False, device, dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -173,6 +195,7 @@ class GroupNorm(_Normalization):
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
         self._create((num_channels,), affine, True, device, dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)

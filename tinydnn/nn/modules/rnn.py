@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from tinydnn._core import dtype as DType
 from tinydnn._grad_mode import mode
@@ -25,6 +25,7 @@ from tinydnn.nn.utils.rnn import PackedSequence
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+_Self = TypeVar("_Self", bound="_Layers")
 
 
 def _plain_mode(nonlinearity: str) -> str:
@@ -35,6 +36,7 @@ def _plain_mode(nonlinearity: str) -> str:
 
 class _Recurrent(Module):
     mode: str
+    _reads_tensors_by_name = True
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -59,7 +61,7 @@ class _Recurrent(Module):
             init.uniform_(value, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
 
     def _check_input(self, input: Tensor, rank: int) -> None:
-        name, kind = type(self).__name__, self._weights("_l0" * (rank == 3))[0].dtype
+        name, kind = type(self).__name__, (self.weight_ih_l0 if rank == 3 else self.weight_ih).dtype
         shape = unwrap(name, input).shape
         if len(shape) not in (rank - 1, rank) or not accepts(input.dtype, kind):
             raise ValueError(
@@ -71,20 +73,6 @@ class _Recurrent(Module):
                 f"{name}: an input of shape {shape} is not of size {self.input_size}"
             )
 
-    def _start(self, input: Tensor, hx: Any, shape: tuple[int, ...]) -> list[Tensor]:
-        """The state to start from, as a list of tensors of `shape`."""
-        name, count = type(self).__name__, 1 + (self.mode == "LSTM")
-        if hx is None:
-            return [input.new_zeros(shape) for _ in range(count)]
-        state = list(hx) if count > 1 else [hx]
-        shapes = [unwrap(name, each).shape for each in state]
-        if shapes != [shape] * count or not all(accepts(each.dtype, input.dtype) for each in state):
-            raise RuntimeError(
-                f"{name}: expected {count} {input.dtype.name} hidden state(s) of shape {shape}, "
-                f"got {state[0].dtype.name} of {shapes}"
-            )
-        return state
-
     def extra_repr(self) -> str:
         defaults = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0}
         defaults["bidirectional"] = False
@@ -94,6 +82,8 @@ class _Recurrent(Module):
 
 
 class _Layers(_Recurrent):
+    _never_called = ("_init_flat_weights", "_update_flat_weights", "_weights_have_changed")
+
     def __init__(
         self,
         input_size: int,
@@ -121,43 +111,135 @@ class _Layers(_Recurrent):
             inputs = hidden_size * len(self._directions) if layer else input_size
             for direction in self._directions:
                 self._create(f"_l{layer}{direction}", inputs, device, dtype)
+        self.flatten_parameters()
         self.reset_parameters()
 
     def flatten_parameters(self) -> None:
         """Does nothing, as in PyTorch on a CPU."""
 
+    def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
+        super()._apply(fn, recurse)
+        self.flatten_parameters()
+        return self
+
+    @property
+    def _all_weights(self) -> list[list[str]]:
+        return [
+            [f"{name}_l{layer}{direction}" for name in _NAMES[: 4 if self.bias else 2]]
+            for layer in range(self.num_layers)
+            for direction in self._directions
+        ]
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The weights and biases of each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    @property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._all_weights for name in names]
+
+    @property
+    def _flat_weights(self) -> Sequence[Tensor | None]:
+        return tuple(getattr(self, name, None) for name in self._flat_weights_names)
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: Sequence[Tensor | None]) -> None:
+        if list(map(id, weights)) != list(map(id, self._flat_weights)):
+            raise RuntimeError(
+                f"{type(self).__name__}: forward does not read _flat_weights; put each tensor in "
+                "_parameters under its name"
+            )
+
+    def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
+        """Raise an error if the input does not fit."""
+        self._check_input(input, 3)
+
+    def get_expected_hidden_size(
+        self, input: Tensor, batch_sizes: Tensor | None
+    ) -> tuple[int, ...]:
+        """The shape of the hidden state that goes with an input."""
+        return self._state_shape(input, batch_sizes)
+
+    def check_hidden_size(
+        self,
+        hx: Tensor,
+        expected_hidden_size: tuple[int, ...],
+        msg: str = "expected a hidden state of shape {}, got {}",
+    ) -> None:
+        """Raise an error if a hidden state has another shape."""
+        if (shape := hx._array.shape) != tuple(expected_hidden_size):
+            raise RuntimeError(f"{type(self).__name__}: {msg.format(expected_hidden_size, shape)}")
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raise an error if the input or the hidden state does not fit."""
+        self.check_input(input, batch_sizes)
+        self.check_hidden_size(hidden, self.get_expected_hidden_size(input, batch_sizes))
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """The hidden state with its batch in another order."""
+        if permutation is None:
+            return hx
+        return self._joined([each[:, permutation] for each in self._parts(hx)])
+
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at each step, and each layer's final state."""
-        output, state = (
-            self._run_packed(input, hx)
-            if isinstance(input, PackedSequence)
-            else self._run_padded(input, hx)
+        if isinstance(input, PackedSequence):
+            data, batch_sizes, order, undo = input
+            layer = functools.partial(unroll_packed, batch_sizes=batch_sizes.tolist())
+            output, state = self._run(layer, data, self._starts(data, hx, batch_sizes, order))
+            return input._replace(data=output), self.permute_hidden(self._joined(state), undo)
+        if (rank := unwrap(type(self).__name__, input).ndim) != 3:
+            self._check_input(input, 3)
+            input = input.unsqueeze(0 if self.batch_first else 1)
+            hx = hx if hx is None else self._joined([each.unsqueeze(1) for each in self._parts(hx)])
+        starts = self._starts(input, hx, None, None)
+        output, state = self._run(
+            unroll, input.transpose(0, 1) if self.batch_first else input, starts
         )
-        return output, tuple(state) if len(state) > 1 else state[0]
+        if rank == 2:
+            output, state = output.squeeze(1), [each.squeeze(1) for each in state]
+        elif self.batch_first:
+            output = output.transpose(0, 1)
+        return output, self.permute_hidden(self._joined(state), None)
 
-    def _state_shape(self, *batch: int) -> tuple[int, ...]:
-        return (self.num_layers * len(self._directions), *batch, self.hidden_size)
+    def _parts(self, hx: Any) -> list[Tensor]:
+        parts = list(hx) if self.mode == "LSTM" else [hx]
+        for each in parts:
+            unwrap(type(self).__name__, each)
+        if self.mode == "LSTM" and len(parts) != 2:
+            raise RuntimeError(f"LSTM: expected the 2 hidden states (h, c), got {len(parts)}")
+        return parts
 
-    def _run_padded(self, input: Tensor, hx: Any) -> tuple[Tensor, list[Tensor]]:
-        self._check_input(input, 3)
-        if input.ndim == 2:
-            starts = [each.unsqueeze(1) for each in self._start(input, hx, self._state_shape())]
-            output, state = self._run(unroll, input.unsqueeze(1), starts)
-            return output.squeeze(1), [each.squeeze(1) for each in state]
-        x = input.transpose(0, 1) if self.batch_first else input
-        output, state = self._run(unroll, x, self._start(x, hx, self._state_shape(x.shape[1])))
-        return output.transpose(0, 1) if self.batch_first else output, state
+    @staticmethod
+    def _joined(parts: list[Tensor]) -> Any:
+        return tuple(parts) if len(parts) > 1 else parts[0]
 
-    def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, list[Tensor]]:
-        data, batch_sizes, order, undo = input
-        self._check_input(data, 3)
-        starts = self._start(data, hx, self._state_shape(int(batch_sizes[0])))
-        starts = [each if order is None else each[:, order] for each in starts]
-        layer = functools.partial(unroll_packed, batch_sizes=batch_sizes.tolist())
-        output, state = self._run(layer, data, starts)
-        return input._replace(data=output), [
-            each if undo is None else each[:, undo] for each in state
-        ]
+    def _state_shape(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, ...]:
+        if batch_sizes is None:
+            batch = input._array.shape[0 if self.batch_first else 1]
+        else:
+            batch = int(batch_sizes[0])
+        return self.num_layers * len(self._directions), batch, self.hidden_size
+
+    def _starts(
+        self, input: Tensor, hx: Any, batch_sizes: Tensor | None, order: Tensor | None
+    ) -> list[Tensor]:
+        """The checked state to start from, in the order of the input's batch."""
+        if hx is None:
+            shape = self._state_shape(input, batch_sizes)
+            parts = [input.new_zeros(shape) for _ in range(1 + (self.mode == "LSTM"))]
+            self.check_forward_args(input, self._joined(parts), batch_sizes)
+            return parts
+        parts = self._parts(hx)
+        self.check_forward_args(input, hx := self._joined(parts), batch_sizes)
+        for each in parts:
+            if not accepts(each.dtype, input.dtype):
+                raise RuntimeError(
+                    f"{type(self).__name__}: expected a {input.dtype.name} hidden state, got "
+                    f"{each.dtype.name}"
+                )
+        return self._parts(self.permute_hidden(hx, order))
 
     def _run(
         self, run_layer: Callable[..., list[Tensor]], x: Tensor, starts: list[Tensor]
@@ -203,6 +285,15 @@ class LSTM(_Layers):
 
     mode = "LSTM"
 
+    def get_expected_cell_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, ...]:
+        """The shape of the cell state that goes with an input."""
+        return self._state_shape(input, batch_sizes)
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raise an error if the input or either state does not fit."""
+        super().check_forward_args(input, hidden[0], batch_sizes)
+        self.check_hidden_size(hidden[1], self.get_expected_cell_size(input, batch_sizes))
+
 
 class GRU(_Layers):
     """Gated recurrent layers over (time, batch, features)."""
@@ -222,6 +313,20 @@ class _Cell(_Recurrent):
         super().__init__(input_size, hidden_size, bias)
         self._create("", input_size, device, dtype)
         self.reset_parameters()
+
+    def _start(self, input: Tensor, hx: Any, shape: tuple[int, ...]) -> list[Tensor]:
+        """The state to start from, as a list of tensors of `shape`."""
+        name, count = type(self).__name__, 1 + (self.mode == "LSTM")
+        if hx is None:
+            return [input.new_zeros(shape) for _ in range(count)]
+        state = list(hx) if count > 1 else [hx]
+        shapes = [unwrap(name, each).shape for each in state]
+        if shapes != [shape] * count or not all(accepts(each.dtype, input.dtype) for each in state):
+            raise RuntimeError(
+                f"{name}: expected {count} {input.dtype.name} hidden state(s) of shape {shape}, "
+                f"got {state[0].dtype.name} of {shapes}"
+            )
+        return state
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """The next state."""

@@ -43,6 +43,9 @@ class _Table(Module):
     def reset_parameters(self) -> None:
         """Draw the vectors from the standard normal distribution."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0
 

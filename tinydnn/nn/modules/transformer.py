@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from tinydnn._core import dtype as DType
+from tinydnn._ops.attention import as_bias
 from tinydnn._ops.creation import full
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
@@ -64,38 +65,55 @@ class _Layer(Module):
         self.linear1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias, dtype=dtype)
-        for n in range(1, len(self._attentions) + 2):
+        blocks = range(1, len(self._attentions) + 2)
+        for n in blocks:
             self.add_module(f"norm{n}", LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype))
+        for n in blocks:
             self.add_module(f"dropout{n}", Dropout(dropout))
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
         self.norm_first = norm_first
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.linear2(self.dropout(self.activation(self.linear1(x))))
+    def _sa_block(
+        self,
+        x: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        result: Tensor = self.dropout1(
+            _attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal)
+        )
         return result
 
-    def _run(self, x: Tensor, *attentions: _Block) -> Tensor:
-        for n, block in enumerate((*attentions, self._feed_forward), 1):
-            norm, drop = getattr(self, f"norm{n}"), getattr(self, f"dropout{n}")
-            x = x + drop(block(norm(x))) if self.norm_first else norm(x + drop(block(x)))
-        return x
+    def _ff_block(self, x: Tensor) -> Tensor:
+        drop = self.dropout2 if len(self._attentions) == 1 else self.dropout3
+        result: Tensor = drop(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+        return result
 
 
-def _attending(
+def _attend(
     attention: Module,
-    memory: Tensor | None,
+    x: Tensor,
+    source: Tensor,
     mask: Tensor | None,
     padding: Tensor | None,
     is_causal: bool,
-) -> _Block:
-    """A block that attends to `memory`, or else to its own input."""
+) -> Tensor:
+    result: Tensor = attention(
+        x,
+        source,
+        source,
+        attn_mask=mask,
+        key_padding_mask=padding,
+        need_weights=False,
+        is_causal=is_causal,
+    )[0]
+    return result
 
-    def block(x: Tensor) -> Tensor:
-        source = x if memory is None else memory
-        result: Tensor = attention(x, source, source, padding, False, mask, is_causal=is_causal)[0]
-        return result
 
-    return block
+def _additive(mask: Tensor | None, like: Tensor) -> Tensor | None:
+    """The form in which PyTorch's encoder hands a mask to its layers, and they to their blocks."""
+    return mask if mask is None or mask.is_floating_point() else as_bias(mask.bool(), like.dtype)
 
 
 class TransformerEncoderLayer(_Layer):
@@ -110,9 +128,13 @@ class TransformerEncoderLayer(_Layer):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        return self._run(
-            src, _attending(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
-        )
+        x, masks = src, (_additive(src_mask, src), _additive(src_key_padding_mask, src))
+        if self.norm_first:
+            x = x + self._sa_block(self.norm1(x), *masks, is_causal=is_causal)
+            return x + self._ff_block(self.norm2(x))
+        x = self.norm1(x + self._sa_block(x, *masks, is_causal=is_causal))
+        result: Tensor = self.norm2(x + self._ff_block(x))
+        return result
 
 
 class TransformerDecoderLayer(_Layer):
@@ -131,13 +153,29 @@ class TransformerDecoderLayer(_Layer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        return self._run(
-            tgt,
-            _attending(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal),
-            _attending(
-                self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal
-            ),
+        x, own = tgt, (tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        cross = (memory, memory_mask, memory_key_padding_mask, memory_is_causal)
+        if self.norm_first:
+            x = x + self._sa_block(self.norm1(x), *own)
+            x = x + self._mha_block(self.norm2(x), *cross)
+            return x + self._ff_block(self.norm3(x))
+        x = self.norm1(x + self._sa_block(x, *own))
+        x = self.norm2(x + self._mha_block(x, *cross))
+        result: Tensor = self.norm3(x + self._ff_block(x))
+        return result
+
+    def _mha_block(
+        self,
+        x: Tensor,
+        mem: Tensor,
+        attn_mask: Tensor | None,
+        key_padding_mask: Tensor | None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        result: Tensor = self.dropout2(
+            _attend(self.multihead_attn, x, mem, attn_mask, key_padding_mask, is_causal)
         )
+        return result
 
 
 class TransformerEncoder(Module):
@@ -161,8 +199,9 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
+        mask, padding = _additive(mask, src), _additive(src_key_padding_mask, src)
         for layer in self.layers:
-            src = layer(src, mask, src_key_padding_mask, bool(is_causal))
+            src = layer(src, src_mask=mask, is_causal=bool(is_causal), src_key_padding_mask=padding)
         return src if self.norm is None else self.norm(src)
 
 
@@ -185,9 +224,17 @@ class TransformerDecoder(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        masks = (tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)
         for layer in self.layers:
-            tgt = layer(tgt, memory, *masks, bool(tgt_is_causal), memory_is_causal)
+            tgt = layer(
+                tgt,
+                memory,
+                tgt_mask=tgt_mask,
+                memory_mask=memory_mask,
+                tgt_key_padding_mask=tgt_key_padding_mask,
+                memory_key_padding_mask=memory_key_padding_mask,
+                tgt_is_causal=bool(tgt_is_causal),
+                memory_is_causal=memory_is_causal,
+            )
         return tgt if self.norm is None else self.norm(tgt)
 
 
@@ -232,6 +279,9 @@ class Transformer(Module):
         norms = [LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype) for _ in range(2)]
         self.encoder: Module = TransformerEncoder(encoding, num_encoder_layers, norms[0])
         self.decoder: Module = TransformerDecoder(decoding, num_decoder_layers, norms[1])
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for matrix in (each for each in self.parameters() if each.ndim > 1):
             init.xavier_uniform_(matrix)
 
@@ -249,9 +299,19 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        memory = self.encoder(src, src_mask, src_key_padding_mask, src_is_causal)
-        masks = (tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)
-        result: Tensor = self.decoder(tgt, memory, *masks, tgt_is_causal, memory_is_causal)
+        memory = self.encoder(
+            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        )
+        result: Tensor = self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
         return result
 
     @staticmethod
