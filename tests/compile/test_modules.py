@@ -182,6 +182,7 @@ def test_a_step_may_use_a_handle_whose_members_come_through_getattr(compile):
             return super().__getattr__(name) * 2
 
     handle = compile(Doubled(4, 3).requires_grad_(False))
+    handle.load_state_dict(nn.Linear(4, 3).state_dict())  # its own init wrote to the doubles
     step = compile(lambda x: handle.eval().forward(x) + handle.bias)
     for _ in range(2):
         yield from settle(step, points)
