@@ -85,6 +85,11 @@ def test_a_defaultdict_comes_back_as_a_dict():
     assert repr(restored(defaultdict(list, a=[1]))) == "{'a': [1]}"
 
 
+def test_a_state_dict_keeps_each_modules_version(path):
+    td.save(nn.Sequential(nn.BatchNorm1d(2)).state_dict(), path)
+    assert td.load(path)._metadata == {"": {"version": 1}, "0": {"version": 2}}
+
+
 def test_parameters_and_requires_grad_survive():
     weight = nn.Parameter(td.ones(2))
     after = restored([weight, nn.Parameter(td.ones(2), False), weight * 2, weight])

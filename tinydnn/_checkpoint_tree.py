@@ -68,6 +68,9 @@ class Encoder:
             items = [[self.encode(k, path), self.encode(v, (*path, k))] for k, v in pairs]
         else:
             items = [self.encode(item, (*path, index)) for index, item in enumerate(value)]
+        if kind is OrderedDict and hasattr(value, "_metadata"):  # each module's _version
+            metadata = self.encode(value._metadata, (*path, "_metadata"))
+            return {"state_dict": [{"ordered_dict": items}, metadata]}
         return {_TAGS[kind]: items}
 
     def _add(self, path: tuple[object, ...], dtype_name: str, values: NDArray[Any]) -> str:
@@ -201,6 +204,10 @@ def decode(node: Any, arrays: dict[str, NDArray[Any]], tensors: dict[str, Tensor
     if tag in _MAPPINGS:
         pairs = ([decode(each, arrays, tensors) for each in pair] for pair in content)
         return _MAPPINGS[tag](dict(pairs))
+    if tag == "state_dict":
+        state, metadata = (decode(part, arrays, tensors) for part in content)
+        state._metadata = metadata
+        return state
     if tag == "tensor":
         return tensors[content]
     if tag in ("array", "scalar"):
