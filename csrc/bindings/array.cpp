@@ -1,6 +1,5 @@
 // Bindings of dtype, Array and its views.
 #include "bindings/bindings.h"
-#include "core/places.h"
 #include "core/plan.h"
 #include "core/views.h"
 
@@ -89,7 +88,6 @@ void bind_array(nb::module_& module) {
            })
       .def("wrap_dim", &wrap_dim)
       .def("broadcast_shapes", &broadcast_shapes);
-  module.def("openmp_places", &openmp_places).def("move_teams", &move_teams);
 }
 
 }  // namespace tinydnn

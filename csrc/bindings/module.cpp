@@ -1,6 +1,7 @@
 // The extension module: errors, the profiler's events and process-wide settings.
 #include "bindings/bindings.h"
 #include "core/cpu.h"
+#include "core/places.h"
 #include "core/plan.h"
 #include "core/threads.h"
 #include "core/timeline.h"
@@ -55,6 +56,8 @@ NB_MODULE(_core, module) {
 
   module.def("num_threads", &num_threads)
       .def("set_num_threads", &set_num_threads)
+      .def("openmp_places", &openmp_places)
+      .def("move_teams", &move_teams)
       .def("confine", [](int planned, int running) { confinement = {planned, running}; })
       .def("default_float", [] { return default_float; })
       .def("set_default_float",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tinydnn import _core
 from tinydnn._core import Array, dtype
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.fused import Arrays, Computed, fused, like
 from tinydnn._ops.statistics import precise
 from tinydnn._tensor import Tensor
@@ -96,6 +96,7 @@ def batch_norm(
 
     y, *moments = fused("batch_norm", (images, weight, bias, *given), definition, forward, gradient)
     if training and count:
+        momentum = python_scalar(momentum)
         _move_average(running_mean, moments[0], momentum, 1)
         _move_average(running_var, moments[1], momentum, count / (count - 1))
     return y if len(shape) == 4 else y.view(shape)
