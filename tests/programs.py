@@ -265,3 +265,5 @@ programs = st.lists(
 shapes = st.sampled_from(
     [(2, 3, 4, 5), (1, 4, 2, 16), (3, 8, 6, 20), (2, 16, 32, 33), (5, 20, 9, 48)]
 )
+# These have enough work for every thread of a large machine.
+large_shapes = st.sampled_from([(4, 32, 32, 33), (1, 24, 70, 80), (50, 16, 9, 20)])

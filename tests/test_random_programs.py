@@ -1,8 +1,10 @@
 """Any program means the same in float64 loops, in float32 on oneDNN, and compiled."""
 
 import numpy as np
+import pytest
 from hypothesis import given, reject, settings
-from programs import Machine, programs, shapes
+from machines import machine, thread_counts
+from programs import Machine, large_shapes, programs, shapes
 
 import tinydnn as td
 
@@ -72,25 +74,21 @@ def reject_ties(distances):
             reject()
 
 
-@many
-@given(programs, shapes)
-def test_inference_agrees(program, shape):
+def check_inference(program, shape):
     eager = eagerly(program, shape, td.float32, False)
     assert_close(eager, eagerly(program, shape, td.float64, False))
     assert_close(run(program, shape, td.float32, False, compiled=True), eager)
 
 
-@many
-@given(programs, shapes)
-def test_training_agrees(program, shape):
+def check_training(program, shape):
+    exact = eagerly(program, shape, td.float64, True, on_ties=reject_ties)
     eager = eagerly(program, shape, td.float32, True)
-    assert_close(eager, eagerly(program, shape, td.float64, True, on_ties=reject_ties))
+    assert_close(eager, exact)
     assert_close(run(program, shape, td.float32, True, compiled=True), eager)
 
 
-@many
-@given(programs, shapes)
-def test_compiling_under_autocast_errs_no_more_than_eager(program, shape):
+def check_autocast(program, shape):
+    """Compiling errs no more than eager execution does."""
     exact = eagerly(program, shape, td.float32, False)
     eager = eagerly(program, shape, td.float32, False, autocast=True)
     compiled = run(program, shape, td.float32, False, compiled=True, autocast=True)
@@ -98,3 +96,20 @@ def test_compiling_under_autocast_errs_no_more_than_eager(program, shape):
     for ours, wanted in zip(compiled, exact, strict=True):
         limit = 4 * rounding + 2**-7 * max(np.abs(wanted).max(), 0.1)
         np.testing.assert_allclose(ours, wanted, 0, limit)
+
+
+checks = pytest.mark.parametrize("check", [check_inference, check_training, check_autocast])
+
+
+@checks
+@many
+@given(programs, shapes)
+def test_a_program_agrees(check, program, shape):
+    check(program, shape)
+
+
+@checks
+@given(programs, large_shapes, thread_counts)
+def test_a_large_program_agrees_on_many_threads(check, program, shape, count):
+    with machine(count):
+        check(program, shape)

@@ -6,14 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from records import CASES
-from records.case import LARGE, SMALL, UNSTEADY, outputs, using
+from records.case import LARGE, SMALL, UNSTEADY, outputs
+from records.comparing import TOLERANCE, assert_like_float64, size_of, values_and_gradients
 
 import tinydnn
 from tinydnn.autograd import grad, gradcheck, gradgradcheck
 
-# For each rounding: the error allowed relative to an element, and to the tensor's typical size.
-# bf16 has 8 bits, so one rounding errs by up to 2^-8, and a gradient goes through two.
-TOLERANCE = {tinydnn.float32: (1e-5, 4e-6), tinydnn.bfloat16: (2**-7, 2**-7)}
 SPECIAL = [np.nan, np.inf, -np.inf, 0, 1, -1, 3, -3, 6, 1e-20, -1e-20, 1e15, -1e15, 60, -60]
 
 
@@ -22,37 +20,6 @@ def records(keep=lambda case: True):
 
 
 sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["small", "large"])
-
-
-def values_and_gradients(case, inputs, library=tinydnn):
-    """The op's results, and then its gradients for fixed weights, as float64 arrays."""
-    inputs = [x.detach().requires_grad_(case.orders > 0) for x in inputs]
-    with using(library):
-        results = outputs(case.op(*inputs))
-    tracked = [out for out in results if out.requires_grad]
-    rng = np.random.default_rng(1)
-    weights = [library.tensor(rng.integers(-8, 9, out.shape) / 8).to(out.dtype) for out in tracked]
-    found = library.autograd.grad(tracked, inputs, weights) if tracked else []
-    for x, gradient in zip(inputs, found, strict=False):
-        assert (gradient.dtype, gradient.shape) == (x.dtype, x.shape)
-    assert all(out.dtype == inputs[0].dtype for out in tracked)
-    return [each.to_dense().detach().double().numpy() for each in (*results, *found)]
-
-
-def size_of(values):
-    """How large the terms of a result are. A few elements say little about that."""
-    size = np.sqrt(np.mean(values**2)) if values.size else 0
-    return size if values.size > 100 else max(size, 1)
-
-
-def assert_like_float64(case, inputs, ordinary=None):
-    """`ordinary` inputs give the terms' size where those of `inputs` may cancel all at once."""
-    relative, typical = (case.roundings * bound for bound in TOLERANCE[inputs[0].dtype])
-    expected = values_and_gradients(case, [x.double().contiguous() for x in inputs])
-    usual = expected if ordinary is None else values_and_gradients(case, ordinary)
-    for ours, exact, other in zip(values_and_gradients(case, inputs), expected, usual, strict=True):
-        scale = max(size_of(exact), size_of(other))
-        np.testing.assert_allclose(ours, exact, rtol=relative, atol=typical * scale, strict=True)
 
 
 def assert_like_numpy(case, values):
