@@ -55,6 +55,9 @@ class CompiledModule(Module):
 
         return MethodType(method, self)
 
+    def __getattr__(self, name: str) -> Any:
+        return type(self).__getattribute__(self, name)  # again, for the original's own error
+
     @property
     def forward(self) -> Callable[..., Any]:  # type: ignore[override]
         current = self._orig_mod.forward

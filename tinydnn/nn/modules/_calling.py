@@ -8,6 +8,7 @@ from typing import Any
 
 from tinydnn._hooks import Hooks, Marks, RemovableHandle
 from tinydnn.nn.modules._backward_hooks import BackwardHooks
+from tinydnn.nn.modules._registry import adopt_all
 
 
 def note_hooks(module: Any) -> None:
@@ -52,16 +53,21 @@ class Calling:
     forward: Callable[..., Any] = _no_forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._may_have_hooks:
-            state = self.__dict__
-            if (
-                state["_forward_pre_hooks"]
-                or state["_forward_hooks"]
-                or state["_backward_pre_hooks"]
-                or state["_backward_hooks"]
-                or "_call_impl" in state
-            ):
-                return self._call_impl(*args, **kwargs)
+        state = self.__dict__
+        try:
+            is_owner = state["_parameters"].owners[0]() is self
+        except (AttributeError, LookupError):
+            is_owner = False
+        if not is_owner:  # its __dict__ was filled from another module's, so members may be stale
+            adopt_all(self)
+        if self._may_have_hooks and (
+            state["_forward_pre_hooks"]
+            or state["_forward_hooks"]
+            or state["_backward_pre_hooks"]
+            or state["_backward_hooks"]
+            or "_call_impl" in state
+        ):
+            return self._call_impl(*args, **kwargs)
         if type(self)._call_impl is not _CALL_IMPL:
             return self._call_impl(*args, **kwargs)
         if kwargs:

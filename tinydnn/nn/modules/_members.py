@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tinydnn.nn.modules._calling import note_hooks
-from tinydnn.nn.modules._registry import REGISTRIES, Intercepted, Registry, adopt
+from tinydnn.nn.modules._registry import REGISTRIES, Registry, adopt, adopt_all
 
 _HOOK_DICTS = (
     "_forward_pre_hooks",
@@ -47,9 +47,7 @@ def complete(module: Any) -> None:
     if any(state.get(key) for key in _HOOK_DICTS):
         note_hooks(module)
     state.setdefault("_may_have_hooks", [])
-    for key in REGISTRIES:
-        if key in state:
-            adopt(module, key)
+    adopt_all(module)
 
 
 def completing(setstate: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
@@ -108,9 +106,11 @@ def make_room(module: Any, key: str, kind: type, name: str, value: object) -> bo
     if name not in registry:
         remove(module, name)
         state.pop(name, None)
-        if hasattr(module, name):  # a default in the class, which the member now hides
+        # A default in the class, or a wrapped module's attribute, which the member now hides. A
+        # wrapper's __getattr__ cannot be asked before it has the child that it passes names to.
+        if key == "_modules" or hasattr(module, name):
             registry[name] = None
-            if not isinstance(module, Intercepted) and type(registry) is Registry:
+            if not module._intercepts_members and type(registry) is Registry:
                 state[name] = None
     elif name in state:
         state[name] = registry[name]  # in case an ordinary attribute was hiding the member

@@ -1,15 +1,15 @@
 """A module's ``_parameters``, ``_buffers`` and ``_modules``, and reading them as attributes.
 
-PyTorch finds ``self.weight`` through ``__getattr__``, which takes about a microsecond, and merely
-defining that method slows every other attribute. Here a registry copies each change into its
-module's ``__dict__``, so a member is read as any attribute is. Only where that cannot work does a
-class get a ``__getattr__``.
+PyTorch finds ``self.weight`` through ``__getattr__``, which takes about a microsecond. Here a
+registry copies each change into its module's ``__dict__``, so a member is read as any attribute is,
+and ``__getattr__`` serves only the members that are not there.
 """
 
 from __future__ import annotations
 
+import inspect
+import threading
 import weakref
-from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 REGISTRIES = ("_parameters", "_buffers", "_modules")  # in the order in which a name is looked up
@@ -94,63 +94,73 @@ def _refresh(module: Any, name: str, old: object) -> None:
     elif hasattr(type(module), name):
         return  # and so does a method
     mirrored = next((state[key] for key in REGISTRIES if name in state.get(key, ())), None)
-    if type(mirrored) is Registry and not isinstance(module, Intercepted):
+    if type(mirrored) is Registry and not module._intercepts_members:
         state[name] = members[0]
     else:
         state.pop(name, None)
 
 
-def _look_up(module: Any, name: str) -> Any:
+class _Failing(threading.local):
+    lookups: tuple[tuple[int, str], ...] = ()  # those that are being repeated for their errors
+
+
+_failing = _Failing()
+
+
+def look_up(module: Any, name: str, otherwise: Any = None) -> Any:
+    """The member `name`, or else what `otherwise`, another base's ``__getattr__``, makes of it."""
     state = module.__dict__
     for key in REGISTRIES:
         if name in state.get(key, ()):
             return state[key][name]
+    if otherwise is not None:
+        return otherwise(name)
+    before = _failing.lookups
+    if hasattr(type(module), name) and (id(module), name) not in before:
+        # Python has discarded the error that a property raised, which names the real cause.
+        try:
+            _failing.lookups = (*before, (id(module), name))
+            return object.__getattribute__(module, name)
+        finally:
+            _failing.lookups = before
     raise AttributeError(f"{type(module).__name__!r} object has no attribute {name!r}")
 
 
-class Intercepted:
-    """The last base of a class whose ``__getattr__`` calls ``super().__getattr__``.
-
-    Such a method expects to be asked for the members, so they stay out of ``__dict__``.
-    """
-
-    __slots__ = ()
-    __getattr__ = _look_up
-
-
-def serve_own_getattr(kind: type) -> None:
-    """Give a new class the base that its ``__getattr__`` needs, if it needs one."""
-    code = getattr(getattr(kind, "__getattr__", None), "__code__", None)
-    if code and {"super", "__getattr__"} <= set(code.co_names) and Intercepted not in kind.__mro__:
-        kind.__bases__ += (Intercepted,)
+def intercepts_members(kind: type[Any]) -> bool:
+    """Whether a class has a ``__getattr__`` that finds the members, and so expects to be asked."""
+    bases = {"super", *(base.__name__ for base in kind.__mro__)}
+    method = inspect.unwrap(kind.__getattr__)
+    if (code := getattr(method, "__code__", None)) is None:
+        return False
+    names = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
+    return "_parameters" in names or ("__getattr__" in names and not names.isdisjoint(bases))
 
 
-def _fall_back_on_registries(kind: type[Any]) -> None:
-    own: Callable[[Any, str], Any] | None = getattr(kind, "__getattr__", None)
-    if issubclass(kind, Intercepted) or hasattr(own, "reads_registries"):
-        return
-
-    def __getattr__(module: Any, name: str) -> Any:
-        is_member = any(name in module.__dict__.get(key, ()) for key in REGISTRIES)
-        return _look_up(module, name) if is_member or own is None else own(module, name)
-
-    vars(__getattr__)["reads_registries"] = True
-    kind.__getattr__ = __getattr__
+def refresh_all(module: Any) -> None:
+    """Show or hide the members in ``__dict__``, as the module's class now requires."""
+    for key in REGISTRIES:
+        for name, member in module.__dict__.get(key, {}).items():
+            _refresh(module, name, member)
 
 
 def adopt(module: Any, key: str) -> None:
     """Make the members in ``vars(module)[key]`` the module's attributes, now and as they change."""
     state = module.__dict__
     registry = state[key]
-    if type(registry) is not Registry:  # the user's own dict, which reports no changes
-        _fall_back_on_registries(type(module))
-    elif any(owner() is module for owner in registry.owners):
-        return
-    else:
+    if type(registry) is Registry:  # the user's own dict reports no changes, so it is not copied
+        if any(owner() is module for owner in registry.owners):
+            return
         registry.owners = [owner for owner in registry.owners if owner() is not None]
         registry.owners.append(weakref.ref(module))
     for name in registry:
         _refresh(module, name, state.get(name))
+
+
+def adopt_all(module: Any) -> None:
+    """``adopt`` each registry that the module has."""
+    for key in REGISTRIES:
+        if key in module.__dict__:
+            adopt(module, key)
 
 
 class Members(Generic[_Member]):

@@ -6,7 +6,7 @@ import functools
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from types import MemberDescriptorType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from tinydnn._backward import clear_gradients
 from tinydnn._core import dtype as DType
@@ -25,7 +25,7 @@ from tinydnn.nn.modules._members import (
     register,
     remove,
 )
-from tinydnn.nn.modules._registry import REGISTRIES, serve_own_getattr
+from tinydnn.nn.modules._registry import REGISTRIES, intercepts_members, look_up, refresh_all
 from tinydnn.nn.modules._state import Stateful, paths
 from tinydnn.nn.modules._state import _IncompatibleKeys as _IncompatibleKeys  # pickles name it here
 from tinydnn.nn.parameter import Parameter
@@ -40,6 +40,7 @@ class Module(Calling, Stateful):
 
     training: bool
     call_super_init: ClassVar[bool] = False  # whether __init__ goes on to the bases after Module
+    _intercepts_members: ClassVar[bool] = False  # if so, they stay out of __dict__
     _never_called: ClassVar[tuple[str, ...]] = ("_get_backward_hooks", "_get_backward_pre_hooks")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -52,7 +53,7 @@ class Module(Calling, Stateful):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         warn_of_ignored_overrides(cls)
-        serve_own_getattr(cls)
+        cls._intercepts_members = cls.__getattr__ is not _GETATTR and intercepts_members(cls)
         if "__setstate__" in vars(cls):
             cls.__setstate__ = completing(cls.__setstate__)  # type: ignore[assignment,method-assign]
 
@@ -74,9 +75,8 @@ class Module(Calling, Stateful):
 
     # Members
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+    def __getattr__(self, name: str) -> Any:
+        return look_up(self, name, getattr(super(), "__getattr__", None))
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = self.__dict__
@@ -98,6 +98,8 @@ class Module(Calling, Stateful):
             object.__setattr__(self, name, value)
             if name == "__dict__":
                 complete(self)
+            elif name == "__class__":
+                refresh_all(self)
             elif name == "_call_impl":
                 note_hooks(self)
         return None
@@ -356,7 +358,7 @@ class Module(Calling, Stateful):
         return table(caption, [left("name"), left("module"), Cell("parameters")], rows)
 
 
-_REGISTER_BUFFER = Module.register_buffer
+_GETATTR, _REGISTER_BUFFER = Module.__getattr__, Module.register_buffer
 
 
 def _converted(module: _Self, dtype: DType | None) -> _Self:
