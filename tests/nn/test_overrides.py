@@ -203,3 +203,47 @@ def test_a_method_that_the_subclass_calls_itself_does_not_warn():
             return self._init_group()
 
     assert Own([td.ones(1)]).step() == 1
+
+
+@pytest.mark.parametrize("kind", ["Encoder", "Decoder"])
+def test_a_block_is_told_that_the_mask_is_causal(lib, kind):
+    hints = []
+
+    class Layer(getattr(lib.nn, f"Transformer{kind}Layer")):
+        def _sa_block(self, x, attn_mask, key_padding_mask, is_causal=False):
+            hints.append(is_causal)
+            return x
+
+    model = getattr(lib.nn, f"Transformer{kind}")(Layer(4, 2, 4, batch_first=True), 1)
+    inputs = [lib.ones(1, 3, 4)] * (1 + (kind == "Decoder"))
+    causal = lib.nn.Transformer.generate_square_subsequent_mask(3)
+    for mask in (causal, causal < 0, causal.T, lib.zeros(3, 3), None):
+        model(*inputs, mask)
+    assert hints == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "reads_the_hint", [False, pytest.param(True, marks=pytest.mark.filterwarnings("ignore"))]
+)
+def test_a_compiled_block_follows_a_mask_that_stops_being_causal(reads_the_hint):
+    class Layer(nn.TransformerEncoderLayer):
+        def _sa_block(self, x, attn_mask, key_padding_mask, is_causal=False):
+            if reads_the_hint:
+                return nn.functional.scaled_dot_product_attention(x, x, x, is_causal=is_causal)
+            return super()._sa_block(x, attn_mask, key_padding_mask, is_causal)
+
+    td.manual_seed(0)
+    model = nn.TransformerEncoder(Layer(4, 2, 4, 0.0, batch_first=True), 1)
+    compiled, x = td.compile(model), td.randn(1, 3, 4)
+    causal = nn.Transformer.generate_square_subsequent_mask(3)
+    for mask in [causal] * 4 + [td.zeros(3, 3)]:
+        with td.no_grad():
+            td.testing.assert_close(compiled(x, mask), model(x, mask))
+
+
+def test_a_convolution_pads_by_the_sizes_that_it_was_assigned(lib):
+    layer = lib.nn.Conv2d(1, 1, 3, padding=1, padding_mode="circular")
+    layer._reversed_padding_repeated_twice = (1, 1, 0, 0)
+    assert layer(lib.ones(1, 1, 4, 4)).shape == (1, 1, 2, 4)
+    assert (layer.transposed, layer.output_padding) == (False, (0, 0))
+    assert lib.nn.ConvTranspose2d(1, 1, 3).transposed

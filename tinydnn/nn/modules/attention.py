@@ -90,7 +90,7 @@ class MultiheadAttention(Module):
         batched = query.ndim == 3
         q, k, v = (self._heads(each, batched) for each in self._project(query, key, value))
         mask = self._mask(attn_mask, key_padding_mask, q, k.shape[2])
-        is_causal = is_causal and attn_mask is None
+        is_causal = attn_mask is None and is_causal
         order = (2, 0, 1, 3) if batched and not self.batch_first else (0, 2, 1, 3)
         if not need_weights:
             mixed = attend(q, k, v, mask, self.dropout if self.training else 0.0, is_causal)

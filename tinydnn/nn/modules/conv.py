@@ -57,6 +57,9 @@ class _Convolution(Weighted):
 
 
 class _Direct(_Convolution):
+    transposed = False
+    _assigned_pad: Sequence[int] | None = None
+
     def __init__(
         self,
         in_channels: int,
@@ -85,7 +88,7 @@ class _Direct(_Convolution):
             and (padding, max(self.stride)) != ("same", 1)
         ):
             raise ValueError(f"{name}: padding {padding!r} does not work with stride {stride}")
-        self.padding_mode = padding_mode
+        self.padding_mode, self.output_padding = padding_mode, (0,) * self._dims
         shape = (out_channels, in_channels // groups, *self.kernel_size)
         self._create(shape, out_channels if bias else None, device, dtype)
 
@@ -95,20 +98,27 @@ class _Direct(_Convolution):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            input = F.pad(input, self._pad_sizes(), self.padding_mode)
+            input = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
             padding = 0
         function = type(self)._function
         return function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
-    def _pad_sizes(self) -> tuple[int, ...]:
+    @property
+    def _reversed_padding_repeated_twice(self) -> Sequence[int]:
+        """What ``F.pad`` takes, under the name that PyTorch's users read and assign."""
+        if self._assigned_pad is not None:
+            return self._assigned_pad
         size, gaps = (pair("pad", "", n, self._dims) for n in (self.kernel_size, self.dilation))
         (top, left), (bottom, right) = sides("pad", self.padding, self._dims, size, gaps)
         return (left, right, top, bottom)[: 2 * self._dims]
 
-    _reversed_padding_repeated_twice = property(_pad_sizes)  # the name that overrides use
+    @_reversed_padding_repeated_twice.setter
+    def _reversed_padding_repeated_twice(self, sizes: Sequence[int]) -> None:
+        self._assigned_pad = sizes
 
 
 class _Transposed(_Convolution):
+    transposed = True
     padding_mode = "zeros"
 
     def __init__(

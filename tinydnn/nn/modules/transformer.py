@@ -5,15 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tinydnn._core import dtype as DType
 from tinydnn._ops.attention import as_bias
 from tinydnn._ops.creation import full
+from tinydnn._recording import recording
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
+from tinydnn.nn._overrides import overrides
 from tinydnn.nn.modules.attention import MultiheadAttention
 from tinydnn.nn.modules.container import ModuleList
 from tinydnn.nn.modules.dropout import Dropout
@@ -116,6 +118,29 @@ def _additive(mask: Tensor | None, like: Tensor) -> Tensor | None:
     return mask if mask is None or mask.is_floating_point() else as_bias(mask.bool(), like.dtype)
 
 
+def _may_trust_the_hint(layer: Module) -> bool:
+    """Whether code of the user's gets `is_causal`. It may then ignore the mask."""
+    return (
+        type(layer) not in (TransformerEncoderLayer, TransformerDecoderLayer)
+        or type(layer.self_attn) is not MultiheadAttention
+        or overrides(layer, _Layer, "_sa_block")
+        or "forward" in vars(layer)
+        or "forward" in vars(layer.self_attn)
+    )
+
+
+def _causal_hint(given: bool | None, mask: Tensor | None, layers: ModuleList) -> Any:
+    """As in PyTorch, None means to see whether `mask` is the causal one."""
+    if given is not None or mask is None or not any(map(_may_trust_the_hint, layers)):
+        return bool(given)
+    if mask.ndim != 2 or mask.shape[0] != mask.shape[1]:
+        return False
+    hidden = -math.inf if mask.is_floating_point() else 1
+    found = (mask == full(mask.shape, hidden, dtype=mask.dtype).triu(1)).all()
+    # Reading a value stops compile, so it is left to the layers that do use the hint.
+    return bool(found) if recording.notes is None else found
+
+
 class TransformerEncoderLayer(_Layer):
     """Self-attention and a feed-forward network, each with a residual and a layer norm."""
 
@@ -200,8 +225,9 @@ class TransformerEncoder(Module):
         is_causal: bool | None = None,
     ) -> Tensor:
         mask, padding = _additive(mask, src), _additive(src_key_padding_mask, src)
+        hint = _causal_hint(is_causal, mask, self.layers)
         for layer in self.layers:
-            src = layer(src, src_mask=mask, is_causal=bool(is_causal), src_key_padding_mask=padding)
+            src = layer(src, src_mask=mask, is_causal=hint, src_key_padding_mask=padding)
         return src if self.norm is None else self.norm(src)
 
 
@@ -224,6 +250,7 @@ class TransformerDecoder(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
+        hint = _causal_hint(tgt_is_causal, tgt_mask, self.layers)
         for layer in self.layers:
             tgt = layer(
                 tgt,
@@ -232,7 +259,7 @@ class TransformerDecoder(Module):
                 memory_mask=memory_mask,
                 tgt_key_padding_mask=tgt_key_padding_mask,
                 memory_key_padding_mask=memory_key_padding_mask,
-                tgt_is_causal=bool(tgt_is_causal),
+                tgt_is_causal=hint,
                 memory_is_causal=memory_is_causal,
             )
         return tgt if self.norm is None else self.norm(tgt)
