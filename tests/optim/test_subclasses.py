@@ -2,6 +2,8 @@
 
 import pytest
 
+import tinydnn as td
+
 
 @pytest.fixture(params=["tinydnn", "torch"], ids=["tinydnn", "pytorch"])
 def lib(request):
@@ -88,3 +90,31 @@ def test_one_cycle_uses_its_own_annealing(lib, method):
     members = {method: lambda self, start, end, pct: end}
     kind = type("Own", (lib.optim.lr_scheduler.OneCycleLR,), members)
     assert kind(sgd(lib), 0.5, total_steps=10).get_last_lr() == [0.5]
+
+
+def sized_dict(*keys):
+    return td.nn.ParameterDict({key: td.zeros({"a": 1, "b": 2}[key]) for key in keys})
+
+
+def stepped(params):
+    optimizer = td.optim.Adam(params.parameters())
+    sum(each.sum() for each in params.values()).backward()
+    optimizer.step()
+    return optimizer
+
+
+def test_a_state_loads_however_the_parameter_dict_is_written():
+    saved, params = stepped(sized_dict("a", "b")).state_dict(), sized_dict("b", "a")
+    optimizer = td.optim.Adam(params.parameters())
+    optimizer.load_state_dict(saved)
+    assert [len(optimizer.state[params[key]]["exp_avg"]) for key in "ab"] == [1, 2]
+
+
+def test_an_unsorted_state_finds_parameters_that_were_assigned():
+    pairs = td.nn.ParameterDict([("b", td.zeros(2)), ("a", td.zeros(1))])
+    saved, params = stepped(pairs).state_dict(), sized_dict("b", "a")
+    params.load_state_dict(pairs.state_dict(), assign=True)
+    optimizer = td.optim.Adam(params.parameters())
+    with pytest.warns(UserWarning, match="before ParameterDict sorted"):
+        optimizer.load_state_dict(saved)
+    assert [len(optimizer.state[params[key]]["exp_avg"]) for key in "ab"] == [1, 2]

@@ -20,6 +20,17 @@ def note_given_order(params: Sequence[Tensor | None]) -> None:
             vars(param).setdefault("_given_place", (group, place))
 
 
+def has_given_place(param: Tensor) -> bool:
+    """Whether `param` came to a ParameterDict in a plain dict."""
+    return "_given_place" in vars(param)
+
+
+def inherit_given_place(param: Tensor, replaced: Tensor) -> None:
+    """Pass the mark on to the parameter that takes another's place."""
+    if has_given_place(replaced):
+        vars(param)["_given_place"] = vars(replaced)["_given_place"]
+
+
 def in_given_order(params: Sequence[Tensor]) -> list[Tensor]:
     """The same list, with each dict's parameters in the order in which they were given."""
     places: defaultdict[object, list[tuple[int, int]]] = defaultdict(list)

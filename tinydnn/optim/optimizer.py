@@ -13,14 +13,14 @@ from tinydnn._core import Array, dtype
 from tinydnn._grad_mode import enable_grad, no_grad
 from tinydnn._ops.creation import zeros_like
 from tinydnn._tensor import Tensor
-from tinydnn.nn._given_order import in_given_order
+from tinydnn.nn._given_order import has_given_place, in_given_order
 from tinydnn.nn._overrides import warn_of_ignored_overrides
 
 __all__ = ["Optimizer"]
 
 _Group = dict[str, Any]
 _Params = Iterable[Tensor] | Iterable[_Group] | Iterable[tuple[str, Tensor]]
-_SORTED = "sorted_parameter_dicts"  # marks a saved group whose order a ParameterDict has changed
+_SORTED = "sorted_parameter_dicts"  # marks a saved group whose order a ParameterDict has set
 
 
 def _was_sorted(params: list[Tensor]) -> bool:
@@ -97,7 +97,7 @@ class Optimizer:
             "state": {numbers[p]: dict(self.state[p]) for p in numbers if self.state.get(p)},
             "param_groups": [
                 {**group, "params": [numbers[param] for param in group["params"]]}
-                | ({_SORTED: True} if _was_sorted(group["params"]) else {})
+                | ({_SORTED: True} if any(map(has_given_place, group["params"])) else {})
                 for group in self.param_groups
             ],
         }

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from tinydnn._grad_mode import no_grad
 from tinydnn._hooks import Hooks, RemovableHandle
 from tinydnn._tensor import Tensor
+from tinydnn.nn._given_order import inherit_given_place
 from tinydnn.nn._overrides import overrides
 from tinydnn.nn.modules._registry import REGISTRIES, Members
 from tinydnn.nn.parameter import Parameter
@@ -264,6 +265,7 @@ def _take(module: Stateful, name: str, ours: Tensor, theirs: Tensor, assign: boo
         ours.copy_(theirs)
     elif isinstance(ours, Parameter):
         param = theirs if isinstance(theirs, Parameter) else Parameter(theirs, False)
+        inherit_given_place(param, ours)
         setattr(module, name, param.requires_grad_(ours.requires_grad))
     else:
         setattr(module, name, theirs)

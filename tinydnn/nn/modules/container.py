@@ -283,6 +283,6 @@ class ParameterDict(_OfParameters, _MemberDict):
             return super().update(members)
         new = [key for key in members if key not in self]
         super().update([(key, members[key]) for key in sorted(members)])
-        if new != sorted(new):
+        if len(new) > 1:
             note_given_order([self._parameters.get(key) for key in new])
         return None
