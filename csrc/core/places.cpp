@@ -1,5 +1,5 @@
 // libgomp reads its places once, when it loads, and starts every new worker on one of them. So
-// a team is moved again whenever it may have new workers: after one ends, or its size changes.
+// workers are moved after they have started.
 #include "core/places.h"
 
 #include <omp.h>
@@ -10,16 +10,14 @@
 #include <cstdint>
 #include <mutex>
 
+#include "core/team.h"
+
 namespace tinydnn {
 namespace {
 
 std::mutex mutex;
 Places chosen;
-std::atomic<int64_t> changes = 0;  // of the places or the workers; 0 until `move_teams`
-
-struct Departure {
-  ~Departure() { ++changes; }
-};
+std::atomic<int64_t> changes = 0;  // of the places; 0 until `move_teams`
 
 void bind_this_thread(const std::vector<int>& cpus) {
   std::vector<cpu_set_t> mask(std::ranges::max(cpus) / CPU_SETSIZE + 1);
@@ -52,17 +50,10 @@ void move_teams(Places places) {
 void keep_team_in_place(int threads) {
   const int64_t now = changes.load(std::memory_order_relaxed);
   if (!now) return;
-  thread_local std::pair<int64_t, int> moved;
-  if (moved == std::pair(now, threads)) return;
-  moved = {now, threads};
-  std::unique_lock lock(mutex);
-  const Places places = chosen;
-  lock.unlock();
-#pragma omp parallel num_threads(threads)
-  {
-    thread_local Departure departure;
-    bind_this_thread(places[omp_get_thread_num() * places.size() / omp_get_num_threads()]);
-  }
+  set_up_team(threads, now, [] {
+    const std::lock_guard lock(mutex);
+    bind_this_thread(chosen[omp_get_thread_num() * chosen.size() / omp_get_num_threads()]);
+  });
 }
 
 }  // namespace tinydnn

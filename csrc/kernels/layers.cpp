@@ -14,7 +14,7 @@ namespace {
 using Planner = std::optional<Plan> (*)(const onednn::Call&);
 
 // The first attribute is the layer's number, and the rest are its settings.
-template <Planner Make>
+template <Planner Make, bool Float32MayServe = true>
 Plan plan_layer(const Problem& problem) {
   const Layer& layer = layers()[problem.attributes[0]];
   const std::string forms = std::string(layer.outputs) + std::string(layer.inputs);
@@ -39,10 +39,11 @@ Plan plan_layer(const Problem& problem) {
   const int outputs = int(layer.outputs.size());
   const DType dtype = wanted[outputs].dtype;
   auto plan = on_onednn(dtype, problem.operands, wanted, make, {outputs});
-  // Where the bf16 primitive is missing or wrong, the f32 one may serve. Not if there is a
-  // workspace, since forward and backward would then have to agree on which it is.
-  if (!plan && dtype == DType::BFloat16 && forms.find('w') == std::string::npos) {
-    for (Layout& layout : wanted) layout.dtype = DType::Float32;
+  // Where the bf16 primitive is missing or wrong, the f32 one may serve. Not for a recurrent layer,
+  // whose forward leaves values of its own dtype in the workspace.
+  if (!plan && dtype == DType::BFloat16 && Float32MayServe) {
+    for (Layout& layout : wanted)
+      if (layout.dtype == dtype) layout.dtype = DType::Float32;
     plan = on_onednn(dtype, problem.operands, wanted, make, {outputs});
   }
   return plan.value_or(Plan{"declined", nullptr});
@@ -147,8 +148,11 @@ const Layer kLayers[] = {
     {{"batch_norm_gradient", plan_layer<batch_norm_gradient>}, "aff", "aafff", 2},
     {{"layer_norm", plan_layer<onednn::layer_norm>}, "pff", "pff", 1},
     {{"layer_norm_gradient", plan_layer<onednn::layer_norm_gradient>}, "pff", "ppfff", 1},
-    {{"recurrent", plan_layer<onednn::recurrent>}, "ppfw", "ppfppf", 3},
-    {{"recurrent_gradient", plan_layer<onednn::recurrent_gradient>}, "ffffff", "ppfppfppffffw", 3},
+    {{"recurrent", plan_layer<onednn::recurrent, false>}, "ppfw", "ppfppf", 3},
+    {{"recurrent_gradient", plan_layer<onednn::recurrent_gradient, false>},
+     "ffffff",
+     "ppfppfppffffw",
+     3},
 };
 
 }  // namespace

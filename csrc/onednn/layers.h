@@ -72,9 +72,10 @@ std::optional<Plan> layer_norm(const Call& call);
 // Setting: eps. The operands are batch_norm_gradient's.
 std::optional<Plan> layer_norm_gradient(const Call& call);
 
+enum class Cell { Tanh, Lstm, Gru };  // not relu, whose primitive loses NaN
 // One layer in one direction. Sequences are [time, batch, features], states [batch, hidden], and
-// weights [gates * hidden, features]. Settings: the cell (0 tanh, 1 LSTM, 2 GRU); whether
-// it runs from the end; whether backward will follow.
+// weights [gates * hidden, features]. Settings: the cell; whether it runs from the end; whether
+// backward will follow.
 // output, last h, last c?, workspace? <- input, h, c?, input weight, hidden weight, bias
 std::optional<Plan> recurrent(const Call& call);
 // the six inputs' gradients <- those inputs, the three results, their gradients, workspace

@@ -37,6 +37,8 @@ Layout unaliased(Layout matrix, int inner, int64_t uses) {
 
 std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, bool bias,
                            const Epilogue& epilogue, bool pack) {
+  const int threads = threads_for(out.numel() * (1 + a.shape.back() / 16));
+  if (matmul_splits_batches_wrongly(out, canonical(a), threads)) return std::nullopt;
   std::vector<Argument> arguments{{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC, 1}, {DNNL_ARG_WEIGHTS, 2}};
   if (bias) arguments.push_back({DNNL_ARG_BIAS, 3});
   Dims bias_shape(out.rank(), 1);
@@ -44,12 +46,14 @@ std::optional<Plan> matmul(const Layout& out, const Layout& a, const Layout& b, 
   const auto attr = with_post_ops(epilogue, describe(canonical(out)), arguments);
   auto weights = arguments[2].desc = describe(canonical(b));
   if (pack) weights = {weights.get_dims(), weights.get_data_type(), dnnl::memory::format_tag::any};
-  return primitive(threads_for(out.numel() * (1 + a.shape.back() / 16)), arguments, [&] {
+  auto make = [&] {
     return dnnl::matmul::primitive_desc(
         engine(), describe(canonical(a)), weights,
         bias ? describe(Layout::contiguous(bias_shape, out.dtype)) : dnnl::memory::desc(),
         describe(canonical(out)), attr);
-  });
+  };
+  return primitive(threads, arguments, make,
+                   [&](std::string_view name) { return matmul_is_faulty(name, out, a, b); });
 }
 
 }  // namespace tinydnn::onednn

@@ -46,6 +46,7 @@ std::optional<Plan> gradient(const Call& call, bool given_statistics) {
 }  // namespace
 
 std::optional<Plan> batch_norm(const Call& original) {
+  if (has_huge_image(original)) return std::nullopt;
   const Layouts operands = rows_as_batch(original.operands);
   const Call call{operands, original.present, original.settings};
   const bool given = call.present[6];
@@ -61,6 +62,7 @@ std::optional<Plan> batch_norm(const Call& original) {
 }
 
 std::optional<Plan> batch_norm_gradient(const Call& call) {
+  if (has_huge_image(call)) return std::nullopt;
   return gradient<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
       {rows_as_batch(call.operands), call.present, call.settings}, call.settings[1]);
 }

@@ -40,12 +40,14 @@ int threads_of(const Call& call, int other) {
 }  // namespace
 
 std::optional<Plan> pooling(const Call& call) {
+  if (pooling_is_faulty(call, false)) return std::nullopt;
   return primitive(threads_of(call, 2),
                    call.arguments({DNNL_ARG_DST, DNNL_ARG_WORKSPACE, DNNL_ARG_SRC}, 2),
                    [&] { return forward_pooling(call, 2, 0); });
 }
 
 std::optional<Plan> pooling_gradient(const Call& call) {
+  if (pooling_is_faulty(call, true)) return std::nullopt;
   const auto arguments =
       call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WORKSPACE}, 1);
   const auto plan = primitive(threads_of(call, 1), arguments, [&] {
@@ -58,11 +60,13 @@ std::optional<Plan> pooling_gradient(const Call& call) {
 }
 
 std::optional<Plan> resampling(const Call& call) {
+  if (resampling_is_faulty(call, false)) return std::nullopt;
   return primitive(threads_of(call, 1), call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC}, 1),
                    [&] { return forward_resampling(call, 1, 0); });
 }
 
 std::optional<Plan> resampling_gradient(const Call& call) {
+  if (resampling_is_faulty(call, true)) return std::nullopt;
   return primitive(threads_of(call, 1), call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST}, 1),
                    [&] {
                      return dnnl::resampling_backward::primitive_desc(

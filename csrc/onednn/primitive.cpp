@@ -52,6 +52,7 @@ class Runner {
       handles.memories[i].set_data_handle(operand < 0 ? scratch.data() : data[operand]);
     }
     const TeamSize team(threads_);
+    prepare_for_signals(threads_);
     dnnl::error::wrap_c_api(
         dnnl_primitive_execute(primitive_.get(), stream.get(), int(handles.arguments.size()),
                                handles.arguments.data()),
@@ -128,22 +129,25 @@ dnnl::memory::desc describe(const Layout& layout) {
 }
 
 dnnl::primitive_attr attributes() {
+  // ONEDNN_DEFAULT_FPMATH_MODE would let float32 products round their inputs to bf16. An attribute
+  // cannot forbid that, since it does not reach the convolution inside a deconvolution.
+  dnnl::set_default_fpmath_mode(dnnl::fpmath_mode::strict);
   dnnl::primitive_attr result;
   result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  // ONEDNN_DEFAULT_FPMATH_MODE would otherwise let float32 products round their inputs to bf16.
-  result.set_fpmath_mode(dnnl::fpmath_mode::strict);
   return result;
 }
 
 std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
-                              const std::function<dnnl::primitive_desc_base()>& make) {
+                              const std::function<dnnl::primitive_desc_base()>& make,
+                              const std::function<bool(std::string_view)>& is_faulty) {
   const TeamSize team(threads);  // a primitive is tuned to the team that it is created under
   try {
     const dnnl::primitive_desc_base pd = make();
+    while (is_faulty && is_faulty(pd.impl_info_str()))
+      if (dnnl_primitive_desc_next_impl(pd.get()) != dnnl_success) return std::nullopt;
     const std::string implementation = pd.impl_info_str();
     // The recurrent primitives call their fast implementation `ref` too.
-    if (implementation.find("ref") != std::string::npos &&
-        pd.get_kind() != dnnl::primitive::kind::rnn)
+    if (contains(implementation, "ref") && pd.get_kind() != dnnl::primitive::kind::rnn)
       return std::nullopt;
     std::vector<Packing> packings;
     for (Argument& argument : arguments) {

@@ -3,6 +3,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "onednn/faults.h"
 #include "onednn/planners.h"
 
 namespace tinydnn::onednn {
@@ -27,8 +28,10 @@ struct Argument {
 dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,
                                    std::vector<Argument>& arguments);
 
-// Nothing if oneDNN has no implementation, or only a slow reference one.
+// The best implementation whose name `is_faulty` does not reject. Nothing if oneDNN has none, or
+// only a slow reference one.
 std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
-                              const std::function<dnnl::primitive_desc_base()>& make);
+                              const std::function<dnnl::primitive_desc_base()>& make,
+                              const std::function<bool(std::string_view)>& is_faulty = {});
 
 }  // namespace tinydnn::onednn

@@ -6,8 +6,6 @@ namespace {
 
 using Desc = dnnl::memory::desc;
 
-enum class Cell { Tanh, Lstm, Gru };  // not relu, whose primitive loses NaN
-
 // The nine tensors of a layer, or their gradients, with the extra dims that oneDNN wants.
 struct Tensors {
   Desc input, h, c, input_weight, hidden_weight, bias, output, last_h, last_c;
@@ -100,9 +98,10 @@ dnnl::primitive_desc_base describe_layer(const Call& call, const Tensors& values
 }
 
 // Threads meet at every time step, so what counts is the work of one.
-int threads_of(const Call& call, int inputs) {
+int threads_of(const Call& call, int inputs, bool gradient) {
   const int64_t batch = call.operands[inputs + 1].shape[0];
-  return threads_for(batch * call.operands[inputs + 4].numel() / 8);
+  const int threads = threads_for(batch * call.operands[inputs + 4].numel() / 8);
+  return recurrence_needs_one_thread(call, inputs, gradient, threads) ? 1 : threads;
 }
 
 }  // namespace
@@ -112,7 +111,7 @@ std::optional<Plan> recurrent(const Call& call) {
   std::vector<Argument> arguments;
   values.list(arguments, 4, 0, 0, Access::Read, Access::Write);
   if (call.present[3]) arguments.push_back({DNNL_ARG_WORKSPACE, 3});
-  return primitive(threads_of(call, 4), arguments,
+  return primitive(threads_of(call, 4, false), arguments,
                    [&] { return describe_layer(call, values, nullptr); });
 }
 
@@ -121,7 +120,7 @@ std::optional<Plan> recurrent_gradient(const Call& call) {
   std::vector<Argument> arguments{{DNNL_ARG_WORKSPACE, 18}};
   values.list(arguments, 6, 12, 0, Access::Read, Access::Read);
   gradients.list(arguments, 0, 15, kGradient, Access::Write, Access::Read);
-  const auto plan = primitive(threads_of(call, 6), arguments,
+  const auto plan = primitive(threads_of(call, 6, true), arguments,
                               [&] { return describe_layer(call, values, &gradients); });
   return plan && call.fits_workspace(18, *plan) ? plan : std::nullopt;
 }

@@ -273,7 +273,6 @@ CASES = [
         lambda x: F.avg_pool2d(x, 3, 2, 1, True, False),
         lambda x: np.nanmean(ceil_windows(x, np.nan), (4, 5)),
         images,
-        roundings=2,  # the gradients of overlapping windows are added in bf16
     ),
     OpCase(
         "avg_pool1d",

@@ -1,0 +1,124 @@
+// The guards against oneDNN's faults. A hash names the upstream commit that mends one.
+#include "onednn/faults.h"
+
+#include <signal.h>
+
+#include <numeric>
+
+#include "core/cpu.h"
+#include "core/team.h"
+#include "onednn/layers.h"
+
+namespace tinydnn::onednn {
+namespace {
+
+// A stack for signal handlers, unless the thread has one.
+class SignalStack {
+ public:
+  SignalStack() {
+    stack_t stack;
+    if (sigaltstack(nullptr, &stack) || !(stack.ss_flags & SS_DISABLE)) return;
+    memory_ = std::make_unique_for_overwrite<std::byte[]>(kBytes);
+    stack = {.ss_sp = memory_.get(), .ss_flags = 0, .ss_size = kBytes};
+    sigaltstack(&stack, nullptr);
+  }
+  ~SignalStack() {
+    stack_t stack;
+    if (!memory_ || sigaltstack(nullptr, &stack) || stack.ss_sp != memory_.get()) return;
+    stack.ss_flags = SS_DISABLE;
+    sigaltstack(&stack, nullptr);
+  }
+
+ private:
+  static constexpr size_t kBytes = 1 << 18;
+  std::unique_ptr<std::byte[]> memory_;
+};
+
+int64_t matrix_size(const Layout& x) { return x.shape[x.rank() - 2] * x.shape.back(); }
+
+}  // namespace
+
+bool older_than(int major, int minor, int patch) {
+  const dnnl::version_t& loaded = *dnnl::version();
+  return std::tie(loaded.major, loaded.minor, loaded.patch) < std::tie(major, minor, patch);
+}
+
+// With AVX-512, spare threads share a long inner axis of a transposed left operand, and all batches
+// then add into one buffer (36f355e077).
+bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads) {
+  const int64_t batches = product(out.shape, 0, out.rank() - 2);
+  return older_than(3, 2, 1) && isa() >= Isa::Avx512 && batches > 1 && threads > batches &&
+         a.strides.back() != 1 && a.shape.back() >= 2048;
+}
+
+bool matmul_is_faulty(std::string_view implementation, const Layout& out, const Layout& a,
+                      const Layout& b) {
+  if (!implementation.starts_with("brg")) return false;
+  // AMX may copy the right operand in rows of 33 to 47 columns, though it stores 48 (216a37ebdc).
+  const int64_t columns = out.shape.back();
+  if (older_than(3, 10) && contains(implementation, "amx") && out.rank() >= 4 && columns > 48 &&
+      columns < 64)
+    return true;
+  // Offsets between rows wrap at 32 bits (8985280152, 21a76a1758).
+  return older_than(3, 12) && std::ranges::any_of(std::array{&out, &a, &b}, [](const Layout* x) {
+           return matrix_size(*x) >= 1 << 29 &&
+                  std::max(x->strides[x->rank() - 2], x->strides.back()) >= 1 << 21;
+         });
+}
+
+// Offsets within an image wrap at 32 bits in batch norm, resampling and pooling (75b1257032 mends
+// only the last).
+bool has_huge_image(const Call& call) {
+  return std::ranges::any_of(call.operands, [](const Layout& x) {
+    return x.rank() == 4 && x.bytes() / x.shape[0] > INT32_MAX;
+  });
+}
+
+bool pooling_is_faulty(const Call& call, bool gradient) {
+  if (has_huge_image(call)) return true;
+  if (call.operands[0].dtype != DType::BFloat16) return false;
+  const auto stride = call.pair(0), size = call.pair(8);
+  const bool is_max = call.settings[kPoolingKind] == 0, training = call.settings[11];
+  if (is_max && !older_than(3, 8)) return false;
+  // Indices that need more than a byte are stored and loaded as if they were bf16 (bc30f902c8).
+  if (is_max && training && size[0] * size[1] >= 256) return true;
+  // Where windows overlap, gradients are added up in bf16 (2f2a3a69e9 mends max pooling only).
+  return gradient && (stride[0] < size[0] || stride[1] < size[1]);
+}
+
+// Positions are computed in float32. The linear gradient finds its elements by one formula and
+// their weights by another, so it may go to the wrong neighbour once the two round differently.
+bool resampling_is_faulty(const Call& call, bool gradient) {
+  const Dims &to = call.operands[0].shape, &from = call.operands[1].shape;
+  return has_huge_image(call) || std::ranges::any_of(std::array{2, 3}, [&](int axis) {
+           return gradient && call.settings[0] && to[axis] * from[axis] > 1 << 23;
+         });
+}
+
+// To balance its threads, the recurrent primitive looks for a divisor of the number of rows. If
+// there is none, 3.2 divides by zero, and later versions skip the last row (a0d449e7b3).
+bool recurrence_needs_one_thread(const Call& call, int inputs_at, bool gradient, int threads) {
+  const Dims& state = call.operands[inputs_at + 1].shape;
+  const int64_t batch = state[0], hidden = state[1], inputs = call.operands[inputs_at].shape.back();
+  const auto cell = Cell(call.settings[0]);
+  const bool searches = cell == Cell::Tanh || (cell == Cell::Lstm && gradient);
+  if (!searches || batch * std::max(inputs, hidden) <= 8192) return false;
+  // From 100 threads it may also reject every divisor.
+  if (threads >= 100 && std::max(inputs, 4 * hidden) >= 16 * threads) return true;
+  auto lacks_divisor = [](int64_t rows) {
+    for (int64_t block = 8; block <= rows / 2; ++block)
+      if (rows % block == 0) return false;
+    return true;
+  };
+  return lacks_divisor(batch) || (gradient && inputs == hidden && lacks_divisor(hidden));
+}
+
+// The float32 gemm kernels point the stack at a buffer on the heap, so a signal handler's frame
+// would overwrite whatever lies below it (d090db10cd). Python's handlers use a thread's alternate
+// stack if it has one.
+void prepare_for_signals(int threads) {
+  static const bool needed = older_than(3, 12);
+  if (needed) set_up_team(threads, 0, [] { thread_local const SignalStack stack; });
+}
+
+}  // namespace tinydnn::onednn

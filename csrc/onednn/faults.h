@@ -1,0 +1,35 @@
+// Where oneDNN is known to crash or to give wrong results, and in which versions.
+// tests/threads/test_faults.py has a case for each.
+#pragma once
+
+#include <string_view>
+
+#include "core/layout.h"
+
+namespace tinydnn::onednn {
+
+struct Call;
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
+
+// Whether the library that is loaded is older than this release.
+bool older_than(int major, int minor, int patch = 0);
+
+// Each of these says whether oneDNN, or the named implementation, must not get the problem.
+bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads);
+bool matmul_is_faulty(std::string_view implementation, const Layout& out, const Layout& a,
+                      const Layout& b);
+bool pooling_is_faulty(const Call& call, bool gradient);
+bool resampling_is_faulty(const Call& call, bool gradient);
+bool has_huge_image(const Call& call);
+
+// Whether a recurrent layer, whose inputs start at that operand, is right only on one thread.
+bool recurrence_needs_one_thread(const Call& call, int inputs_at, bool gradient, int threads);
+
+// Makes it safe for a signal to arrive while this thread, with a team of `threads`, runs a
+// primitive.
+void prepare_for_signals(int threads);
+
+}  // namespace tinydnn::onednn
