@@ -188,3 +188,16 @@ def test_a_step_may_use_a_handle_whose_members_come_through_getattr(compile):
         yield from settle(step, points)
         handle._parameters["bias"] = td.randn(3)
         yield step(*points())
+
+
+@twin
+def test_a_replay_follows_a_layer_whose_class_is_swapped(compile):
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * 2
+
+    model = nn.Sequential(nn.Linear(4, 3)).requires_grad_(False)
+    handle = compile(model)
+    for kind in (nn.Linear, Doubled, nn.Linear):
+        model[0].__class__ = kind
+        yield from settle(handle, points)

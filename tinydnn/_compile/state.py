@@ -37,6 +37,7 @@ from tinydnn._compile.mentions import Mentions, is_library
 from tinydnn._compile.structure import PLAIN, tensors_in
 from tinydnn._tensor import Tensor
 from tinydnn.nn.modules._stateless import Stateless
+from tinydnn.nn.modules.module import Module
 
 Path = tuple[str, ...]  # the names that lead to a value
 
@@ -235,6 +236,8 @@ class State:
         if is_class and is_library(value.__module__):
             return None
         self._queue.extend((base, path) for base in (value.__bases__ if is_class else [kind]))
+        if isinstance(value, Module):
+            self._add(Place(getattr, value, "__class__", (*path, "__class__")))
         own = getattr(value, "__dict__", None)
         members = dict(own or ())
         slots = {

@@ -261,7 +261,8 @@ def arange(
     """From `start` up to but not including `end`. One argument is the end."""
     bounds = (0, start, step) if end is None else (start, end, step)
     first, last, by = (number("arange", value) for value in bounds)
-    if dtype in (DType.int64, int) and math.isfinite(first + last + by):  # as in PyTorch
+    # PyTorch truncates the three. It refuses a step below 1, for which we truncate each element.
+    if dtype in (DType.int64, int) and math.isfinite(first + last + by) and int(by):
         first, last, by = int(first), int(last), int(by)
     if by == 0 or not math.isfinite(first + last + by) or (last - first) * by < 0:
         raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {by}")

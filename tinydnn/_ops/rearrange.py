@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -137,7 +138,7 @@ def pad(
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: tinydnn lacks mode {mode!r}")
     if value:
-        raise RuntimeError(f"pad: mode {mode!r} takes no value, got {value}")
+        warnings.warn(f"pad: mode {mode!r} takes no value, so {value} is ignored", stacklevel=2)
     if grad_mode.autocast and mode != "circular":  # as in PyTorch
         input = widened(input)
     pad = [operator.index(side) for side in pad]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def interpolate(
     if align_corners is not None and "nearest" in mode:
         raise ValueError(f"interpolate: align_corners means nothing for mode {mode!r}")
     if size is not None and recompute_scale_factor:
-        raise ValueError("interpolate: recompute_scale_factor means nothing with a size")
+        warnings.warn("interpolate: recompute_scale_factor has no effect with a size", stacklevel=2)
     dims, plane = len(shape) - 2, (1, *shape[2:])[-2:]
     factors: Sequence[float] = ()
     if scale_factor is not None:

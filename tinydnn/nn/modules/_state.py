@@ -14,7 +14,7 @@ from tinydnn._grad_mode import no_grad
 from tinydnn._hooks import Hooks, RemovableHandle
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import inherit_given_place
-from tinydnn.nn._overrides import overrides
+from tinydnn.nn._overrides import overrides, takes
 from tinydnn.nn.modules._registry import REGISTRIES, Members
 from tinydnn.nn.parameter import Parameter
 
@@ -84,9 +84,7 @@ class Stateful:
         try:
             _saving.above = (*before, id(self._modules))
             for name, child in _children(self, _saving.above):
-                child.state_dict(
-                    destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
-                )
+                _save_child(child, destination, f"{prefix}{name}.", keep_vars)
         finally:
             _saving.above = before
         for hook in list(self._state_dict_hooks.values()):
@@ -122,7 +120,8 @@ class Stateful:
             for name, child in _children(module, above):
                 start = f"{prefix}{name}."
                 part = {key: value for key, value in state.items() if str(key).startswith(start)}
-                load(child, part, start, above)
+                if not _load_alone(child, part, start):
+                    load(child, part, start, above)
             for hook in list(module._load_state_dict_post_hooks.values()):
                 if hook(module, keys) is not None:
                     raise AssertionError(
@@ -230,6 +229,36 @@ def _children(module: Stateful, above: tuple[int, ...]) -> list[tuple[str, Any]]
     ]
 
 
+def _saves_alone(module: Stateful) -> bool:
+    """Whether the module's ``state_dict`` lacks the arguments that a parent passes in PyTorch."""
+    return overrides(module, Stateful, "state_dict") and not takes(
+        module.state_dict, 0, "destination", "prefix", "keep_vars"
+    )
+
+
+def _save_child(child: Stateful, destination: Any, prefix: str, keep_vars: bool) -> None:
+    if not _saves_alone(child):
+        child.state_dict(destination=destination, prefix=prefix, keep_vars=keep_vars)
+        return
+    keeps = keep_vars and takes(child.state_dict, 0, "keep_vars")
+    state = child.state_dict(keep_vars=True) if keeps else child.state_dict()
+    destination.update({f"{prefix}{key}": value for key, value in state.items()})
+    if hasattr(destination, "_metadata"):
+        for path, metadata in getattr(state, "_metadata", {}).items():
+            destination._metadata[prefix + path if path else prefix[:-1]] = metadata
+
+
+def _load_alone(child: Stateful, state: dict[str, Any], prefix: str) -> bool:
+    """Hand what a child saved alone to its own ``load_state_dict``, and tell whether it applied."""
+    if not (_saves_alone(child) and overrides(child, Stateful, "load_state_dict")):
+        return False
+    names = {f"{prefix}{key}": key for key in child.state_dict()}
+    if names.keys() != state.keys():
+        return False
+    child.load_state_dict({names[key]: value for key, value in state.items()})
+    return True
+
+
 def paths(
     module: _Node, prefix: str = "", above: tuple[int, ...] = ()
 ) -> Iterator[tuple[str, _Node]]:
@@ -278,6 +307,7 @@ def _is_customized(module: Stateful) -> bool:
         bool(module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks)
         or not str(source).startswith("tinydnn.")
         or overrides(module, Stateful, "set_extra_state")
+        or _saves_alone(module)
     )
 
 

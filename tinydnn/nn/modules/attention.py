@@ -11,7 +11,7 @@ from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
-from tinydnn.nn._overrides import overrides
+from tinydnn.nn._overrides import call_from_constructor, overrides
 from tinydnn.nn.modules.linear import Linear
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
@@ -58,7 +58,7 @@ class MultiheadAttention(Module):
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
         if overrides(self, MultiheadAttention, "_reset_parameters"):  # ours would only draw again
-            self._reset_parameters()
+            call_from_constructor(self, MultiheadAttention, "_reset_parameters")
 
     @functools.cached_property
     def _qkv_same_embed_dim(self) -> bool:

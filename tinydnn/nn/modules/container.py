@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -152,8 +153,13 @@ class Sequential(_MemberList):
             return self._get_item_by_idx(self._modules.values(), index)
         # A part keeps a subclass's forward, unless the subclass is built from other arguments.
         first = next(iter(inspect.signature(self.__init__).parameters.values()), None)  # type: ignore[misc]
-        kind: Any = type(self) if first and first.kind is first.VAR_POSITIONAL else Sequential
-        return kind(OrderedDict(list(self._modules.items())[index]))
+        items: list[Any] = list(self._modules.items())[index]
+        if type(self) is not Sequential and first and first.kind is first.VAR_POSITIONAL:
+            with contextlib.suppress(Exception):  # given modules for widths, it may raise anything
+                part = type(self)(OrderedDict(items))
+                if {id(each) for _, each in items} <= {id(None), *map(id, part.modules())}:
+                    return part
+        return Sequential(OrderedDict(items))
 
     def __setitem__(self, index: int, member: Any) -> None:
         self.add_module(self._get_item_by_idx(self._modules, index), member)

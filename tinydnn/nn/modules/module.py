@@ -15,7 +15,7 @@ from tinydnn._html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
-from tinydnn.nn._overrides import warn_of_ignored_overrides
+from tinydnn.nn._overrides import conversion_method, takes, warn_of_ignored_overrides
 from tinydnn.nn.modules._calling import Calling, note_hooks
 from tinydnn.nn.modules._members import (
     complete,
@@ -146,7 +146,7 @@ class Module(Calling, Stateful):
         for name, child in self.__dict__["_modules"].items():
             if child is not None:
                 path = f"{prefix}.{name}" if prefix else name
-                yield from child.named_modules(memo, path, remove_duplicate)
+                yield from _walker(child, 3)(memo, path, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly below this one, with their names."""
@@ -166,7 +166,8 @@ class Module(Calling, Stateful):
         seen: dict[int, object] = {}  # holding each member keeps its id from being used again
         modules: Iterable[tuple[str, Module]] = [(prefix, self)]
         if recurse:
-            modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+            walk = _walker(self, 0, "prefix", "remove_duplicate")
+            modules = walk(prefix=prefix, remove_duplicate=remove_duplicate)
         for path, module in modules:
             for name, member in get_members_fn(module):
                 if member is not None and not (remove_duplicate and id(member) in seen):
@@ -197,6 +198,8 @@ class Module(Calling, Stateful):
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all below it."""
+        if remove_duplicate and _walker(self, 0, "remove_duplicate") != self.named_modules:
+            return (module for _, module in self.named_modules())
         return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def children(self) -> Iterator[Module]:
@@ -277,7 +280,7 @@ class Module(Calling, Stateful):
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Pass each parameter, gradient and buffer through `fn`. Every conversion comes here."""
         for child in self.children() if recurse else ():
-            child._apply(fn)
+            conversion_method(child)(fn)
         for name, param in list(self._parameters.items()):
             if param is not None and not param.is_leaf:  # a fast weight, which keeps its history
                 self._parameters[name] = fn(param)  # type: ignore[assignment]
@@ -361,7 +364,16 @@ class Module(Calling, Stateful):
 _GETATTR, _REGISTER_BUFFER = Module.__getattr__, Module.register_buffer
 
 
+def _walker(module: Module, *call: Any) -> Callable[..., Iterator[tuple[str, Module]]]:
+    """The module's ``named_modules``, or ours if an override cannot take the `call`."""
+    method = module.named_modules
+    if type(module).named_modules is Module.named_modules or takes(method, *call):
+        return method
+    return functools.partial(Module.named_modules, module)
+
+
 def _converted(module: _Self, dtype: DType | None) -> _Self:
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(f"Module.to: expected a floating-point dtype, got {dtype.name}")
-    return module._apply(lambda t: t.to(dtype) if dtype and t.is_floating_point() else t)
+    apply: Callable[..., _Self] = conversion_method(module)
+    return apply(lambda t: t.to(dtype) if dtype and t.is_floating_point() else t)

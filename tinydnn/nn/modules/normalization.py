@@ -11,6 +11,7 @@ from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
+from tinydnn.nn._overrides import call_from_constructor
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
 
@@ -58,7 +59,7 @@ class _BatchNorm(_Normalization):
         }
         for name, value in statistics.items():
             self.register_buffer(name, value if track_running_stats else None)
-        self.reset_parameters()
+        call_from_constructor(self, _BatchNorm, "reset_parameters")
 
     def reset_running_stats(self) -> None:
         """Forget the running statistics."""
@@ -150,7 +151,7 @@ class LayerNorm(_OverLastDims):
     ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine)
         self._create(self.normalized_shape, elementwise_affine, bias, device, dtype)
-        self.reset_parameters()
+        call_from_constructor(self, _Normalization, "reset_parameters")
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -169,7 +170,7 @@ class RMSNorm(_OverLastDims):
     ) -> None:
         super().__init__(normalized_shape, eps, elementwise_affine)
         self._create(self.normalized_shape, elementwise_affine, False, device, dtype)
-        self.reset_parameters()
+        call_from_constructor(self, _Normalization, "reset_parameters")
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -195,7 +196,7 @@ class GroupNorm(_Normalization):
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
         self._create((num_channels,), affine, True, device, dtype)
-        self.reset_parameters()
+        call_from_constructor(self, _Normalization, "reset_parameters")
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)

@@ -15,7 +15,7 @@ from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn import init
-from tinydnn.nn._overrides import overrides
+from tinydnn.nn._overrides import call_from_constructor, needs_positions, overrides
 from tinydnn.nn.modules.attention import MultiheadAttention
 from tinydnn.nn.modules.container import ModuleList
 from tinydnn.nn.modules.dropout import Dropout
@@ -93,6 +93,20 @@ class _Layer(Module):
         return result
 
 
+def _renames_masks(attention: Module | None) -> bool:
+    """Whether it cannot take PyTorch's keywords. It then gets masks by position, unconverted."""
+    names = ("key_padding_mask", "need_weights", "attn_mask", "is_causal")
+    return isinstance(attention, Module) and needs_positions(attention.forward, 3, *names)
+
+
+def _call(module: Module, *inputs: Tensor, **masks: Any) -> Tensor:
+    """Pass `masks` by keyword as PyTorch does, or in order if the module has other names."""
+    if needs_positions(module.forward, len(inputs), *masks):
+        inputs, masks = (*inputs, *masks.values()), {}
+    result: Tensor = module(*inputs, **masks)
+    return result
+
+
 def _attend(
     attention: Module,
     x: Tensor,
@@ -101,6 +115,9 @@ def _attend(
     padding: Tensor | None,
     is_causal: bool,
 ) -> Tensor:
+    if _renames_masks(attention):
+        first: Tensor = attention(x, source, source, padding, False, mask, is_causal=is_causal)[0]
+        return first
     result: Tensor = attention(
         x,
         source,
@@ -153,7 +170,9 @@ class TransformerEncoderLayer(_Layer):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        x, masks = src, (_additive(src_mask, src), _additive(src_key_padding_mask, src))
+        x, masks = src, (src_mask, src_key_padding_mask)
+        if not _renames_masks(self.self_attn):
+            masks = _additive(src_mask, src), _additive(src_key_padding_mask, src)
         if self.norm_first:
             x = x + self._sa_block(self.norm1(x), *masks, is_causal=is_causal)
             return x + self._ff_block(self.norm2(x))
@@ -224,10 +243,17 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Tensor | None = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        mask, padding = _additive(mask, src), _additive(src_key_padding_mask, src)
-        hint = _causal_hint(is_causal, mask, self.layers)
+        bias, padding = _additive(mask, src), _additive(src_key_padding_mask, src)
+        hint = _causal_hint(is_causal, bias, self.layers)
         for layer in self.layers:
-            src = layer(src, src_mask=mask, is_causal=hint, src_key_padding_mask=padding)
+            if needs_positions(layer.forward, 1, "src_mask", "src_key_padding_mask", "is_causal"):
+                src = layer(src, mask, src_key_padding_mask, bool(is_causal))
+            elif _renames_masks(layer._modules.get("self_attn")):
+                src = layer(
+                    src, src_mask=mask, is_causal=hint, src_key_padding_mask=src_key_padding_mask
+                )
+            else:
+                src = layer(src, src_mask=bias, is_causal=hint, src_key_padding_mask=padding)
         return src if self.norm is None else self.norm(src)
 
 
@@ -252,7 +278,8 @@ class TransformerDecoder(Module):
     ) -> Tensor:
         hint = _causal_hint(tgt_is_causal, tgt_mask, self.layers)
         for layer in self.layers:
-            tgt = layer(
+            tgt = _call(
+                layer,
                 tgt,
                 memory,
                 tgt_mask=tgt_mask,
@@ -306,7 +333,7 @@ class Transformer(Module):
         norms = [LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype) for _ in range(2)]
         self.encoder: Module = TransformerEncoder(encoding, num_encoder_layers, norms[0])
         self.decoder: Module = TransformerDecoder(decoding, num_decoder_layers, norms[1])
-        self._reset_parameters()
+        call_from_constructor(self, Transformer, "_reset_parameters")
 
     def _reset_parameters(self) -> None:
         for matrix in (each for each in self.parameters() if each.ndim > 1):
@@ -326,10 +353,15 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        memory = self.encoder(
-            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        memory = _call(
+            self.encoder,
+            src,
+            mask=src_mask,
+            src_key_padding_mask=src_key_padding_mask,
+            is_causal=src_is_causal,
         )
-        result: Tensor = self.decoder(
+        return _call(
+            self.decoder,
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -339,7 +371,6 @@ class Transformer(Module):
             tgt_is_causal=tgt_is_causal,
             memory_is_causal=memory_is_causal,
         )
-        return result
 
     @staticmethod
     def generate_square_subsequent_mask(
