@@ -137,5 +137,5 @@ def test_flags_count_however_they_are_passed():
     assert x.to(td.float32, False, True) is not x and x.to("cpu", td.float32, True) is x
     assert F.mse_loss(x, y, reduce=0).tolist() == [1, 1]
     assert F.mse_loss(x, y, size_average=np.False_).item() == 2
-    with pytest.raises(RuntimeError, match="takes no value"):
+    with pytest.warns(UserWarning, match="takes no value"):
         F.pad(td.ones(1, 1, 3), (1, 1), "reflect", 2)

@@ -45,8 +45,9 @@ std::optional<Plan> convolution(const Call& call) {
   auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
   arguments[2].desc = c.weight;
   const auto attr = with_post_ops(call.epilogue, c.result, arguments);
-  return primitive(c.threads, arguments,
-                   [&] { return c.forward(dnnl::prop_kind::forward_inference, attr); });
+  return primitive(
+      c.threads, arguments, [&] { return c.forward(dnnl::prop_kind::forward_inference, attr); },
+      [&](std::string_view name) { return convolution_is_faulty(name, call); });
 }
 
 std::optional<Plan> deconvolution(const Call& call) {
@@ -55,11 +56,15 @@ std::optional<Plan> deconvolution(const Call& call) {
   const Desc weight = arguments[2].desc = c.weight.permute_axes(
       c.weight.get_ndims() == 4 ? std::vector{1, 0, 2, 3} : std::vector{0, 2, 1, 3, 4});
   const auto attr = with_post_ops(call.epilogue, c.input, arguments);
-  return primitive(c.threads, arguments, [&] {
+  auto make = [&] {
     return dnnl::deconvolution_forward::primitive_desc(
         engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::deconvolution_direct,
         c.result, {weight.get_dims(), weight.get_data_type(), dnnl::memory::format_tag::any},
         c.bias, c.input, c.stride, c.dilation, c.before, c.after, attr);
+  };
+  return primitive(c.threads, arguments, make, [&](std::string_view name) {
+    return transposed_convolution_is_faulty(name, call) ||
+           deconvolution_repeats_its_epilogue(name, call);
   });
 }
 
@@ -67,26 +72,19 @@ std::optional<Plan> convolution_input_gradient(const Call& call) {
   const Convolution c(call, 0, 2, 1);
   auto arguments = call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, 1);
   arguments[2].desc = c.weight;
-  return primitive(c.threads, arguments, [&] {
+  auto make = [&] {
     return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, c.input, c.any_weight,
                                                            c.result, c.stride, c.dilation, c.before,
                                                            c.after, c.hint(), attributes());
+  };
+  return primitive(c.threads, arguments, make, [&](std::string_view name) {
+    return transposed_convolution_is_faulty(name, call);
   });
 }
 
 std::optional<Plan> convolution_weight_gradient(const Call& call) {
+  if (weight_gradient_is_faulty(call)) return std::nullopt;
   const Convolution c(call, 3, 0, 2, call.desc(1));
-  // oneDNN 3.2's bf16 kernels give wrong gradients for some dilations, and read stray memory when
-  // the kernel is larger than the image.
-  const Layout &input = call.operands[3], &weight = call.operands[0];
-  if (input.dtype == DType::BFloat16 &&
-      (c.dilation[0] || c.dilation[1] || input.shape[2] < weight.shape[2] ||
-       input.shape[3] < weight.shape[3]))
-    return std::nullopt;
-  // Its strided 1x1 kernel writes past its scratchpad unless the channels fill whole vectors.
-  if (weight.shape[2] * weight.shape[3] == 1 && c.stride[0] * c.stride[1] > 1 &&
-      weight.shape[1] % 16)
-    return std::nullopt;
   auto arguments = call.arguments(
       {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC}, 2);
   arguments[0].desc = c.weight;

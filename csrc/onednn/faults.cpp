@@ -36,6 +36,19 @@ class SignalStack {
 
 int64_t matrix_size(const Layout& x) { return x.shape[x.rank() - 2] * x.shape.back(); }
 
+// Offsets wrap at 32 bits in some of AVX-512's convolutions (fafd9c95ee and others).
+bool is_too_large_to_convolve(const Call& call) {
+  return isa() >= Isa::Avx512 && older_than(3, 13) && has_huge_image(call);
+}
+
+// When it takes the channels in blocks, it rounds the last one up to a pair. So it reads the next
+// pixel's first channel, which may be NaN or lie outside the tensor (434be9c5a0).
+bool reads_past_odd_channels(std::string_view implementation, const Call& call) {
+  const int64_t summed = call.operands[1].shape[1] / int64_t(call.settings[8]);
+  return older_than(3, 10) && contains(implementation, "brg") &&
+         contains(implementation, "avx512_core_bf16") && summed % 2 && summed > 32;
+}
+
 }  // namespace
 
 bool older_than(int major, int minor, int patch) {
@@ -64,6 +77,47 @@ bool matmul_is_faulty(std::string_view implementation, const Layout& out, const 
            return matrix_size(*x) >= 1 << 29 &&
                   std::max(x->strides[x->rank() - 2], x->strides.back()) >= 1 << 21;
          });
+}
+
+bool convolution_is_faulty(std::string_view implementation, const Call& call) {
+  if (reads_past_odd_channels(implementation, call) || is_too_large_to_convolve(call)) return true;
+  if (!implementation.starts_with("brg") || !contains(implementation, "amx") ||
+      contains(implementation, "1x1"))
+    return false;
+  const Dims& weight = call.operands[2].shape;
+  const auto stride = call.pair(0);
+  // AMX sizes its copy of the input as if no rows were skipped, and overruns it (c3d821b6ac).
+  if (stride[0] > weight[2]) return true;
+  // It folds columns into channels, but pads the weights as if it had not (eddf2aed4e, in part).
+  return older_than(3, 13) && std::gcd(weight[3], stride[1]) > 1 && call.pair(4)[1] == 0 &&
+         weight[1] % 2 == 0 && weight[1] % 32;
+}
+
+bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call) {
+  return reads_past_odd_channels(implementation, call) || is_too_large_to_convolve(call);
+}
+
+// With large weights it takes one row of the kernel at a time, and a row that the stride skips
+// applies the bias and the post-ops to the partial sums (56825411fc).
+bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call) {
+  return older_than(3, 4) && implementation.starts_with("brg") &&
+         contains(implementation, "strided") && call.operands[0].dtype == DType::Float32 &&
+         call.pair(0)[0] > 1 && call.operands[2].shape[2] > 1;
+}
+
+// No release mends any of these.
+bool weight_gradient_is_faulty(const Call& call) {
+  const Layout &weight = call.operands[0], &input = call.operands[3];
+  const auto stride = call.pair(0), dilation = call.pair(2);
+  // The bf16 kernels give wrong gradients for some dilations, and read memory that they never wrote
+  // when the image is small beside the stride or the kernel.
+  if (input.dtype == DType::BFloat16 &&
+      (dilation[0] * dilation[1] > 1 || input.shape[2] < weight.shape[2] ||
+       input.shape[3] < std::max(weight.shape[3], stride[1])))
+    return true;
+  // The strided 1x1 kernel writes past its scratchpad unless the channels fill whole vectors.
+  return is_too_large_to_convolve(call) || (weight.shape[2] * weight.shape[3] == 1 &&
+                                            stride[0] * stride[1] > 1 && weight.shape[1] % 16);
 }
 
 // Offsets within an image wrap at 32 bits in batch norm, resampling and pooling (75b1257032 mends

@@ -21,6 +21,11 @@ bool older_than(int major, int minor, int patch = 0);
 bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads);
 bool matmul_is_faulty(std::string_view implementation, const Layout& out, const Layout& a,
                       const Layout& b);
+bool convolution_is_faulty(std::string_view implementation, const Call& call);
+// For the input's gradient, or the transposed convolution.
+bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call);
+bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call);
+bool weight_gradient_is_faulty(const Call& call);
 bool pooling_is_faulty(const Call& call, bool gradient);
 bool resampling_is_faulty(const Call& call, bool gradient);
 bool has_huge_image(const Call& call);

@@ -49,7 +49,7 @@ def test_bytes_stay_bytes():
 
 
 def test_only_a_scale_factor_can_be_recomputed():
-    with pytest.raises(ValueError, match="recompute_scale_factor"):
+    with pytest.warns(UserWarning, match="recompute_scale_factor"):
         interpolate(td.ones(1, 1, 2), 3, recompute_scale_factor=True)
 
 

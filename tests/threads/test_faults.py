@@ -63,6 +63,57 @@ def test_amx_multiplies_batches_with_49_to_63_columns(threads, left, right):
     assert_exact(lambda a, b: a @ b.mT, [left, right], BF16, threads)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "padding"),
+    [
+        ([(2, 64, 7, 6), (64, 19, 10, 10), (19,)], 5),
+        ([(2, 1024, 4, 4), (1024, 128, 4, 4), (128,)], 1),
+    ],
+)
+@pytest.mark.parametrize("activation", [F.relu, lambda x: x * 2], ids=["relu", "bias alone"])
+def test_a_compiled_transposed_convolution_adds_its_bias_once(shapes, padding, activation):
+    def layer(x, weight, bias):
+        return activation(F.conv_transpose2d(x, weight, bias, 2, padding))
+
+    assert_exact(layer, shapes, F32, 2, compiled=True)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "stride", "padding"),
+    [
+        ([(2, 16, 16, 16), (16, 16, 4, 4)], 4, 0),
+        ([(2, 48, 8, 8), (16, 48, 2, 2)], 2, 0),
+        ([(1, 32, 113, 4), (48, 32, 1, 1)], (6, 2), (0, 1)),
+        ([(1, 64, 61, 260), (16, 64, 1, 3)], (3, 1), (0, 1)),
+    ],
+)
+def test_amx_convolves_patches_and_skips_rows(shapes, stride, padding):
+    assert_exact(lambda x, w: F.conv2d(x, w, None, stride, padding), shapes, BF16)
+
+
+def test_amx_gives_the_gradient_of_a_transposed_convolution_of_patches():
+    shapes = [(2, 16, 4, 4), (16, 48, 2, 2)]
+    assert_exact(lambda x, w: F.conv_transpose2d(x, w, stride=2), shapes, BF16, backward=True)
+
+
+@pytest.mark.parametrize("layer", [F.conv2d, F.conv_transpose2d])
+def test_bf16_convolution_of_odd_channels_keeps_a_nan_in_its_image(layer):
+    x = td.ones(2, 257, 14, 14, dtype=BF16)
+    x[1, 0, 0, 0] = np.nan
+    weight = td.ones((64, 257, 7, 7) if layer is F.conv2d else (257, 64, 7, 7), dtype=BF16)
+    with machine(1):
+        assert not layer(x, weight, padding=3)[0].isnan().any()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "stride"), [([(3, 8, 3, 3), (33, 8, 3, 3)], 4), ([(2, 16, 7, 2), (33, 16, 2, 2)], 3)]
+)
+def test_bf16_weight_gradient_of_an_image_narrower_than_the_stride(shapes, stride):
+    # The scratchpad is then one of these, from the pool.
+    [td.full((int(1.05**power),), np.nan, dtype=BF16) for power in range(100, 300)]
+    assert_exact(lambda x, w: F.conv2d(x, w, None, stride, 1), shapes, BF16, backward=True)
+
+
 def test_avx2_products_survive_signals(python):
     code = """
 import signal, tinydnn as td
