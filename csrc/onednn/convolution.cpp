@@ -72,10 +72,11 @@ std::optional<Plan> convolution_input_gradient(const Call& call) {
   const Convolution c(call, 0, 2, 1);
   auto arguments = call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, 1);
   arguments[2].desc = c.weight;
+  const auto hint = c.hint();  // moving on to another implementation reads it again
   auto make = [&] {
     return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, c.input, c.any_weight,
                                                            c.result, c.stride, c.dilation, c.before,
-                                                           c.after, c.hint(), attributes());
+                                                           c.after, hint, attributes());
   };
   return primitive(c.threads, arguments, make, [&](std::string_view name) {
     return transposed_convolution_is_faulty(name, call);
