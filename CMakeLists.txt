@@ -27,7 +27,7 @@ target_link_libraries(kernels PUBLIC DNNL::dnnl OpenMP::OpenMP_CXX)
 target_compile_options(kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
                                        -fwrapv -Wall -Wextra)
 
-file(GLOB binding_sources CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS csrc/autograd/*.cpp csrc/bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE ${binding_sources})
 target_link_libraries(_core PRIVATE kernels)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN"
@@ -46,6 +46,7 @@ if(TINYDNN_SANITIZE)
   target_link_options(kernels PUBLIC ${sanitizers})
 else() # making the stub imports the module, which would need the sanitizer's runtime
   nanobind_add_stub(stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
-                    DEPENDS _core)
+                    PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/csrc/bindings/stub_patterns.txt
+                    INCLUDE_PRIVATE DEPENDS _core)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tinydnn)
 endif()

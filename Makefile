@@ -66,7 +66,7 @@ $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -r $@.txt
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake $(CPP)
+$(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake csrc/bindings/stub_patterns.txt $(CPP)
 	@echo "Compiling tinydnn; the first build takes a few minutes."
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation \
 		--config-settings=build-dir=build -e .

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 import tinydnn as td
-from tinydnn import _safetensors
+from tinydnn.serialization import _safetensors
 from tinydnn.word2vec import KeyedVectors, Word2Vec
 
 

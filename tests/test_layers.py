@@ -1,6 +1,7 @@
-"""Each layer imports only from itself and from those below it."""
+"""Each layer imports only from itself and from those below it, and no files import in a cycle."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -9,17 +10,22 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A name stands for a module or package of tinydnn, with all that is inside.
 PYTHON = [
-    "_core _html _caller _hooks _missing _config _grad_mode _types _numpy",
-    "_tensor _methods _tape _backward _aliasing _ops _sparse _recording _anomaly _printing"
-    " _drawing",
-    "_legacy amp accelerator backends cuda mps linalg random distributions testing distributed",
+    "_core _config _types _numpy",
+    "_autograd",
+    "_ops _display",
+    "_tensor",
+    "_compat amp accelerator backends cuda mps linalg random distributions testing distributed",
     "autograd nn",
-    "optim utils serialization _checkpoint_tree _safetensors _replacing",
-    "_compile _timings profiler",
+    "optim utils serialization",
+    "_compile profiler",
     "__init__",
     "word2vec __main__",
 ]
-CPP = ["core", "loops onednn", "kernels text", "bindings"]
+CPP = ["core", "loops onednn", "kernels text", "autograd", "bindings"]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted((ROOT / "tinydnn").rglob("*.py"))
+}
 
 
 def level(layers, name):
@@ -27,39 +33,59 @@ def level(layers, name):
     return found
 
 
-def python_imports(path):
-    """The part of tinydnn that each import names."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def statements_that_run(node):
+    """All that lies below `node`, inside functions too, less what only a type checker reads."""
+    for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield child
+        yield from statements_that_run(child)
+
+
+def imports(module):
+    """The modules of tinydnn that a module imports."""
+    found = set()
+    for node in statements_that_run(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            found.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "imports are absolute"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for top, part, *_ in ([*name.split("."), "__init__"] for name in names):
-            if top == "tinydnn":
-                yield part if any(part in layer.split() for layer in PYTHON) else "__init__"
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                found.add(name if name in MODULES or name == "tinydnn._core" else node.module)
+    return {name for name in found if name.split(".")[0] == "tinydnn"}
 
 
-def files(folder, *patterns):
-    found = [path for pattern in patterns for path in sorted((ROOT / folder).rglob(pattern))]
-    return pytest.mark.parametrize("path", found, ids=lambda path: str(path.relative_to(ROOT)))
+def part(module):
+    if module == "tinydnn._ops.embedding":  # its gradient is a kind of Tensor, so it lies above
+        return "_tensor"
+    return [*module.split("."), "__init__"][1]
 
 
-@files("tinydnn", "*.py")
-def test_python_imports_go_downwards(path):
-    own = level(PYTHON, path.relative_to(ROOT / "tinydnn").parts[0].removesuffix(".py"))
-    assert not [name for name in python_imports(path) if level(PYTHON, name) > own]
+@pytest.mark.parametrize("module", MODULES)
+def test_python_imports_go_downwards(module):
+    own = level(PYTHON, part(module))
+    assert not [name for name in imports(module) if level(PYTHON, part(name)) > own]
 
 
-@files("csrc", "*.h", "*.cpp")
+def test_no_files_import_each_other_in_a_cycle():
+    graph = {module: imports(module) for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= MODULES.keys()
+
+
+def test_the_package_has_few_private_files_at_its_top():
+    assert len(list((ROOT / "tinydnn").glob("_*.py"))) <= 5
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(path for path in (ROOT / "csrc").rglob("*") if path.suffix in (".h", ".cpp")),
+    ids=lambda path: str(path.relative_to(ROOT)),
+)
 def test_includes_go_downwards(path):
     own, folders = path.parent.name, re.findall(r'#include "(\w+)/', path.read_text())
     assert not [name for name in folders if name != own and level(CPP, name) >= level(CPP, own)]
 
 
 def test_word2vecs_model_uses_the_public_api_alone():
-    source = ROOT / "tinydnn/word2vec/_training.py"
-    assert set(python_imports(source)) == {"__init__", "nn"}
-    assert not re.findall(r"(?<!self)\._\w+", source.read_text(encoding="utf-8"))
+    module = "tinydnn.word2vec._training"
+    assert {part(name) for name in imports(module)} == {"__init__", "nn"}
+    assert not re.findall(r"(?<!self)\._\w+", MODULES[module].read_text(encoding="utf-8"))

@@ -10,7 +10,7 @@ import pytest
 import tinydnn
 import tinydnn.nn.functional as F
 from tinydnn import _core
-from tinydnn._timings import Averages, Kind, Span, spans_of
+from tinydnn._display.timings import Averages, Kind, Span, spans_of
 from tinydnn.profiler import ProfilerActivity, profile, record_function
 
 
@@ -43,7 +43,7 @@ def test_each_implementation_of_an_op_has_a_row(backend):
 def test_reorders_inside_an_op_are_apart_from_those_between_ops():
     x, weight = tinydnn.ones(2, 16, 8, 8), tinydnn.ones(16, 16, 3, 3)
     with profile() as prof:
-        F.conv2d(x, weight).contiguous()
+        F.conv2d(x, weight).numpy()
     assert set(counts(prof)) == {"convolution", "reorder in convolution", "reorder between ops"}
     assert counts(prof)["reorder between ops"] == 1
 

@@ -2,10 +2,6 @@
 
 from math import e, inf, nan, pi
 
-# Tensor comes first: its methods are the ops, which refer back to it only when they run.
-from tinydnn._tensor import Tensor
-
-# isort: split
 from tinydnn import (
     accelerator,
     amp,
@@ -24,24 +20,15 @@ from tinydnn import (
     testing,
     utils,
 )
-from tinydnn._anomaly import is_anomaly_enabled
-from tinydnn._compile import compile
-from tinydnn._config import (
-    __version__,
-    get_num_threads,
-    set_float32_matmul_precision,
-    set_num_threads,
-    show_config,
-    use_deterministic_algorithms,
-)
-from tinydnn._grad_mode import (
+from tinydnn._autograd.anomaly import is_anomaly_enabled
+from tinydnn._autograd.modes import (
     enable_grad,
     inference_mode,
     is_grad_enabled,
     no_grad,
     set_grad_enabled,
 )
-from tinydnn._legacy import (
+from tinydnn._compat.legacy import (
     BoolTensor,
     ByteTensor,
     DoubleTensor,
@@ -52,7 +39,18 @@ from tinydnn._legacy import (
     is_tensor,
     numel,
 )
-from tinydnn._missing import explain_missing_names as _explain_missing_names
+from tinydnn._compat.missing import explain_missing_names as _explain_missing_names
+from tinydnn._compat.pickles import keep_old_module_names as _keep_old_module_names
+from tinydnn._compile import compile
+from tinydnn._config import (
+    __version__,
+    get_num_threads,
+    set_float32_matmul_precision,
+    set_num_threads,
+    show_config,
+    use_deterministic_algorithms,
+)
+from tinydnn._display.printing import set_printoptions
 from tinydnn._ops.activation import log_softmax, relu, sigmoid, softmax, tanh
 from tinydnn._ops.arithmetic import (
     add,
@@ -233,7 +231,7 @@ from tinydnn._ops.views import (
     unsqueeze,
 )
 from tinydnn._ops.views import expand as broadcast_to
-from tinydnn._printing import set_printoptions
+from tinydnn._tensor import Tensor
 from tinydnn._types import (
     Size,
     device,
@@ -259,6 +257,7 @@ int64 = long = dtype.int64
 uint8 = dtype.uint8
 bool = dtype.bool
 
+_keep_old_module_names()
 _explain_missing_names()
 
 __all__ = [

@@ -56,9 +56,9 @@ def sizes(op: str, given: tuple[Any, ...], by_name: Sequence[int] | None = None)
     """The sizes or dims of a call that takes them either one by one or as one sequence."""
     if by_name is not None:
         return integers(op, by_name)
-    return integers(
-        op, given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given
-    )
+    if len(given) == 1 and type(given[0]) is not int and isinstance(given[0], (tuple, list)):
+        return integers(op, given[0])
+    return integers(op, given)
 
 
 _PYTHON_TYPES: dict[object, dtype] = {float: dtype.float64, int: dtype.int64, bool: dtype.bool}

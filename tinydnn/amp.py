@@ -6,8 +6,8 @@ import warnings
 from typing import Any, TypeVar
 
 from tinydnn import _core
+from tinydnn._autograd.modes import Scope, mode, popping_mode, push_mode
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import Scope, mode, restoring
 from tinydnn._types import check_device
 
 __all__ = ["GradScaler", "autocast"]
@@ -43,12 +43,10 @@ class autocast(Scope):
             _warn_once()
 
     def __enter__(self) -> autocast:
-        mode.outer_autocast = mode.autocast, mode.outer_autocast
-        if self._applies:
-            mode.autocast = self._enabled
+        push_mode("autocast", self._enabled if self._applies else mode.autocast)
         return self
 
-    __exit__ = restoring("autocast", "outer_autocast")
+    __exit__ = popping_mode("autocast")
 
 
 def _warn_once() -> None:

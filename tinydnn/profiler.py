@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._timings import Averages, Kind, Span, spans_of
+from tinydnn._display.timings import Averages, Kind, Span, spans_of
 
 __all__ = ["ProfilerActivity", "profile", "record_function"]
 

@@ -2,7 +2,7 @@
 #include <deque>
 
 #include "bindings/bindings.h"
-#include "core/plan.h"
+#include "core/launch.h"
 
 namespace tinydnn {
 namespace {
@@ -40,6 +40,7 @@ void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arr
   for (auto [arrays, operands] : {std::pair{&outputs, &written}, std::pair{&inputs, &read}})
     for (const Array& array : *arrays) {
       if (!array.is_contiguous()) fail(name, "its operands must be contiguous");
+      restore_order(array);
       operands->push_back(&array);
     }
   Dims attributes{int64_t(number)};

@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "bindings/bindings.h"
-#include "core/plan.h"
+#include "core/launch.h"
 
 namespace tinydnn {
 namespace {

@@ -1,4 +1,5 @@
 // Bindings of the kernels.
+#include "autograd/tensor.h"
 #include "bindings/bindings.h"
 #include "kernels/layers.h"
 #include "onednn/layers.h"
@@ -16,10 +17,10 @@ nb::handle operand_reader;
 // Elementwise ops are the most frequent calls, so they take a Tensor without Python unwrapping it.
 // `held` keeps alive what the result points to.
 Operand read_operand(const char* op, nb::handle value, nb::object& held) {
-  static const nb::handle attribute = PyUnicode_InternFromString("_array");
   static const nb::handle array_type = nb::type<Array>();
   Operand operand;
-  held = nb::getattr(value, attribute, value);
+  autograd::TensorObject* tensor = autograd::as_tensor(value);
+  held = tensor ? autograd::array_of(*tensor) : nb::borrow(value);
   if (!held.type().is(array_type)) {
     if (nb::try_cast(value, operand.number, false)) return operand;
     held = operand_reader(op, value);
@@ -102,8 +103,7 @@ void bind_kernels(nb::module_& module) {
 
   module.def("copy_into", &kernels::copy_into)
       .def("fill", &kernels::fill)
-      .def("copy",
-           [](const Array& x, DType dtype) { return kernels::copy_as(x, x.dense_as(dtype)); })
+      .def("copy", &kernels::clone)
       .def("contiguous", &kernels::contiguous)
       .def("concat", &kernels::concat)
       .def("result_type",

@@ -1,8 +1,8 @@
 // The extension module: errors, the profiler's events and process-wide settings.
 #include "bindings/bindings.h"
 #include "core/cpu.h"
+#include "core/launch.h"
 #include "core/places.h"
-#include "core/plan.h"
 #include "core/threads.h"
 #include "core/timeline.h"
 #include "onednn/planners.h"
@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
 
   release_gil_in_long_runs();
   bind_array(module);
+  bind_autograd(module);
   bind_numpy(module);
   bind_kernels(module);
   bind_program(module);
@@ -43,16 +44,6 @@ NB_MODULE(_core, module) {
       .def_ro("end", &Event::end);
   module.def("set_profiling", [](bool on) { return profiling.exchange(on); })
       .def("take_events", &take_events);
-
-  // For a context manager's __exit__, since Ctrl-C can skip one that is written in Python.
-  module.def(
-      "pop_setting",
-      [](nb::handle holder, nb::handle name, nb::handle stack, nb::args) {
-        const nb::object top = nb::getattr(holder, stack);
-        nb::setattr(holder, name, top[0]);
-        nb::setattr(holder, stack, top[1]);
-      },
-      nb::sig("def pop_setting(holder: object, name: str, stack: str, /, *_: object) -> None"));
 
   module.def("num_threads", &num_threads)
       .def("set_num_threads", &set_num_threads)

@@ -2,7 +2,7 @@
 #include <nanobind/ndarray.h>
 
 #include "bindings/bindings.h"
-#include "core/plan.h"
+#include "core/launch.h"
 
 namespace tinydnn {
 namespace {
@@ -78,7 +78,7 @@ struct Lent {
 
 template <class Framework>
 nb::object lend(const Array& x, nb::dlpack::dtype dtype) {
-  x.storage->check_current("numpy");
+  restore_order(x);
   if (observer) observer->exposed(x);
   const std::vector<size_t> shape(x.shape.begin(), x.shape.end());
   const nb::capsule owner(new Lent(x.storage),

@@ -1,8 +1,7 @@
 // Bindings for the compiler: watching kernel calls, and building and running programs.
 #include "core/program.h"
 
-#include <array>
-
+#include "autograd/tensor.h"
 #include "bindings/bindings.h"
 #include "core/cpu.h"
 #include "core/threads.h"
@@ -60,15 +59,21 @@ void set_inspector(nb::object before) {
 // What a recording may know of an array's memory, without keeping it alive.
 struct Memory {
   int64_t id, address, bytes;
-  bool borrowed, reordered;
+  bool borrowed;
+  std::optional<Reordering> reordering;
   std::weak_ptr<Storage> storage;
 };
 
 Memory memory_of(const Array& x) {
-  const auto& storage = x.storage->origin ? x.storage->origin : x.storage;
-  return {storage->id,        reinterpret_cast<int64_t>(storage->data),
-          storage->bytes,     bool(storage->owner),
-          storage->reordered, storage};
+  std::shared_ptr<Storage> storage = x.storage;
+  while (storage->origin) storage = storage->origin;
+  const Storage* reordered = x.storage->reordered();
+  return {storage->id,
+          reinterpret_cast<int64_t>(storage->data),
+          storage->bytes,
+          bool(storage->owner),
+          reordered ? std::optional(*reordered->reordering) : std::nullopt,
+          storage};
 }
 
 // Places in Python's objects, each with the very object that it should hold, or with its length or
@@ -135,28 +140,21 @@ int settings() {
   return ((num_threads() * 2 + onednn_enabled()) * 2 + bool(inspector)) * 8 + int(default_float);
 }
 
-// A Tensor's slots: its array, and then those that are None unless autograd knows the tensor.
-const std::array<PyObject*, 4>& slots() {
-  static const std::array names{
-      PyUnicode_InternFromString("_array"), PyUnicode_InternFromString("_node"),
-      PyUnicode_InternFromString("_view"), PyUnicode_InternFromString("_grad")};
-  return names;
+Array array_of(nb::handle tensor) {
+  return nb::cast<Array>(autograd::array_of(*autograd::as_tensor(tensor)));
 }
 
-std::optional<nb::bytes> describe(nb::tuple arguments, nb::handle tensor_type) {
+std::optional<nb::bytes> describe(nb::tuple arguments) {
   SmallVector<int64_t, 64> words;
   words.push_back(settings());
   for (size_t i = 0; i < arguments.size(); ++i) {
     const nb::handle tensor = arguments[i];
-    if (!tensor.type().is(tensor_type)) return std::nullopt;
+    if (!tensor.type().is(autograd::python.tensor_type)) return std::nullopt;
     for (size_t other = 0; other < i; ++other)
       if (tensor.is(arguments[other])) return std::nullopt;
-    for (int slot : {1, 3})
-      if (!nb::getattr(tensor, slots()[slot]).is_none()) return std::nullopt;
-    if (nb::object view = nb::getattr(tensor, slots()[2]);
-        !view.is_none() && !view.attr("node_of")(tensor).is_none())
+    if (autograd::as_tensor(tensor)->grad != Py_None || !autograd::node_of(tensor).is_none())
       return std::nullopt;
-    const Array& x = nb::cast<const Array&>(nb::getattr(tensor, slots()[0]));
+    const Array x = array_of(tensor);
     words.push_back(x.rank() * 256 + int(x.dtype));
     for (const Dims* dims : {&x.shape, &x.strides})
       for (int64_t n : *dims) words.push_back(n);
@@ -165,33 +163,26 @@ std::optional<nb::bytes> describe(nb::tuple arguments, nb::handle tensor_type) {
 }
 
 std::optional<nb::list> run(Program& program, nb::sequence inputs,
-                            const std::vector<double>& numbers, nb::handle tensor_type) {
+                            const std::vector<double>& numbers) {
   nb::list tensors = nb::steal<nb::list>(PySequence_List(inputs.ptr()));
   std::vector<Array> arrays;
   arrays.reserve(tensors.size());
-  for (nb::handle tensor : tensors)
-    arrays.push_back(nb::cast<const Array&>(nb::getattr(tensor, slots()[0])));
+  for (nb::handle tensor : tensors) arrays.push_back(array_of(tensor));
   auto results = program.run(arrays, numbers);
   if (!results) return std::nullopt;
-  for (Array& array : *results) {
-    auto* type = reinterpret_cast<PyTypeObject*>(tensor_type.ptr());
-    const nb::object tensor = nb::steal(PyBaseObject_Type.tp_new(type, nb::tuple().ptr(), nullptr));
-    if (!tensor) throw nb::python_error();
-    nb::setattr(tensor, slots()[0], nb::cast(std::move(array)));
-    for (int slot : {1, 2, 3}) nb::setattr(tensor, slots()[slot], nb::none());
-    tensors.append(tensor);
-  }
+  for (Array& array : *results) tensors.append(autograd::wrap(nb::cast(std::move(array))));
   return tensors;
 }
 
 void bind_recording(nb::module_& module) {
+  nb::class_<Reordering>(module, "Reordering");
   nb::class_<Memory>(module, "Memory")
       .def("__init__", [](Memory* self, const Array& x) { new (self) Memory(memory_of(x)); })
       .def_ro("id", &Memory::id)
       .def_ro("address", &Memory::address)
       .def_ro("size", &Memory::bytes)
       .def_ro("borrowed", &Memory::borrowed)
-      .def_ro("reordered", &Memory::reordered)
+      .def_ro("reordering", &Memory::reordering)
       .def("is_alive", [](const Memory& memory) { return !memory.storage.expired(); })
       .def("contents", [](const Memory& memory) {
         const auto storage = memory.storage.lock();
@@ -220,7 +211,7 @@ void bind_recording(nb::module_& module) {
       .def("settings", &settings,
            "A number that changes with each process-wide setting that a recording depends on.")
       .def("describe", &describe,
-           nb::sig("def describe(arguments: tuple[object, ...], tensor: type, /) -> bytes | None"),
+           nb::sig("def describe(arguments: tuple[object, ...], /) -> bytes | None"),
            "The settings and the layouts, if the arguments are distinct tensors off the tape.")
       .def("formula_name", [](size_t number) { return loops::formulas()[number].name; })
       .def("formula_number",
@@ -243,7 +234,7 @@ void bind_program(nb::module_& module) {
       .def("is_running", &Program::is_running)
       .def("add_input", &Program::add_input)
       .def("add_held", &Program::add_held)
-      .def("add_fresh", &Program::add_fresh)
+      .def("add_fresh", &Program::add_fresh, "bytes"_a, "reordering"_a.none())
       .def("add_result", &Program::add_result)
       .def("add_step",
            [](Program& program, const char* kernel, std::vector<std::optional<Place>> operands,
@@ -253,8 +244,8 @@ void bind_program(nb::module_& module) {
                                first_scalar, name, fused, setup, kept_operand});
            })
       .def("run", &run,
-           nb::sig("def run(self, inputs: Sequence[object], numbers: Sequence[float], tensor: "
-                   "type, /) -> list[typing.Any] | None"),
+           nb::sig("def run(self, inputs: Sequence[object], numbers: Sequence[float], /) "
+                   "-> list[typing.Any] | None"),
            "The input tensors and then the results, or None if it cannot run now.");
   module.def("plan_name", [](const char* kernel, const std::vector<std::optional<Layout>>& operands,
                              const Dims& attributes) {

@@ -11,20 +11,14 @@ std::shared_ptr<Storage> Storage::allocate(int64_t bytes) {
   return storage;
 }
 
-void Storage::check_current(const char* op) {
-  if (const auto& written = memory().mirror_written; written && *written)
-    fail(op,
-         "this tensor is out of date. view() had to copy a convolution's channels-last result, "
-         "and the other of the two has been written since; call .contiguous() before .view()");
-}
-
-void Storage::note_write() {
-  ++version;
-  ++memory().writes;
-  if (auto& written = memory().mirror_written) {
-    *written = true;
-    written = nullptr;
-  }
+std::shared_ptr<Storage> Storage::over(std::shared_ptr<Storage> origin,
+                                       const std::optional<Reordering>& reordering) {
+  auto storage = std::make_shared<Storage>();
+  storage->bytes = origin->bytes;
+  storage->read_only = origin->read_only;
+  storage->origin = std::move(origin);
+  if (reordering) storage->reordering = std::make_unique<Reordering>(*reordering);
+  return storage;
 }
 
 Array Array::empty(const Layout& layout) {
@@ -34,6 +28,18 @@ Array Array::empty(const Layout& layout) {
 
 Array Array::empty(const Dims& shape, DType dtype) {
   return empty(Layout::contiguous(shape, dtype));
+}
+
+Array Array::empty(const Layout& shown, const Layout& actual) {
+  Array array = empty(shown);
+  if (const auto reordering = Reordering::between(shown, actual))
+    array.storage = Storage::over(array.storage, reordering);
+  return array;
+}
+
+Array Array::empty_like(const Array& x, DType dtype) {
+  if (!x.storage->reordered()) return empty(x.dense_as(dtype));
+  return empty(x.dense_as(dtype), x.stored_layout().dense_as(dtype));
 }
 
 Array Array::scalar(const Scalar& value, DType dtype) {
@@ -54,11 +60,19 @@ Array Array::borrowed(const Layout& layout, void* data, std::shared_ptr<void> ow
   return {layout, std::move(storage)};
 }
 
+std::optional<Array> Array::as_stored() const {
+  const Storage* reordered = storage->reordered();
+  if (!reordered) return *this;
+  const auto place = reordered->reordering->translate(*this, offset);
+  if (!place) return std::nullopt;
+  return Array{place->layout, reordered->origin, place->offset, tag};
+}
+
 Scalar Array::item() const {
   if (numel() != 1) fail("item", "a tensor with ", numel(), " elements is not one number");
-  storage->check_current("item");
+  const std::byte* element = storage->origin ? as_stored()->data() : data();
   return with_type(dtype, [&]<class T>() -> Scalar {
-    const auto value = cast<Compute<T>>(*reinterpret_cast<const T*>(data()));
+    const auto value = cast<Compute<T>>(*reinterpret_cast<const T*>(element));
     if (dtype == DType::Bool) return value != 0;
     if (is_float(dtype)) return double(value);
     return int64_t(value);
@@ -66,12 +80,9 @@ Scalar Array::item() const {
 }
 
 Array Array::unversioned() const {
-  auto twin = std::make_shared<Storage>();
-  twin->data = storage->data;
-  twin->bytes = storage->bytes;
-  twin->origin = storage->origin ? storage->origin : storage;
-  twin->read_only = storage->read_only;
-  return {*this, std::move(twin), offset, tag};
+  // Only the storage that has the reordering learns when its order is restored.
+  const bool skip = storage->origin && !storage->reordering;
+  return {*this, Storage::over(skip ? storage->origin : storage), offset, tag};
 }
 
 bool Array::overlaps(const Array& other) const {

@@ -5,19 +5,20 @@
 #include <variant>
 
 #include "core/buffer.h"
-#include "core/layout.h"
+#include "core/reordering.h"
 
 namespace tinydnn {
 
 struct Storage {
   static inline int64_t count = 0;  // guarded by the GIL
-  const int64_t id = count++;       // so it also tells which of two is older
+  int64_t id = count++;             // so it also tells which of two is older
 
-  std::byte* data = nullptr;
+  std::byte* data = nullptr;  // null if there is an origin
   int64_t bytes = 0;
-  Buffer buffer;                    // our own memory, or
-  std::shared_ptr<void> owner;      // whatever keeps borrowed memory alive, or
-  std::shared_ptr<Storage> origin;  // the storage whose memory this one counts versions for
+  Buffer buffer;                // our own memory, or
+  std::shared_ptr<void> owner;  // whatever keeps borrowed memory alive, or
+  std::shared_ptr<Storage>
+      origin;  // the storage whose memory this one shows, with versions of its own
   bool read_only = false;
   int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
 
@@ -25,17 +26,17 @@ struct Storage {
   int64_t writes = 0;
   int numpy_views = 0;  // while there is one, writes go unseen
 
-  // Whether it lies channels-last where PyTorch's would be contiguous. A view that its strides
-  // cannot express is then a copy: a mirror.
-  bool reordered = false;
-  // Shared with its mirrors, and set once one of them is written. The writer leaves the group.
-  std::shared_ptr<bool> mirror_written;
+  // Set if `origin` holds the elements in another order than this storage's arrays show.
+  std::unique_ptr<const Reordering> reordering;
 
   static std::shared_ptr<Storage> allocate(int64_t bytes);
-  Storage& memory() { return origin ? *origin : *this; }
+  static std::shared_ptr<Storage> over(std::shared_ptr<Storage> origin,
+                                       const std::optional<Reordering>& reordering = {});
+  Storage& memory() { return origin ? origin->memory() : *this; }
+  // This storage or one of its origins, whichever has a reordering. Null if none has.
+  Storage* reordered() { return !origin ? nullptr : reordering ? this : origin->reordered(); }
   bool is_shared() { return memory().owner || memory().numpy_views; }
-  void check_current(const char* op);
-  void note_write();
+  void note_write() { ++version, ++memory().writes; }
 };
 
 // A Python number.
@@ -50,19 +51,26 @@ struct Array : Layout {
 
   static Array empty(const Layout& layout);
   static Array empty(const Dims& shape, DType dtype);
+  // It shows one dense layout, and its elements lie as another says.
+  static Array empty(const Layout& shown, const Layout& actual);
+  // It shows the order that `x` shows, and its elements lie in the order that those of `x` do.
+  static Array empty_like(const Array& x, DType dtype);
   static Array scalar(const Scalar& value, DType dtype);
   static Array borrowed(const Layout& layout, void* data, std::shared_ptr<void> owner,
                         bool read_only);
 
-  std::byte* data() const { return storage->data + offset * size_of(dtype); }
+  // In a reordered storage this only tells elements apart. `as_stored` says where they are.
+  std::byte* data() const { return storage->memory().data + offset * size_of(dtype); }
+  // The same elements, with the strides that they really have. Nothing if no strides describe them.
+  std::optional<Array> as_stored() const;
+  // Those strides if there are any, and else its own.
+  Layout stored_layout() const {
+    return storage->origin ? as_stored().value_or(*this) : Layout(*this);
+  }
   Scalar item() const;
   // A view that starts `shift` elements further on. The caller keeps it within the storage.
   Array viewed(const Layout& layout, int64_t shift = 0) const {
     return {layout, storage, offset + shift, tag};
-  }
-  // A new result that took its order from a reordered array is reordered too.
-  void inherit_order(const Array& from) const {
-    if (from.storage->memory().reordered && !is_contiguous()) storage->reordered = true;
   }
   // The same memory under a version counter of its own.
   Array unversioned() const;

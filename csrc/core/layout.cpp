@@ -63,6 +63,17 @@ bool Layout::lies_like(const Layout& other) const {
   return true;
 }
 
+bool Layout::suggests_channels_last() const {
+  if (rank() != 4 || numel() == 0 || strides[1] == 0) return false;
+  int64_t inner = 0;  // the span of the axes so far
+  for (int axis : {1, 3, 2, 0}) {
+    // An image of one element is taken to be contiguous.
+    if (strides[axis] < inner || (axis == 0 && inner == strides[1])) return false;
+    inner = strides[axis] * shape[axis];
+  }
+  return true;
+}
+
 Dims Layout::memory_order() const {
   // Strides of broadcast and size-1 axes say nothing, so those axes keep their places.
   Dims order, places;

@@ -26,6 +26,8 @@ struct Layout {
   bool is_contiguous() const;
   // Contiguous in some order of the axes.
   bool is_dense() const;
+  // Whether PyTorch takes it for a channels-last image, and so makes a layer's result one too.
+  bool suggests_channels_last() const;
   // Whether some axis is broadcast, so that several elements share an address.
   bool is_expanded() const;
   // Whether both put every element at the same offset.

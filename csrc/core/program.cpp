@@ -14,13 +14,14 @@ int Program::add_input(Use use) {
 }
 
 int Program::add_held(const Array& array, Use use) {
+  restore_order(array);
   const Layout bytes = Layout::contiguous({array.storage->bytes}, DType::UInt8);
   blocks_.push_back({{bytes, array.storage}, use});
   return int(blocks_.size()) - 1;
 }
 
-int Program::add_fresh(int64_t bytes, bool reordered) {
-  blocks_.push_back({{}, {}, bytes, reordered});
+int Program::add_fresh(int64_t bytes, const std::optional<Reordering>& reordering) {
+  blocks_.push_back({{}, {}, bytes, reordering});
   return int(blocks_.size()) - 1;
 }
 
@@ -60,8 +61,8 @@ bool Program::shares_written_memory(const std::vector<Array>& inputs) const {
     ranges.push_back(
         {x.data(), x.data() + x.extent() * size_of(x.dtype), blocks_[ranges.size()].use.written});
   for (const Block& block : blocks_)
-    if (const auto& held = block.array.storage)
-      ranges.push_back({held->data, held->data + held->bytes, block.use.written});
+    if (const Array& held = block.array; held.storage)
+      ranges.push_back({held.data(), held.data() + held.bytes(), block.use.written});
   for (const Range& input : std::span(ranges.begin(), inputs_))
     for (const Range* other = &input + 1; other != ranges.end(); ++other)
       if ((input.written || other->written) && input.start < other->end && other->start < input.end)
@@ -98,6 +99,7 @@ void Program::execute(const double* numbers, bool setup) {
 std::optional<std::vector<Array>> Program::run(const std::vector<Array>& inputs,
                                                const std::vector<double>& numbers) {
   if (inputs.size() != inputs_) fail("compile", "expected ", inputs_, " inputs");
+  for (const Array& input : inputs) restore_order(input);
   if (busy_ || shares_written_memory(inputs)) return std::nullopt;
 
   static const std::string implementation = "program";
@@ -111,13 +113,12 @@ std::optional<std::vector<Array>> Program::run(const std::vector<Array>& inputs,
     const Block& block = blocks_[i];
     if (block.fresh_bytes >= 0) {
       fresh[i] = Storage::allocate(block.fresh_bytes);
-      fresh[i]->reordered = block.reordered;
-      fresh[i]->version = 1;
       starts_[i] = fresh[i]->data;
+      if (block.reordering) fresh[i] = Storage::over(fresh[i], block.reordering);
+      fresh[i]->version = 1;
       continue;
     }
     const Array& array = array_of(i);
-    array.storage->check_current("compile");
     if (block.use.written) check_writable("compile", array);
     starts_[i] = array.data();
   }

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "core/plan.h"
+#include "core/launch.h"
 
 namespace tinydnn {
 
@@ -36,8 +36,9 @@ class Program {
 
   // Each of these adds a block, and returns its number. Inputs come first.
   int add_input(Use use);
-  int add_held(const Array& array, Use use);     // its whole storage
-  int add_fresh(int64_t bytes, bool reordered);  // allocated anew for each run, to be a result
+  int add_held(const Array& array, Use use);  // its whole storage
+  // Allocated anew for each run, to be a result. Results show it in the order that is given.
+  int add_fresh(int64_t bytes, const std::optional<Reordering>& reordering);
 
   void add_step(Step step);
   void add_result(const Place& place) { results_.push_back(place); }
@@ -60,7 +61,7 @@ class Program {
     Array array;
     Use use{};
     int64_t fresh_bytes = -1;
-    bool reordered = false;
+    std::optional<Reordering> reordering{};
   };
   struct Planned {
     Step step;

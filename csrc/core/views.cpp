@@ -39,6 +39,12 @@ std::optional<Array> try_view(const Array& x, const Dims& shape) {
   return x.viewed(layout);
 }
 
+Array view(const Array& x, const Dims& shape) {
+  if (auto result = try_view(x, resolve_shape("view", x, shape))) return *result;
+  fail("view", "shape ", x.shape, " with strides ", x.strides, " cannot be viewed as ", shape,
+       "; use .reshape(...)");
+}
+
 Array permute(const Array& x, Dims dims) {
   if (dims.size() != x.rank())
     fail("permute", "dims ", dims, " do not name each dim of shape ", x.shape);

@@ -11,6 +11,7 @@ namespace tinydnn {
 Dims resolve_shape(const char* op, const Array& x, Dims shape);
 // Nothing if the strides cannot express the (resolved) shape.
 std::optional<Array> try_view(const Array& x, const Dims& shape);
+Array view(const Array& x, const Dims& shape);
 Array permute(const Array& x, Dims dims);
 Array transpose(const Array& x, int64_t dim0, int64_t dim1);
 Array expand(const Array& x, Dims shape);

@@ -62,7 +62,7 @@ void copy_into(const Array& out, const Array& from) {
   if (!broadcasts_to(from.shape, out.shape))
     fail("copy_", "shape ", from.shape, " does not broadcast to the destination's ", out.shape);
   if (out.overlaps(from) && !out.same_elements(from))
-    return copy_into(out, copy_as(from, from.dense_as(from.dtype)));
+    return copy_into(out, clone(from, from.dtype));
   launch(kCopy, {&out}, {&from});
 }
 
@@ -75,19 +75,20 @@ void fill(const Array& out, const Scalar& value) {
   launch(kCopy, {&distinct}, {&number});
 }
 
-Array copy_as(const Array& x, const Layout& layout) {
-  Array out = Array::empty(layout);
+Array clone(const Array& x, DType dtype) {
+  Array out = Array::empty_like(x, dtype);
   launch(kCopy, {&out}, {&x});
   return out;
 }
 
 Array contiguous(const Array& x) {
-  return x.is_contiguous() ? x : copy_as(x, x.contiguous_as(x.dtype));
+  if (x.is_contiguous()) return x;
+  Array out = Array::empty(x.shape, x.dtype);
+  launch(kCopy, {&out}, {&x});
+  return out;
 }
 
-Array convert(const Array& x, DType dtype) {
-  return x.dtype == dtype ? x : copy_as(x, x.dense_as(dtype));
-}
+Array convert(const Array& x, DType dtype) { return x.dtype == dtype ? x : clone(x, dtype); }
 
 Array reshape(const char* op, const Array& x, const Dims& shape) {
   const Dims resolved = resolve_shape(op, x, shape);
@@ -95,25 +96,14 @@ Array reshape(const char* op, const Array& x, const Dims& shape) {
   return contiguous(x).viewed(Layout::contiguous(resolved, x.dtype));
 }
 
-Array view(const Array& x, const Dims& shape) {
-  const Dims resolved = resolve_shape("view", x, shape);
-  if (auto result = try_view(x, resolved)) return *result;
-  Storage& memory = x.storage->memory();
-  if (!memory.reordered)
-    fail("view", "shape ", x.shape, " with strides ", x.strides, " cannot be viewed as ", shape,
-         "; use .reshape(...)");
-  Array mirror = reshape("view", x, resolved);
-  if (!memory.mirror_written) memory.mirror_written = std::make_shared<bool>(false);
-  mirror.storage->mirror_written = memory.mirror_written;
-  return mirror;
-}
-
 Array concat(const Arrays& arrays, int64_t dim) {
   if (arrays.empty()) fail<ValueError>("cat", "expected at least one tensor");
   const Array& first = arrays[0];
   if (first.rank() == 0) fail("cat", "0-d tensors have no dim to join along; use stack");
   const int axis = wrap_dim("cat", dim, first.rank());
-  Dims shape = first.shape, order = first.memory_order();
+  Dims shape = first.shape;
+  const Dims channels_last = order_with_last(1, first.rank());
+  bool reordered = false, shown_last = true, stored_last = first.rank() > 2;
   shape[axis] = 0;
   DType dtype = first.dtype;
   Operands inputs;
@@ -123,17 +113,19 @@ Array concat(const Arrays& arrays, int64_t dim) {
     if (array.shape != expected)
       fail("cat", "tensor ", inputs.size(), " has shape ", array.shape,
            ", which differs from the first one's ", first.shape, " outside dim ", axis);
-    if (array.memory_order() != order) std::sort(order.begin(), order.end());
+    shown_last &= array.suggests_channels_last();
+    reordered |= bool(array.storage->reordered());
+    stored_last = stored_last && array.stored_layout().memory_order() == channels_last;
     shape[axis] += array.shape[axis];
     check_shape("cat", shape);
     dtype = promote(dtype, array.dtype);
     inputs.push_back(&array);
   }
   // As in PyTorch, the one order besides the plain one that survives is channels-last.
-  if (shape.size() < (first.storage->memory().reordered ? 3 : 4) ||
-      order != order_with_last(1, shape.size()))
-    std::sort(order.begin(), order.end());
-  Array out = Array::empty(Layout::ordered(shape, dtype, order));
+  auto layout = [&](bool last) {
+    return last ? Layout::channels_last(shape, dtype) : Layout::contiguous(shape, dtype);
+  };
+  Array out = Array::empty(layout(shown_last), layout(shown_last || (reordered && stored_last)));
   launch(kConcat, {&out}, inputs, {axis});
   return out;
 }

@@ -60,13 +60,13 @@ DType checked_type(const Formula& formula, DType common) {
 }
 
 // Results lie in memory like their first full-sized input, so a permuted chain stays permuted.
-Layout result_layout(const Dims& shape, DType dtype, const Operands& inputs) {
+Array empty_result(const Dims& shape, DType dtype, const Operands& inputs) {
   for (const Array* input : inputs) {
     if (input->shape != shape || input->is_expanded()) continue;
-    if (input->is_contiguous()) break;
-    return input->dense_as(dtype);
+    if (input->is_contiguous() && !input->storage->origin) break;
+    return Array::empty_like(*input, dtype);
   }
-  return Layout::contiguous(shape, dtype);
+  return Array::empty(shape, dtype);
 }
 
 void check_destination(const char* op, const Array& out, const Dims& shape, DType dtype) {
@@ -115,14 +115,14 @@ Array elementwise(const Formula& formula, std::span<const Operand> operands,
       if (out->same_elements(*input))
         in_place = true;
       else
-        input = &made[i].emplace(copy_as(*input, input->dense_as(input->dtype)));
+        input = &made[i].emplace(clone(*input, input->dtype));
     }
     shape = i ? broadcast_shapes(formula.name, shape, input->shape) : input->shape;
     inputs.push_back(input);
   }
 
   if (out) check_destination(formula.name, *out, shape, dtype);
-  Array result = out ? *out : Array::empty(result_layout(shape, dtype, inputs));
+  Array result = out ? *out : empty_result(shape, dtype, inputs);
   launch(kElementwise, {&result}, inputs,
          {&formula - loops::formulas().data(), int(compute), as_attribute(parameters[0]),
           as_attribute(parameters[1]), in_place});

@@ -110,7 +110,7 @@ void scatter(const Array& table, const MaybeArrays& indices, const Array& values
   if (category(values.dtype) > category(table.dtype))
     fail("index_put", values.dtype, " values cannot be stored in a ", table.dtype, " tensor");
   if (table.overlaps(values))
-    return scatter(table, indices, copy_as(values, values.dense_as(values.dtype)), accumulate);
+    return scatter(table, indices, clone(values, values.dtype), accumulate);
   const Array rows = values.viewed(values.broadcast_to(selection.shape));
   launch(kScatter, {&table}, selection.after(rows), {accumulate, selection.first});
 }

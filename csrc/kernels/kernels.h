@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/array.h"
+#include "core/launch.h"
 #include "loops/formulas.h"
 #include "loops/generate.h"
 #include "loops/reduce.h"
@@ -26,14 +26,13 @@ struct Operand {
 // copy.cpp
 void copy_into(const Array& out, const Array& from);
 void fill(const Array& out, const Scalar& value);
-Array copy_as(const Array& x, const Layout& layout);
+// A copy that keeps the order of the elements.
+Array clone(const Array& x, DType dtype);
 Array contiguous(const Array& x);
 // `x` itself if it has that dtype.
 Array convert(const Array& x, DType dtype);
 // A view where the strides allow one, else a copy.
 Array reshape(const char* op, const Array& x, const Dims& shape);
-// A view, or for a `reordered` storage a mirror.
-Array view(const Array& x, const Dims& shape);
 Array concat(const Arrays& arrays, int64_t dim);
 
 // elementwise.cpp

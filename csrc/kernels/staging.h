@@ -1,7 +1,7 @@
 // Running a plan on operands that do not have the layouts or dtypes it wants.
 #pragma once
 
-#include "core/plan.h"
+#include "core/launch.h"
 #include "onednn/planners.h"
 
 namespace tinydnn::kernels {

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
+from tinydnn._autograd.modes import no_grad
+from tinydnn._autograd.tape import wrap
 from tinydnn._compile.graph import Graph, Ref
 from tinydnn._compile.trace import Store, Trace
 from tinydnn._core import dtype
-from tinydnn._grad_mode import no_grad
 from tinydnn._ops.compare import where
-from tinydnn._tape import wrap
 from tinydnn._tensor import Tensor
 
 if TYPE_CHECKING:

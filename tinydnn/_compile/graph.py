@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tinydnn import _core
+from tinydnn._autograd.recording import Settings
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
-from tinydnn._recording import Settings
 
 Shape = tuple[int, ...]
 F32 = DType.float32
@@ -35,7 +35,7 @@ class Block:
     bytes: int
     array: Array | None = None  # in a held or constant one
     versioned: bool = False  # whether a write to it must count for autograd
-    reordered: bool = False
+    reordering: _core.Reordering | None = None  # in one that is returned
 
 
 class Ref(NamedTuple):

@@ -6,10 +6,10 @@ import itertools
 from collections import defaultdict
 
 from tinydnn import _core
+from tinydnn._autograd.recording import Settings
 from tinydnn._compile.graph import Block, Call, Graph, Ref
 from tinydnn._compile.passes.invariants import LAYERS, WEIGHT, is_steady
 from tinydnn._core import Place, Program, Use, dtype
-from tinydnn._recording import Settings
 
 _ALIGNMENT = 64
 
@@ -27,14 +27,14 @@ def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
         return Use(written, block.versioned, block.kind == "held" and block in watched)
 
     numbered = {block: program.add_input(use(block)) for block in graph.inputs}
-    arena = program.add_fresh(arena_bytes, False)
+    arena = program.add_fresh(arena_bytes, None)
 
     def place(ref: Ref) -> Place:
         block = ref.block
         if block in offsets:
             return Place(arena, offsets[block] // ref.dtype.itemsize + ref.offset, ref.layout())
         if block not in numbered and block.kind == "temporary" and block in graph.returned:
-            numbered[block] = program.add_fresh(block.bytes, block.reordered)
+            numbered[block] = program.add_fresh(block.bytes, block.reordering)
         elif block not in numbered:  # a temporary here is one that the setup fills
             array = block.array or _core.empty((block.bytes,), dtype.uint8)
             numbered[block] = program.add_held(array, use(block))

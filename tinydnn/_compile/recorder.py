@@ -6,11 +6,11 @@ import itertools
 from typing import NamedTuple
 
 from tinydnn import _core
-from tinydnn._caller import Line, users_line
+from tinydnn._autograd.caller import Line, users_line
+from tinydnn._autograd.recording import Notes
 from tinydnn._compile.graph import Block, Call, Ref
 from tinydnn._core import Array, Memory, dtype
 from tinydnn._numpy import array_to_numpy
-from tinydnn._recording import Notes
 
 _tags = itertools.count(1)
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tinydnn import _core
+from tinydnn._autograd.modes import enable_grad
+from tinydnn._autograd.tape import Node, record, wrap
 from tinydnn._compile import passes
 from tinydnn._compile.check import Footprint
+from tinydnn._compile.graph import Ref
 from tinydnn._compile.lower import lower
 from tinydnn._compile.state import Place, class_member, contents, has_grad, item, size
 from tinydnn._compile.structure import filled, same
 from tinydnn._compile.trace import Store, Trace
 from tinydnn._core import Guard
-from tinydnn._tape import Flow, Node
 from tinydnn._tensor import Tensor
 from tinydnn.nn.modules._registry import Registry
 
@@ -53,16 +55,19 @@ class Guards:
         return True
 
 
-class _Spent(Node):
+def _spent(name: str, result: Ref) -> Node | None:
     """Stands for the tape of a result, which a replay does not build."""
 
-    __slots__ = ()
-
-    def _backward(self, grad: Any, wanted: Container[Node] | None, retain: bool) -> Flow:
+    def refuse(grad: Tensor) -> Tensor:
         raise RuntimeError(
-            f"{self._name}: this result of a compiled step has no graph to backward through; "
+            f"{name}: this result of a compiled step has no graph to backward through; "
             "detach() it, or move that backward() into the step"
         )
+
+    scalar = _core.empty((), result.dtype)
+    with enable_grad():
+        source = wrap(scalar).requires_grad_()
+        return record(name, scalar.expand(result.shape), (source, refuse))._node
 
 
 class Replay(Guards):
@@ -80,7 +85,7 @@ class Replay(Guards):
         self._own -= {id(tensor) for _, tensor in trace.pinned}
         self.cleared, self._result = trace.cleared, trace.result
         self._nodes = [
-            (i, None if node is Node else _Spent(str(node), ref.shape, ref.dtype))
+            (i, None if node is Node else _spent(str(node), ref))
             for i, (node, ref) in enumerate(
                 zip(trace.nodes, trace.results, strict=True), len(graph.inputs)
             )
@@ -117,7 +122,7 @@ class Replay(Guards):
             numbers = [*numbers, *settings.read(settings.group)]
         for tensor in self.cleared:  # the new gradients can then take their memory
             tensor._grad = None
-        tensors: list[Tensor] | None = self._program.run(inputs, numbers, Tensor)
+        tensors: list[Tensor] | None = self._program.run(inputs, numbers)
         if tensors is None and not self._program.is_running():
             self.overlaps += 1
         return tensors

@@ -12,8 +12,11 @@ from types import MethodType
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._anomaly import is_anomaly_enabled
-from tinydnn._caller import Line
+from tinydnn._autograd.anomaly import is_anomaly_enabled
+from tinydnn._autograd.caller import Line
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.recording import recording
+from tinydnn._autograd.tape import node_of
 from tinydnn._compile.agreement import compare, lasting_guards
 from tinydnn._compile.check import checked
 from tinydnn._compile.mentions import Mentions
@@ -22,9 +25,6 @@ from tinydnn._compile.replay import Guards, Replay
 from tinydnn._compile.state import Place, State
 from tinydnn._compile.structure import Leaves
 from tinydnn._compile.trace import Trace
-from tinydnn._grad_mode import mode
-from tinydnn._recording import recording
-from tinydnn._tape import Node, node_of
 from tinydnn._tensor import Tensor
 
 MOST_PROGRAMS = 16
@@ -62,7 +62,7 @@ class Step:
         if recording.notes is not None:  # it is part of another compiled step
             return self._function(*args, **kwargs)
         inputs: Sequence[Tensor] = args
-        description: Hashable = None if kwargs or self._moving else _core.describe(args, Tensor)
+        description: Hashable = None if kwargs or self._moving else _core.describe(args)
         if description is None:
             description, leaves = self._describe(args, kwargs)
             inputs = leaves.tensors
@@ -118,7 +118,7 @@ class Step:
         for tensor in leaves.tensors:  # which grows by the gradients
             array, node = tensor._array, node_of(tensor)
             grad = None if tensor._grad is None else leaves.outline(tensor._grad)
-            tape = (type(node) is Node, bool(node._hooks)) if node else None
+            tape = (node._is_leaf, bool(node._hooks)) if node else None
             key.append((array.shape, array.strides, array.dtype, tape, grad))
         return tuple(key), leaves
 

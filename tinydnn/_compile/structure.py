@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tinydnn._core import dtype
-from tinydnn._sparse import SparseTensor
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import SparseTensor
 from tinydnn._types import device
 
 PLAIN = (type(None), int, float, complex, str, bytes, dtype, device, np.generic, range, slice)

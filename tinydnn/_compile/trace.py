@@ -7,17 +7,17 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from tinydnn import _core
-from tinydnn._caller import Line
+from tinydnn._autograd.caller import Line
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.recording import Settings, recording
+from tinydnn._autograd.tape import Node, node_of, wrap
 from tinydnn._compile.graph import Block, Graph, Ref
 from tinydnn._compile.mentions import Mentions
 from tinydnn._compile.recorder import Obstacle, Recorder
 from tinydnn._compile.state import MOST_PLACES, Path, Place, State, has_grad, item
 from tinydnn._compile.structure import Leaves, same, tensors_in
-from tinydnn._grad_mode import mode
-from tinydnn._recording import Settings, recording
-from tinydnn._sparse import SparseTensor
-from tinydnn._tape import Node, next_order, node_of, wrap
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import SparseTensor
 
 
 class Store(NamedTuple):
@@ -60,7 +60,7 @@ class Trace:
         """Run the step eagerly. The inputs are the tensors in `given` and in `places`."""
         recorder = self.recorder = Recorder(fullgraph)
         known, modes = len(self._mentions.code), (mode.enabled, _core.settings())
-        self._first_order = next_order()
+        self._first_order = Node._made()
         held = [(place, place.read()) for place in places]
         given = given, [value for _, value in held]
         outline = Leaves(self._inputs).outline(given)
@@ -133,10 +133,10 @@ class Trace:
         self.results = [recorder.ref(tensor._array) for tensor in new]
         # For each: None, Node for a leaf, or the name of the op that made it.
         self.nodes = [
-            node and (Node if type(node) is Node else node._name) for node in map(node_of, new)
+            node and (Node if node._is_leaf else node._name) for node in map(node_of, new)
         ]
         for ref, tensor in zip(self.results, new, strict=True):
-            ref.block.reordered = _core.Memory(tensor._array).reordered
+            ref.block.reordering = _core.Memory(tensor._array).reordering
         if self.complete:
             self._check_reach(owners)
         self._check_graphs(new)
@@ -197,9 +197,9 @@ class Trace:
                 self._refuse("it gives a tensor data of another shape or dtype", path)
             self._store(field("data"), wrap(tensor._array))
             self.moving += [] if is_input else [field("_array")]
-        if tensor._node is None and node is not None and type(node) is not Node:  # detach_()
+        if tensor._node is None and node is not None and not node._is_leaf:  # detach_()
             self._store(field("_node"), None)
-            self._store(field("_view"), None)
+            self._store(field("_base"), None)
         elif (tensor._node is None) != (node is None) and tensor.is_leaf:
             self._store(field("requires_grad"), node is None)
         elif tensor._node is not node:  # written in place, on the tape
@@ -229,8 +229,8 @@ class Trace:
         recorder = self.recorder
         leaves = {id(owner.tensor): type(owner.holder) is int for owner in owners}
         for node in _graph_of(recorder.roots | recorder.differentiated):
-            is_input = leaves.get(id(node._sink())) if type(node) is Node and node._sink else None
-            if node._order > self._first_order and (is_input is None or (is_input and node._hooks)):
+            is_input = leaves.get(id(node._sink())) if node._is_leaf and node._sink else None
+            if node._order < self._first_order and (is_input is None or (is_input and node._hooks)):
                 self._refuse(
                     "its gradients reach the hooks of an argument, or the history of a tensor "
                     "made before the step; detach() it"
@@ -240,16 +240,14 @@ class Trace:
     def _check_graphs(self, new: list[Tensor]) -> None:
         """A replay leaves no tape, and makes no tensors but `new`. Nobody may miss either."""
         recorder = self.recorder
-        used_up = {node for node in _graph_of(recorder.roots) if type(node) is not Node}
+        used_up = {node for node in _graph_of(recorder.roots) if not node._is_leaf}
         accounted = {recorder.known(tensor._array) for tensor in new + self._spared}
         for tensor in new + self._spared:
             graph = _graph_of([node_of(tensor)])
             spent = tensor.is_leaf or not used_up.isdisjoint(graph)
-            for saved in (saved for node in graph for saved in node._saved()):
-                for value, version, _ in saved:
-                    spent |= value is None and version is not None
-                    if isinstance(value, _core.Array):
-                        accounted.add(recorder.known(value))
+            for array in (array for node in graph for array in node._saved_arrays()):
+                spent |= array is None
+                accounted.add(recorder.known(array) if array else None)
             if not spent:
                 self._refuse(
                     "it returns a tensor that still needs backward(); compile the whole step, with "

@@ -4,50 +4,53 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._aliasing import in_place
-from tinydnn._core import Array, dtype
-from tinydnn._grad_mode import mode
+from tinydnn._autograd.aliasing import in_place
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import RESULT, record
+from tinydnn._core import dtype
 from tinydnn._ops.arguments import number, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.convert import cast
 from tinydnn._ops.elementary import exp, zero_gradient
 from tinydnn._ops.precision import widened
-from tinydnn._tape import RESULT, record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
-class _Activation(NamedTuple):
-    name: str
-    forward: Callable[..., Array]
-    backward: Callable[..., Array]  # (grad, saved, *constants) -> grad * slope
-    curvature: Callable[..., Tensor]  # (saved, *constants) -> the slope's derivative by `saved`
-    saves_result: bool = False
+def _activation(
+    name: str, curvature: Callable[..., Tensor], saves_result: bool = False
+) -> Callable[..., Tensor]:
+    """The op ``(input, inplace, *constants)`` for the formulas `name` and `name`_backward.
 
-    def __call__(self, input: Tensor, *constants: float, inplace: bool = False) -> Tensor:
+    The second formula is ``(grad, saved, *constants) -> grad * slope``, where `saved` is the input
+    or the result. ``curvature(saved, *constants)`` is the slope's derivative by `saved`.
+    """
+    forward, backward = getattr(_core, name), getattr(_core, name + "_backward")
+
+    def apply(input: Tensor, inplace: bool = False, *constants: float) -> Tensor:
         if inplace:
-            return in_place(self.apply, self.name)(input, *constants)
-        return self.apply(input, *constants)
+            return in_place(apply, name)(input, False, *constants)
+        array, saved = unwrap(name, input), RESULT if saves_result else input
+        if not constants:  # unpacking even none of them takes a fifth of a small op's time
+            return record(name, forward(array), (input, gradient, saved))
+        return record(name, forward(array, *constants), (input, gradient, saved, *constants))
 
-    def apply(self, input: Tensor, *constants: float) -> Tensor:
-        out = self.forward(unwrap(self.name, input), *constants)
-        saved = RESULT if self.saves_result else input
-        return record(self.name, out, (input, self.gradient, saved, *constants))
-
-    def gradient(self, grad: Tensor, saved: Tensor, *constants: float) -> Tensor:
+    def gradient(grad: Tensor, saved: Tensor, *constants: float) -> Tensor:
         return record(
-            self.name,
-            self.backward(grad._array, saved._array, *constants),
-            (grad, self.gradient, saved, *constants),
-            (saved, self.second_gradient, grad, saved, *constants),
+            name,
+            backward(grad._array, saved._array, *constants),
+            (grad, gradient, saved, *constants),
+            (saved, second_gradient, grad, saved, *constants),
         )
 
-    def second_gradient(self, outer: Tensor, grad: Tensor, *saved: Tensor) -> Tensor:
-        return outer * grad * self.curvature(*saved)
+    def second_gradient(outer: Tensor, grad: Tensor, *saved: Tensor) -> Tensor:
+        return outer * grad * curvature(*saved)
+
+    return apply
 
 
 def _flat(x: Tensor, *constants: float) -> Tensor:
@@ -79,32 +82,27 @@ def _softplus_curvature(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(x * beta > threshold, 0, beta * _bell(x * beta))
 
 
-def _named(name: str, curvature: Callable[..., Tensor], saves_result: bool = False) -> _Activation:
-    forward, backward = getattr(_core, name), getattr(_core, name + "_backward")
-    return _Activation(name, forward, backward, curvature, saves_result)
-
-
-_relu = _named("relu", _flat, saves_result=True)
-_hardtanh = _named("hardtanh", _flat)
-_leaky_relu = _named("leaky_relu", _flat)
-_hardsigmoid = _named("hardsigmoid", _flat)
-_hardswish = _named("hardswish", lambda x: cast(x.abs() < 3, x.dtype) / 3)
-_elu = _named("elu", lambda x, alpha: where(x > 0, 0, alpha * exp(x.clamp(max=0))))
-_sigmoid = _named("sigmoid", lambda y: 1 - 2 * y, saves_result=True)
-_tanh = _named("tanh", lambda y: -2 * y, saves_result=True)
-_softplus = _named("softplus", _softplus_curvature)
-_logsigmoid = _named("logsigmoid", lambda x: -_bell(x))
-_silu = _named("silu", lambda x: _bell(x) * (2 - x * tanh(x / 2)))
-_mish = _named("mish", _mish_curvature)
+_relu = _activation("relu", _flat, saves_result=True)
+_hardtanh = _activation("hardtanh", _flat)
+_leaky_relu = _activation("leaky_relu", _flat)
+_hardsigmoid = _activation("hardsigmoid", _flat)
+_hardswish = _activation("hardswish", lambda x: cast(x.abs() < 3, x.dtype) / 3)
+_elu = _activation("elu", lambda x, alpha: where(x > 0, 0, alpha * exp(x.clamp(max=0))))
+_sigmoid = _activation("sigmoid", lambda y: 1 - 2 * y, saves_result=True)
+_tanh = _activation("tanh", lambda y: -2 * y, saves_result=True)
+_softplus = _activation("softplus", _softplus_curvature)
+_logsigmoid = _activation("logsigmoid", lambda x: -_bell(x))
+_silu = _activation("silu", lambda x: _bell(x) * (2 - x * tanh(x / 2)))
+_mish = _activation("mish", _mish_curvature)
 _GELUS = {
-    "none": _named("gelu", _gelu_curvature),
-    "tanh": _named("gelu_tanh", _gelu_tanh_curvature),
+    "none": _activation("gelu", _gelu_curvature),
+    "tanh": _activation("gelu_tanh", _gelu_tanh_curvature),
 }
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """``max(x, 0)``"""
-    return _relu(input, inplace=inplace)
+    return _relu(input, inplace)
 
 
 def hardtanh(
@@ -116,69 +114,69 @@ def hardtanh(
     if not unwrap("hardtanh", input).is_float:  # the kernel's bounds are floats
         clamp = input.clamp_ if inplace else input.clamp
         return clamp(int(min_val), int(max_val))
-    return _hardtanh(input, min_val, max_val, inplace=inplace)
+    return _hardtanh(input, inplace, min_val, max_val)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """``clamp(x, 0, 6)``"""
-    return _hardtanh(input, 0.0, 6.0, inplace=inplace)
+    return _hardtanh(input, inplace, 0.0, 6.0)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """``x`` where it is positive, else ``negative_slope * x``."""
-    return _leaky_relu(input, number("leaky_relu", negative_slope), inplace=inplace)
+    return _leaky_relu(input, inplace, number("leaky_relu", negative_slope))
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` where it is positive, else ``alpha * (exp(x) - 1)``."""
-    return _elu(input, number("elu", alpha), inplace=inplace)
+    return _elu(input, inplace, number("elu", alpha))
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """``clamp(x + 3, 0, 6) / 6``"""
-    return _hardsigmoid(input, inplace=inplace)
+    return _hardsigmoid(input, inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * clamp(x + 3, 0, 6) / 6``"""
-    return _hardswish(input, inplace=inplace)
+    return _hardswish(input, inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
     """``1 / (1 + exp(-x))``"""
-    return _sigmoid.apply(input)
+    return _sigmoid(input)
 
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return _tanh.apply(input)
+    return _tanh(input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """``log(1 + exp(beta * x)) / beta``, and ``x`` where ``beta * x`` exceeds `threshold`."""
-    return _softplus.apply(input, number("softplus", beta), number("softplus", threshold))
+    return _softplus(input, False, number("softplus", beta), number("softplus", threshold))
 
 
 def logsigmoid(input: Tensor) -> Tensor:
     """``log(sigmoid(x))``, accurate in both tails."""
-    return _logsigmoid.apply(input)
+    return _logsigmoid(input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * sigmoid(x)``"""
-    return _silu(input, inplace=inplace)
+    return _silu(input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * tanh(softplus(x))``"""
-    return _mish(input, inplace=inplace)
+    return _mish(input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """``x`` times the normal distribution's CDF, or its "tanh" approximation."""
     if approximate not in _GELUS:
         raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}")
-    return _GELUS[approximate].apply(input)
+    return _GELUS[approximate](input)
 
 
 @numpy_keywords

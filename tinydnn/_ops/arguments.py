@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from tinydnn import _core, _tensor
+from tinydnn import _core
+from tinydnn._autograd.tape import Tensor
 from tinydnn._numpy import array_from_numpy
 from tinydnn._types import integers, sizes
 
 if TYPE_CHECKING:
     from tinydnn._core import Array
-    from tinydnn._tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -36,7 +36,7 @@ def number(op: str, value: object) -> float:
     """A Python number, from one of those, a NumPy scalar or a tensor of one element."""
     if isinstance(value, float):
         return value
-    if isinstance(value, (np.generic, _tensor.Tensor)):
+    if isinstance(value, (np.generic, Tensor)):
         value = value.item()
     if not isinstance(value, (int, float)):
         raise OperandError(f"{op}: expected a tensor or a number, got {type(value).__name__}")
@@ -51,7 +51,7 @@ def python_scalar(value: Value) -> Value:
 
 
 def operand(op: str, value: object) -> Array | float:
-    if isinstance(value, _tensor.Tensor):
+    if isinstance(value, Tensor):
         return value._array
     if isinstance(value, np.ndarray):
         return array_from_numpy(op, value.copy())
@@ -92,6 +92,8 @@ def numpy_keywords(op: Function) -> Function:
 
     @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return op(*args)
         if "axis" in kwargs and "dim" not in kwargs:
             kwargs["dim"] = kwargs.pop("axis")
         if "keepdims" in kwargs and "keepdim" not in kwargs:

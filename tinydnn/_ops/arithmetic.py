@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tinydnn import _core, _tensor
-from tinydnn._grad_mode import mode
+from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import RESULT, Tensor, record
 from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, le, lt, where
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
-from tinydnn._tape import RESULT, record
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
-    from tinydnn._tensor import Tensor
 
 
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
@@ -83,7 +82,7 @@ def square(input: Tensor) -> Tensor:
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """``input ** exponent``"""
     base, power = operand("pow", input), operand("pow", exponent)
-    if isinstance(input, _tensor.Tensor) and isinstance(power, (int, float)):
+    if isinstance(input, Tensor) and isinstance(power, (int, float)):
         if input._array.is_float and power in _CHEAP_POWERS:
             return _CHEAP_POWERS[power](input)
         if not input._array.is_float and isinstance(power, int) and power < 0:
@@ -115,7 +114,7 @@ def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
 
 
 def _exponent(grad: Tensor, x: Operand, power: Tensor, y: Tensor) -> Tensor:
-    base = x.to(y.dtype) if isinstance(x, _tensor.Tensor) else add(zero_gradient(y), x)
+    base = x.to(y.dtype) if isinstance(x, Tensor) else add(zero_gradient(y), x)
     return grad * where(eq(base, 0) & ge(power, 0), 0, y * log(base))
 
 
@@ -181,9 +180,7 @@ def atan2(input: Operand, other: Operand) -> Tensor:
 def _inverse_square(y: Operand, x: Operand) -> Tensor:
     """Of a point's distance from the origin. At the origin, where no angle changes, it is 0."""
     y, x = (
-        each.float()
-        if isinstance(each, _tensor.Tensor) and each.dtype is _core.dtype.bfloat16
-        else each
+        each.float() if isinstance(each, Tensor) and each.dtype is _core.dtype.bfloat16 else each
         for each in (y, x)
     )
     y, x = python_scalar(y), python_scalar(x)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.arithmetic import add
 from tinydnn._ops.compare import where
@@ -16,7 +17,6 @@ from tinydnn._ops.creation import arange
 from tinydnn._ops.dropout import dropout
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.precision import lowered
-from tinydnn._tensor import Tensor
 
 
 def as_bias(blocked: Tensor, kind: dtype) -> Tensor:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import node_of, record, wrap
 from tinydnn._core import Array, ClassLoss, dtype
-from tinydnn._grad_mode import mode
 from tinydnn._ops.activation import log_softmax, softmax
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
@@ -15,7 +16,6 @@ from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
 from tinydnn._ops.loss import REDUCTIONS, check_reduction, legacy_reduction, reduced
 from tinydnn._ops.precision import widened
-from tinydnn._tape import node_of, record, wrap
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

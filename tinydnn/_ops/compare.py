@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, overload
 
 from tinydnn import _core
+from tinydnn._autograd.tape import record, wrap
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import unwrap
-from tinydnn._tape import record, wrap
 
 if TYPE_CHECKING:
     from typing import TypeAlias

@@ -6,13 +6,13 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.tape import record
 from tinydnn._ops.activation import sigmoid
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.arithmetic import add, atan2, clamp, div, maximum, minimum, mul, sub
 from tinydnn._ops.compare import eq, gt, lt, ne, where
 from tinydnn._ops.convert import detach
 from tinydnn._ops.elementary import cos, exp, expm1, log, log1p, sin, sqrt
-from tinydnn._tape import record
 from tinydnn._types import finfo
 
 if TYPE_CHECKING:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from tinydnn import _core, _tensor
+from tinydnn import _core
+from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
-from tinydnn._tape import record, wrap
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType
-
-if TYPE_CHECKING:
-    from tinydnn._tensor import Tensor
 
 
 def cast(input: Tensor, dtype: DType) -> Tensor:
@@ -27,7 +22,7 @@ def wanted_dtype(
     """The dtype that the arguments of a ``to`` call ask for, if any."""
     check_device(device)
     for value in given:
-        if isinstance(value, (DType, _tensor.Tensor)):
+        if isinstance(value, (DType, Tensor)):
             dtype = value if isinstance(value, DType) else value.dtype
         elif isinstance(value, type):
             dtype = as_dtype(value)

@@ -6,15 +6,15 @@ import math
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.fused import Arrays, Computed, fused, like
 from tinydnn._ops.join import stack
 from tinydnn._ops.precision import lowered
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
-from tinydnn._tensor import Tensor
 
 
 def conv1d(
@@ -140,8 +140,10 @@ def _check(
         raise RuntimeError(f"{op}: the input is {x.dtype.name}, but the weight is {w.dtype.name}")
 
 
-def _image(shape: Sequence[int], of: Array) -> Array:
-    return _core.empty_channels_last(shape, of.dtype)
+def _image(shape: Sequence[int], x: Array, w: Array) -> Array:
+    """As in PyTorch, it shows channels-last strides if the input or the weight does."""
+    channels_last = x.suggests_channels_last() or w.suggests_channels_last()
+    return _core.empty_image(shape, x.dtype, channels_last)
 
 
 def _weight_gradient(
@@ -179,13 +181,13 @@ def _direct(
         return y if b is None else y + b.view(-1, 1, 1)
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
-        y = _image(shape, x)
+        y = _image(shape, x, w)
         return ([y], ()) if _core.convolution([y], [x, w, b], settings) else None
 
     def gradient(
         grads: Sequence[Array], needs: Sequence[bool], x: Array, w: Array, b: Array | None
     ) -> Arrays | None:
-        dx = _image(x.shape, x) if needs[0] else None
+        dx = _image(x.shape, x, w) if needs[0] else None
         dw, db = (like(w), like(b)) if needs[1] or needs[2] else (None, None)
         if dx and not _core.convolution_input_gradient([dx], [grads[0], w], settings):
             return None
@@ -227,7 +229,7 @@ def _transposed(
         return y.contiguous() if b is None else y + b.view(-1, 1, 1)
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
-        y = _image(shape, x)
+        y = _image(shape, x, w)
         if not _core.convolution_input_gradient([y], [x, w], settings):
             return None
         return [_core.add(y, b.view((-1, 1, 1)), y) if b else y], ()
@@ -235,7 +237,7 @@ def _transposed(
     def gradient(
         grads: Sequence[Array], needs: Sequence[bool], x: Array, w: Array, b: Array | None
     ) -> Arrays | None:
-        dx, dw = _image(x.shape, x) if needs[0] else None, like(w) if needs[1] else None
+        dx, dw = _image(x.shape, x, w) if needs[0] else None, like(w) if needs[1] else None
         if dx and not _core.convolution([dx], [grads[0], w, None], settings):
             return None
         if dw and not _weight_gradient(dw, None, x, grads[0], settings):

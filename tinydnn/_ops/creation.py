@@ -5,21 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinydnn import _core, _tensor
+from tinydnn import _core
+from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import number, unwrap
-from tinydnn._tape import wrap
 from tinydnn._types import Device, Size, as_dtype, check_device, iinfo, integers, sizes
-
-if TYPE_CHECKING:
-    from tinydnn._tensor import Tensor
 
 _NUMBERS = {int, float, bool}
 _FLOATS = {kind.name: {kind} for kind in DType if kind.is_floating_point}
@@ -37,7 +34,7 @@ def converted(array: Array, dtype: DType) -> Array:
 
 def as_numpy_data(data: Any, nested: bool = False) -> Any:
     """`data` as nested lists of numbers and NumPy arrays, each array with its source's dtype."""
-    if isinstance(data, _tensor.Tensor):
+    if isinstance(data, Tensor):
         values = array_to_numpy(data._array)
         # As in PyTorch, a list's tensors of one element are numbers, whatever their shape.
         return values.reshape(()) if nested and values.size == 1 else values
@@ -127,7 +124,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> T
     """Like ``tensor``, but shares memory with a tensor or a NumPy array where it can."""
     if isinstance(data, np.ndarray) and getattr(dtype or data.dtype, "name", "") == data.dtype.name:
         data = from_numpy(data)
-    if isinstance(data, _tensor.Tensor):
+    if isinstance(data, Tensor):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 
@@ -332,5 +329,8 @@ def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return method
 
 
-new_empty, new_full, new_ones = _new(empty), _new(full), _new(ones)
-new_tensor, new_zeros = _new(tensor), _new(zeros)
+new_empty: Callable[..., Tensor] = _new(empty)
+new_full: Callable[..., Tensor] = _new(full)
+new_ones: Callable[..., Tensor] = _new(ones)
+new_tensor: Callable[..., Tensor] = _new(tensor)
+new_zeros: Callable[..., Tensor] = _new(zeros)

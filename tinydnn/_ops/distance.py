@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from tinydnn._autograd.tape import Tensor
 from tinydnn._ops.arguments import Dims
 from tinydnn._ops.statistics import norm, precise
 from tinydnn._ops.views import broadcast_tensors
-from tinydnn._tensor import Tensor
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import Distribution, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.random import draw
-from tinydnn._tape import wrap
-from tinydnn._tensor import Tensor
 
 
 def check_probability(op: str, p: float) -> float:
@@ -28,6 +27,9 @@ def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, share
     mask = draw(None, Distribution.uniform, shape, precise)
     if not shared and array.is_dense():  # laid out like the input, so that both are read in order
         mask = mask.as_strided(shape, array.strides, 0)
+    if not shared and array.is_reordered():  # which must not decide what is dropped
+        mask, drawn = _core.empty_like(array, precise), mask
+        _core.copy_into(mask, drawn)
     factors = wrap(_core.keep(mask, p, 1 / (1 - python_scalar(p)) if p < 1 else 0, mask))
     return input.mul_(factors) if inplace else (input * factors).to(array.dtype)
 

@@ -6,9 +6,9 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.tape import RESULT, record
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import zeros_like
-from tinydnn._tape import RESULT, record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

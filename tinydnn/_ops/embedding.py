@@ -6,14 +6,14 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.recording import recording
+from tinydnn._autograd.tape import record, wrap
 from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
 from tinydnn._ops.ordering import searchsorted
-from tinydnn._recording import recording
-from tinydnn._sparse import SparseTensor
-from tinydnn._tape import record, wrap
+from tinydnn._tensor.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

@@ -10,12 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._backward import grad
+from tinydnn._autograd.backward import grad
+from tinydnn._autograd.modes import enable_grad, mode
+from tinydnn._autograd.tape import Tensor, node_of, record, record_multi, wrap
 from tinydnn._core import Array, dtype
-from tinydnn._grad_mode import enable_grad, mode
 from tinydnn._ops.creation import zeros
-from tinydnn._tape import node_of, record, record_joint, wrap
-from tinydnn._tensor import Tensor
 
 Arrays = Sequence[Array | None]
 # The results, and what else the gradient needs. None if oneDNN declines.
@@ -51,7 +50,7 @@ def fused(
         values = [zeros(shape, dtype=kind) for shape, kind in specs] if linear else saved[:count]
         return _differentiate(definition, values, grads, needs)
 
-    return record_joint(name, computed[0], inputs, rule, *kept, *computed[1])
+    return record_multi(name, computed[0], inputs, rule, *kept, *computed[1])
 
 
 def will_differentiate(*inputs: Tensor | None) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tinydnn import _core, _tensor
-from tinydnn._aliasing import in_place
+from tinydnn import _core
+from tinydnn._autograd.aliasing import in_place
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import axis_of, check_range, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
@@ -15,7 +16,6 @@ from tinydnn._ops.precision import accepts
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
-    from tinydnn._tensor import Tensor
 
 
 def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
@@ -52,7 +52,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add: bool) -> Tensor:
     places = _coordinates(op, input, dim, index)
-    if not isinstance(src, _tensor.Tensor):
+    if not isinstance(src, Tensor):
         return put_(input, places, full((), src, dtype=input.dtype), add)
     if not accepts(src.dtype, input.dtype):
         raise RuntimeError(f"{op}: src is {src.dtype.name}, but the tensor is {input.dtype.name}")
@@ -144,7 +144,7 @@ def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tenso
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`value` where the mask is True, and `input` elsewhere."""
     kind = unwrap("masked_fill", input).dtype
-    filler = value.to(kind) if isinstance(value, _tensor.Tensor) else full((), value, dtype=kind)
+    filler = value.to(kind) if isinstance(value, Tensor) else full((), value, dtype=kind)
     return where(mask, filler, input)
 
 

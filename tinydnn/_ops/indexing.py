@@ -9,13 +9,14 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tinydnn import _core, _tensor
-from tinydnn._aliasing import begin_write, finish_write, record_view
-from tinydnn._caller import frames_to_user
+from tinydnn import _core
+from tinydnn._autograd.aliasing import begin_write, finish_write
+from tinydnn._autograd.caller import frames_to_user
+from tinydnn._autograd.tape import Tensor, node_of, record, record_view
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import array_to_numpy
 from tinydnn._ops.arguments import axis_of, number, unwrap
@@ -23,35 +24,26 @@ from tinydnn._ops.convert import cast, clone
 from tinydnn._ops.creation import as_numpy_data, full, tensor, zeros
 from tinydnn._ops.views import permute
 from tinydnn._ops.write import copy_
-from tinydnn._tape import node_of, record
 
-if TYPE_CHECKING:
-    from tinydnn._tensor import Tensor
-
-# (axis, None) adds an axis, (axis, index) drops one, (axis, (start, length, step)) slices one.
-Steps = Sequence[tuple[int, Any]]
+# What ``Array.index`` takes: Python's ints, slices of them, None and an Ellipsis.
+BasicKey = Any
 
 
-def _viewed(array: Array, steps: Steps) -> Array:
-    for axis, step in steps:
-        if step is None:
-            array = array.unsqueeze(axis)
-        elif type(step) is tuple:
-            array = array.slice(axis, *step)
-        else:
-            array = array.select(axis, step)
-    return array
+def _viewed(array: Array, key: BasicKey) -> Array:
+    view = array.index(key)
+    assert view is not None, "the key was checked"
+    return view
 
 
-def _view(input: Tensor, steps: Steps) -> Tensor:
+def _view(input: Tensor, key: BasicKey) -> Tensor:
     array = input._array
-    return record_view("index", _viewed(array, steps), input, _unview, array.shape, steps)
+    return record_view("index", _viewed(array, key), input, _unview, array.shape, key)
 
 
-def _unview(grad: Tensor, shape: Sequence[int], steps: Steps) -> Tensor:
+def _unview(grad: Tensor, shape: Sequence[int], key: BasicKey) -> Tensor:
     whole = zeros(shape, dtype=grad.dtype)._array
-    _core.copy_into(_viewed(whole, steps), grad._array)
-    return record("index", whole, (grad, _view, steps))
+    _core.copy_into(_viewed(whole, key), grad._array)
+    return record("index", whole, (grad, _view, key))
 
 
 def _arrays(indices: Sequence[Tensor | None]) -> list[Array | None]:
@@ -104,7 +96,7 @@ def _index_tensor(item: Any) -> Tensor:
 
 def _list_items(key: list[Any]) -> Sequence[Any]:
     """As in PyTorch, a short list that holds more than numbers has an item for each dim."""
-    per_dim = (_tensor.Tensor, Sequence, np.ndarray, slice, type(None), type(...))
+    per_dim = (Tensor, Sequence, np.ndarray, slice, type(None), type(...))
     if len(key) >= 32 or not any(type(x) is not int and isinstance(x, per_dim) for x in key):
         return (key,)
     warnings.warn(
@@ -121,7 +113,7 @@ def _normalised(item: Any) -> Any:
         return item
     if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
         item = _index_tensor(item)
-    if isinstance(item, _tensor.Tensor):
+    if isinstance(item, Tensor):
         if item._array.is_float:
             raise IndexError(f"index: indices must be integers or bool, got {item.dtype.name}")
         if item.dtype in (dtype.bool, dtype.uint8):
@@ -136,39 +128,39 @@ def _normalised(item: Any) -> Any:
 
 
 def _dims_used(item: Any) -> int:
-    if isinstance(item, _tensor.Tensor):
+    if isinstance(item, Tensor):
         return item.ndim if item.dtype is dtype.bool else 1
     return item is not None and item is not ...
 
 
-def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
-    """The steps that make the view, and the index tensor for each of its indexed axes."""
+def _parse(shape: tuple[int, ...], key: Any) -> tuple[BasicKey, dict[int, Tensor]]:
+    """The key that makes the view, and the index tensor for each of its indexed axes."""
     if not isinstance(key, tuple):
         key = _list_items(key) if isinstance(key, list) else (key,)
     items = [_normalised(item) for item in key]
     spare = len(shape) - sum(map(_dims_used, items))
     if spare < 0:
         raise IndexError(f"index: too many indices ({len(shape) - spare}) for shape {shape}")
-    steps: list[tuple[int, Any]] = []
+    basic: list[int | slice | None] = []
     indices: dict[int, Tensor] = {}
     dim = axis = 0  # of the tensor, and of the view
     for item in items:
         if type(item) is int:
             if not -shape[dim] <= item < shape[dim]:
                 raise IndexError(f"index: {item} is out of range for dim {dim} of shape {shape}")
-            steps.append((axis, item))
+            basic.append(item)
             dim += 1
         elif type(item) is slice:
             start, stop, step = item.indices(shape[dim])
             if step < 0:
                 raise ValueError(f"index: a slice's step must be positive, got {step}; use flip")
-            if (start, stop, step) != (0, shape[dim], 1):
-                steps.append((axis, (start, len(range(start, stop, step)), step)))
+            basic.append(slice(start, stop, step))
             dim, axis = dim + 1, axis + 1
         elif item is ...:
+            basic += [slice(None)] * spare
             dim, axis, spare = dim + spare, axis + spare, 0
         elif item is None or item.ndim == 0:
-            steps.append((axis, None))
+            basic.append(None)
             if item is not None:
                 indices[axis] = zeros(int(item), dtype=dtype.int64)
             axis += 1
@@ -180,9 +172,10 @@ def _parse(shape: tuple[int, ...], key: Any) -> tuple[Steps, dict[int, Tensor]]:
                     f"from dim {dim}"
                 )
             for index in true_positions(item) if is_mask else (item,):
+                basic.append(slice(None))
                 indices[axis] = index
                 dim, axis = dim + 1, axis + 1
-    return steps, indices
+    return tuple(basic), indices
 
 
 def _adjacent(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, list[Tensor | None]]:
@@ -195,25 +188,29 @@ def _adjacent(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, list[Te
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
-    steps, indices = _parse(input._array.shape, key)
+    array = input._array
+    if (view := array.index(key)) is not None:
+        return record_view("index", view, input, _unview, array.shape, key)
+    basic, indices = _parse(array.shape, key)
     if not indices:
-        return _view(input, steps)
-    table, picks = _adjacent(_view(input, steps) if steps else input, indices)
+        return _view(input, basic)
+    is_whole = _viewed(array, basic).shape == array.shape
+    table, picks = _adjacent(input if is_whole else _view(input, basic), indices)
     return take(table, *picks)
 
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
-    is_mask = isinstance(key, _tensor.Tensor) and key.dtype is dtype.bool
+    is_mask = isinstance(key, Tensor) and key.dtype is dtype.bool
     if is_mask and isinstance(value, (int, float)) and key.shape == input.shape[: key.ndim]:
         input.masked_fill_(key[(..., *[None] * (input.ndim - key.ndim))], value)  # and can replay
         return
-    steps, indices = _parse(input._array.shape, key)
-    view = _view(input, steps)
+    basic, indices = _parse(input._array.shape, key)
+    view = _view(input, basic)
     if isinstance(value, (list, tuple, np.ndarray)):
         if not isinstance(value, np.ndarray) and any(map(node_of, value)):
             raise TypeError("index_put_: a list would lose its tensors' gradients; stack() them")
         value = tensor(value, dtype=input.dtype)
-    elif not isinstance(value, _tensor.Tensor):
+    elif not isinstance(value, Tensor):
         value = full((), number("index_put_", value), dtype=input.dtype)
     rank = view.ndim - len(indices) + max((index.ndim for index in indices.values()), default=0)
     extra = value.ndim - rank
@@ -223,6 +220,10 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         put_(*_adjacent(view, indices), cast(value, input.dtype), False)
     else:
         copy_(view, value)
+
+
+def _at(axis: int, item: int | slice) -> BasicKey:
+    return (slice(None),) * axis + (item,)
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
@@ -235,10 +236,12 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     )
     if start < 0 and array.ndim:
         start += array.shape[axis]
-    return _view(input, [(axis, (start, length, 1))])
+    view, key = array.slice(axis, start, length, 1), _at(axis, slice(start, start + length))
+    return record_view("index", view, input, _unview, array.shape, key)
 
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view at one index along `dim`."""
-    unwrap("select", input)
-    return _view(input, [(dim, operator.index(index))])
+    array, index = unwrap("select", input), operator.index(index)
+    view, key = array.select(dim, index), _at(dim % array.ndim, index)
+    return record_view("index", view, input, _unview, array.shape, key)

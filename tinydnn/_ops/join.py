@@ -8,37 +8,49 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._aliasing import View
+from tinydnn._autograd.tape import mark_as_view, record_multi
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.views import unsqueeze
-from tinydnn._tape import record_joint
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+_array_of, _shape_of = operator.attrgetter("_array"), operator.attrgetter("shape")
+
+
 def _arrays(op: str, tensors: Sequence[Tensor]) -> list[Array]:
     if not isinstance(tensors, (tuple, list)):
         raise TypeError(f"{op}: expected a list or tuple of tensors, got {type(tensors).__name__}")
-    return [unwrap(op, tensor) for tensor in tensors]
+    try:
+        return [*map(_array_of, tensors)]
+    except AttributeError:
+        return [unwrap(op, tensor) for tensor in tensors]  # which names the wrong one
 
 
-@numpy_keywords
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along a dim that they have."""
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+    """Join tensors along a dim that they have. `axis` is NumPy's name for `dim`."""
+    dim = dim if axis is None else axis
     arrays = _arrays("cat", tensors)
-    # Programs start from tensor([]) and append to it, whatever the shape of what they append.
-    model = next((array for array in arrays if array.shape != (0,)), None)
-    dim = axis_of("cat", model, dim) if model else 0
-    if model and model.ndim > 1 and any(array.shape == (0,) for array in arrays):
-        nothing = model.slice(dim, 0, 0, 1).shape
-        tensors = [each.view(nothing) if each.shape == (0,) else each for each in tensors]
-        arrays = _arrays("cat", tensors)
-    out = _core.concat(arrays, dim)
-    lengths = [array.shape[dim] for array in arrays]
-    return record_joint("cat", (out,), tensors, lambda grads, _: split(grads[0], lengths, dim))[0]
+    shapes = [*map(_shape_of, arrays)]
+    if (0,) in shapes or type(dim) is not int:
+        # Programs start from tensor([]) and append to it, whatever the shape of what they append.
+        model = next((array for array in arrays if array.shape != (0,)), None)
+        dim = axis_of("cat", model, dim) if model else 0
+        if model and model.ndim > 1 and (0,) in shapes:
+            nothing = model.slice(dim, 0, 0, 1).shape
+            return cat(
+                [each.view(nothing) if each.shape == (0,) else each for each in tensors], dim
+            )
+    return record_multi("cat", (_core.concat(arrays, dim),), tensors, _uncat, shapes, dim)[0]
+
+
+def _uncat(
+    grads: Sequence[Tensor], _: object, shapes: Sequence[Sequence[int]], dim: int
+) -> Sequence[Tensor]:
+    return split(grads[0], [shape[dim] for shape in shapes], dim)
 
 
 @numpy_keywords
@@ -55,7 +67,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
     axis = _core.wrap_dim("stack", dim, arrays[0].ndim + 1)
     out = _core.contiguous(_core.concat([array.unsqueeze(axis) for array in arrays], axis))
-    return record_joint("stack", (out,), tensors, lambda grads, _: unbind(grads[0], axis))[0]
+    return record_multi("stack", (out,), tensors, lambda grads, _: unbind(grads[0], axis))[0]
 
 
 def _rejoin(
@@ -77,11 +89,11 @@ def _pieces(name: str, input: Tensor, arrays: list[Array], axis: int) -> tuple[T
     if not arrays:
         return ()
     shapes = [array.shape for array in arrays]
-    pieces = record_joint(
+    pieces = record_multi(
         name, arrays, (input,), _rejoin, shapes, input.dtype, axis, name == "unbind"
     )
     for piece in pieces if input._array.is_float else ():
-        piece._view = View(input)
+        mark_as_view(piece, input)
     return tuple(pieces)
 
 

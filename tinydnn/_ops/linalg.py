@@ -6,11 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._grad_mode import mode
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.precision import lowered, widened
 from tinydnn._ops.reduction import sum
-from tinydnn._tape import record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

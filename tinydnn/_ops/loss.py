@@ -8,13 +8,13 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import record
 from tinydnn._core import LossReduction
-from tinydnn._grad_mode import mode
 from tinydnn._ops.activation import logsigmoid
 from tinydnn._ops.arguments import Function, check_range, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.precision import widened
-from tinydnn._tape import record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

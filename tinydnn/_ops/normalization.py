@@ -6,11 +6,11 @@ import math
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.fused import Arrays, Computed, fused, like
 from tinydnn._ops.statistics import precise
-from tinydnn._tensor import Tensor
 from tinydnn._types import finfo
 
 _F32 = dtype.float32
@@ -73,6 +73,7 @@ def batch_norm(
     if not training and (running_mean is None or running_var is None):
         raise RuntimeError("batch_norm: running_mean and running_var are needed outside training")
     given = (None, None) if training else (running_mean, running_var)
+    channels_last = input._array.suggests_channels_last()
     images = input if len(shape) == 4 else input.reshape(*shape[:2], math.prod(shape[2:]), 1)
 
     def definition(x: Tensor, w: Tensor, b: Tensor, *moments: Tensor) -> Sequence[Tensor]:
@@ -81,7 +82,7 @@ def batch_norm(
         return (y, mean.view(-1), var.view(-1)) if training else (y,)
 
     def forward(x: Array, *others: Array | None) -> Computed:
-        y = _core.empty_channels_last(x.shape, x.dtype)
+        y = _core.empty_image(x.shape, x.dtype, channels_last)
         moments = [_core.empty(shape[1:2], _F32) for _ in range(2 * training)]
         done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], [eps])
         return ([y, *moments], moments) if done else None
@@ -89,7 +90,7 @@ def batch_norm(
     def gradient(
         grads: Arrays, needs: object, x: Array, w: Array, b: Array, *moments: Array
     ) -> Arrays | None:
-        found = [_core.empty_channels_last(x.shape, x.dtype), like(w, _F32), like(b, _F32)]
+        found = [_core.empty_image(x.shape, x.dtype, channels_last), like(w, _F32), like(b, _F32)]
         operands = [grads[0], x, *moments[-2:], w]
         done = _core.batch_norm_gradient(found, operands, [eps, not training])
         return [*found, None, None] if done else None

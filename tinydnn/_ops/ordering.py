@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinydnn import _core
+from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
 from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones, zeros
@@ -13,7 +14,6 @@ from tinydnn._ops.gather import gather
 from tinydnn._ops.indexing import true_positions, untake
 from tinydnn._ops.join import cat, stack
 from tinydnn._ops.reduction import ValuesIndices
-from tinydnn._tape import wrap
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

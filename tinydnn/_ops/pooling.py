@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, ones
@@ -16,8 +17,7 @@ from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.join import stack
 from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
-from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
-from tinydnn._tensor import Tensor
+from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, image_like, pair
 
 _MAX, _AVERAGE_WITH_PADDING, _AVERAGE = range(3)  # the kernel's kinds
 
@@ -65,12 +65,12 @@ def _pool(op: str, images: Tensor, windows: Windows, kind: int) -> Tensor:
         return total / stack(windows.taps(ones(full[2:], dtype=x.dtype), counts)).sum(0)
 
     def forward(x: Array) -> Computed:
-        y = _core.empty_channels_last((*full[:2], *counts), x.dtype)
+        y = image_like(x, (*full[:2], *counts))
         workspace = _core.pooling([y], [x], settings)
         return ([y], [workspace if workspace.numel else None]) if workspace else None
 
     def gradient(grads: Arrays, needs: object, x: Array, workspace: Array | None) -> Arrays | None:
-        dx = _core.empty_channels_last(full, x.dtype)
+        dx = image_like(x, full)
         return [dx] if _core.pooling_gradient([dx], [grads[0], workspace], settings) else None
 
     return fused(op, (images,), definition, forward, gradient)[0]

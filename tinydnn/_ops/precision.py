@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from tinydnn import _tensor
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import dtype
-from tinydnn._grad_mode import mode
 from tinydnn._ops.convert import cast
 
 Value = TypeVar("Value")
@@ -18,7 +18,7 @@ _F32, _BF16 = dtype.float32, dtype.bfloat16
 
 
 def _recast(value: Any, old: dtype, new: dtype) -> Any:
-    is_old = isinstance(value, _tensor.Tensor) and value._array.dtype is old
+    is_old = isinstance(value, Tensor) and value._array.dtype is old
     return cast(value, new) if is_old else value
 
 

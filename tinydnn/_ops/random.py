@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
+from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, Distribution
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.creation import converted, leaf
 from tinydnn._ops.write import copy_
-from tinydnn._tape import wrap
 from tinydnn._types import Device, as_dtype, check_device, iinfo, sizes
 from tinydnn._types import device as DeviceType
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._grad_mode import mode as grad_mode
+from tinydnn._autograd.modes import mode as grad_mode
+from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full
@@ -17,7 +18,6 @@ from tinydnn._ops.gather import index_select
 from tinydnn._ops.join import cat
 from tinydnn._ops.ordering import searchsorted
 from tinydnn._ops.precision import widened
-from tinydnn._tape import record
 from tinydnn._types import sizes
 
 if TYPE_CHECKING:

@@ -6,13 +6,12 @@ import itertools
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.tape import Result, Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.fused import Arrays, Computed, fused, like, will_differentiate
 from tinydnn._ops.join import cat, stack
 from tinydnn._ops.linalg import linear
-from tinydnn._tape import Result
-from tinydnn._tensor import Tensor
 
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
 _KERNEL_CELLS = {"RNN_TANH": 0, "LSTM": 1, "GRU": 2}

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
-from tinydnn import _core, _tensor
+from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.arithmetic import maximum, minimum
 from tinydnn._ops.compare import isnan, where
 from tinydnn._ops.convert import cast
 from tinydnn._ops.precision import widened
-from tinydnn._tape import RESULT, record, wrap
-
-if TYPE_CHECKING:
-    from tinydnn._tensor import Tensor
 
 Shape = tuple[int, ...]
 
@@ -136,7 +133,7 @@ def _to_chosen(grad: Tensor, indices: Tensor, shape: Shape, axis: int) -> Tensor
 
 
 def _choose(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
-    if other is not None or isinstance(dim, _tensor.Tensor):
+    if other is not None or isinstance(dim, Tensor):
         return (maximum if name == "max" else minimum)(input, dim if other is None else other)
     if dim is None:
         return extreme(name, input, (), keepdim)

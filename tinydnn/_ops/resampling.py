@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
+from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import number, unwrap
 from tinydnn._ops.creation import arange, tensor
 from tinydnn._ops.fused import Arrays, Computed, fused
-from tinydnn._ops.windows import Sizes, as_images, pair
-from tinydnn._tensor import Tensor
+from tinydnn._ops.windows import Sizes, as_images, image_like, pair
 
 _MODES = {3: ("nearest", "nearest-exact", "linear"), 4: ("nearest", "nearest-exact", "bilinear")}
 _SMALL_IMAGE = 128  # the height plus the width up to which PyTorch uses its other nearest kernel
@@ -143,16 +143,16 @@ def _resample(
     linear: bool,
     primitive_agrees: bool,
 ) -> Tensor:
-    full = images._array.shape
+    full, channels_last = images._array.shape, images._array.suggests_channels_last()
 
     def forward(x: Array) -> Computed:
         if not primitive_agrees:
             return None
-        y = _core.empty_channels_last((*full[:2], *(axis.wanted for axis in axes)), x.dtype)
+        y = image_like(x, (*full[:2], *(axis.wanted for axis in axes)))
         return ([y], ()) if _core.resampling([y], [x], [linear]) else None
 
     def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:
-        dx = _core.empty_channels_last(full, grads[0].dtype)
+        dx = _core.empty_image(full, grads[0].dtype, channels_last)
         return [dx] if _core.resampling_gradient([dx], grads, [linear]) else None
 
     return fused("interpolate", (images,), definition, forward, gradient, linear=True)[0]

@@ -6,14 +6,14 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import record
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
 from tinydnn._ops.reduction import extreme
-from tinydnn._tape import record
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
-from tinydnn._aliasing import begin_write, record_view
+from tinydnn._autograd.aliasing import begin_write
+from tinydnn._autograd.tape import record, record_view
 from tinydnn._core import Array
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
-from tinydnn._tape import Node, record
 from tinydnn._types import sizes
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ def _reshaped(name: str, input: Tensor, array: Array) -> Tensor:
 
 def view(input: Tensor, *shape: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
     """The same elements in another shape, without a copy. One size may be -1."""
-    return _reshaped("view", input, unwrap("view", input).view(sizes("view", shape, size)))
+    array = unwrap("view", input)
+    return record_view("view", array.view(sizes("view", shape, size)), input, reshape, array.shape)
 
 
 def reshape(
@@ -41,12 +42,12 @@ def reshape(
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dims from `start_dim` to `end_dim` into one."""
     array = unwrap("flatten", input)
+    shape = array.shape
     first, last = axis_of("flatten", array, start_dim), axis_of("flatten", array, end_dim)
     if first > last:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    shape = array.shape
-    merged = math.prod(shape[first : last + 1])
-    return reshape(input, (*shape[:first], merged, *shape[last + 1 :]))
+    merged = (math.prod(shape[first : last + 1]),)
+    return _reshaped("reshape", input, array.reshape(shape[:first] + merged + shape[last + 1 :]))
 
 
 def ravel(input: Tensor) -> Tensor:
@@ -70,7 +71,8 @@ def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
 @numpy_keywords
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dim of size 1."""
-    return _reshaped("unsqueeze", input, unwrap("unsqueeze", input).unsqueeze(dim))
+    array = unwrap("unsqueeze", input)
+    return record_view("unsqueeze", array.unsqueeze(dim), input, reshape, array.shape)
 
 
 def permute(
@@ -185,7 +187,7 @@ def reshaping_in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         tracked = begin_write(op.__name__ + "_", input)
         result = op(input, *args, **kwargs)
-        if input._node and type(input._node) is not Node and not tracked:
+        if input._node and not input._node._is_leaf and not tracked:
             raise RuntimeError(f"{op.__name__}_: a tensor on the tape needs gradients on for this")
         input._become_array(result._array)
         input._grad = None

@@ -7,9 +7,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tinydnn import _core
+from tinydnn._autograd.tape import Tensor
+from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.rearrange import pad
-from tinydnn._tensor import Tensor
 
 Sizes = int | Sequence[int]
 Pair = tuple[int, ...]
@@ -32,6 +34,11 @@ def pair(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
     if type(value) is int and least <= value <= _LARGEST:
         return (value if dims == 2 else least, value)
     return (least,) * (2 - dims) + per_dim(op, name, value, dims, least)
+
+
+def image_like(x: Array, shape: Sequence[int]) -> Array:
+    """Room for what a layer makes of the images `x`. It shows channels-last if they do."""
+    return _core.empty_image(shape, x.dtype, x.suggests_channels_last())
 
 
 def as_images(op: str, input: Tensor, dims: int, layer: Callable[[Tensor], Any]) -> Any:

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tinydnn import _core, _tensor
-from tinydnn._aliasing import begin_write, finish_write, in_place
+from tinydnn import _core
+from tinydnn._autograd.aliasing import begin_write, finish_write, in_place
+from tinydnn._autograd.tape import Tensor, record
 from tinydnn._core import Array
 from tinydnn._ops import arithmetic
 from tinydnn._ops.arguments import number, operand, unwrap
 from tinydnn._ops.elementary import zero_gradient
-from tinydnn._tape import record
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
-    from tinydnn._tensor import Tensor
 
 
 def _overwrite(name: str, input: Tensor, source: Operand) -> Tensor:
@@ -37,7 +36,7 @@ def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
 
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Overwrite every element with a number."""
-    if isinstance(value, _tensor.Tensor) and value.ndim:
+    if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"fill_: expected a number, got shape {tuple(value.shape)}")
     return _overwrite("fill_", input, value)
 
@@ -65,7 +64,7 @@ def add_(
         return add_(input, scaled, alpha=number("add_", alpha) * number("add_", other))
     if begin_write("add_", input, other):
         return _tracked_add(input, other, alpha=alpha)
-    if isinstance(other, _tensor.Tensor) and other.is_sparse and other.shape == input.shape:
+    if isinstance(other, Tensor) and other.is_sparse and other.shape == input.shape:
         return other._add_to(input, alpha)  # type: ignore[attr-defined, no-any-return]
     if alpha == 1:
         return _apply(_core.add, input, other)

@@ -1,10 +1,10 @@
 """Gradients: computing them, defining your own, and checking them."""
 
-from tinydnn._anomaly import detect_anomaly, set_detect_anomaly
-from tinydnn._backward import backward, grad
-from tinydnn._drawing import draw
-from tinydnn._grad_mode import enable_grad, no_grad, set_grad_enabled
-from tinydnn._legacy import Variable
+from tinydnn._autograd.anomaly import detect_anomaly, set_detect_anomaly
+from tinydnn._autograd.backward import backward, grad
+from tinydnn._autograd.modes import enable_grad, no_grad, set_grad_enabled
+from tinydnn._compat.legacy import Variable
+from tinydnn._display.drawing import draw
 from tinydnn.autograd import functional
 from tinydnn.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
 from tinydnn.autograd.function import Function

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinydnn._backward import grad
+from tinydnn._autograd.backward import grad
+from tinydnn._autograd.modes import enable_grad
 from tinydnn._core import dtype
-from tinydnn._grad_mode import enable_grad
 from tinydnn._ops.creation import tensor
 from tinydnn._tensor import Tensor
 from tinydnn.autograd.functional import _derivatives

@@ -7,11 +7,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinydnn._aliasing import View, begin_write, finish_write
-from tinydnn._anomaly import check_results, detector, has_nan
-from tinydnn._grad_mode import mode, no_grad
+from tinydnn._autograd.aliasing import begin_write, finish_write
+from tinydnn._autograd.anomaly import check_results, detector, has_nan
+from tinydnn._autograd.modes import mode, no_grad
+from tinydnn._autograd.tape import Result, mark_as_view, node_of, record_custom, record_multi
 from tinydnn._ops.creation import zeros
-from tinydnn._tape import Result, node_of, record_joint
 from tinydnn._tensor import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -153,7 +153,7 @@ def _record(
 
     for tensor in ctx._dirty:
         begin_write(name, tensor, *args)
-    recorded = record_joint(name, [output._array for output in outputs], args, rule, *saved)
+    recorded = record_custom(name, [output._array for output in outputs], args, rule, *saved)
     for output, new in zip(outputs, recorded, strict=True):
         if _place(output, ctx._dirty) is not None:
             finish_write(output, new)
@@ -162,8 +162,7 @@ def _record(
         for arg in args:
             # A write to it would change the input behind the custom gradient's back.
             if isinstance(arg, Tensor) and arg._array.shares_storage(new._array):
-                new._view = View(arg)
-                new._view.tracked = False
+                mark_as_view(new, arg, follows_base=False)
     ctx._saved = ctx._dirty = ctx._constant = ()
 
 
@@ -205,7 +204,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
             returned = backward(ctx, *grads)
         sources = (*grads, *ctx.saved_tensors)
         return tuple(
-            record_joint("once", (each._array,), sources, refuse)[0]
+            record_multi("once", (each._array,), sources, refuse)[0]
             if isinstance(each, Tensor) and mode.enabled
             else each
             for each in (returned if isinstance(returned, tuple) else (returned,))

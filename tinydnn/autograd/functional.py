@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tinydnn._backward import grad
-from tinydnn._grad_mode import enable_grad
+from tinydnn._autograd.backward import grad
+from tinydnn._autograd.modes import enable_grad
 from tinydnn._ops.creation import zeros, zeros_like
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tinydnn import _core
+from tinydnn._autograd.modes import no_grad
 from tinydnn._core import dtype
-from tinydnn._grad_mode import no_grad
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import empty
 from tinydnn._tensor import Tensor

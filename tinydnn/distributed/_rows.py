@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from tinydnn._autograd.recording import recording
 from tinydnn._core import dtype
 from tinydnn._ops.creation import empty
-from tinydnn._recording import recording
-from tinydnn._sparse import SparseTensor
+from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.distributed._collectives import Memories, kernel
 from tinydnn.distributed._group import current
 

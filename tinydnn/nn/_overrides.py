@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, MethodType
 from typing import Any
 
-from tinydnn._caller import frames_to_user
+from tinydnn._autograd.caller import frames_to_user
 
 
 def overrides(instance: object, base: type, name: str) -> bool:

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from tinydnn._autograd.modes import no_grad
 from tinydnn._core import dtype
-from tinydnn._grad_mode import no_grad
 from tinydnn._ops.creation import as_tensor, empty
 from tinydnn._ops.random import Generator, randn
 from tinydnn._tensor import Tensor

@@ -10,12 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tinydnn._autograd.modes import mode, no_grad
 from tinydnn._core import dtype
-from tinydnn._grad_mode import mode, no_grad
 from tinydnn._ops.creation import tensor, zeros, zeros_like
 from tinydnn._ops.join import cat
-from tinydnn._sparse import SparseTensor
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.distributed._collectives import add_up, all_reduce, broadcast
 from tinydnn.distributed._group import current, is_initialized
 from tinydnn.distributed._rows import averaged

@@ -16,7 +16,7 @@ class Parameter(Tensor):
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         self._array = unwrap("Parameter", empty(0) if data is None else data)
-        self._node = self._view = self._grad = None
+        self._node = self._base = self._grad = None
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tinydnn import _core
+from tinydnn._autograd.recording import Settings
+from tinydnn._autograd.tape import wrap
 from tinydnn._core import dtype
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import ones, zeros
 from tinydnn._ops.indexing import put_, take
-from tinydnn._recording import Settings
-from tinydnn._tape import wrap
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group
 

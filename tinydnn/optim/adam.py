@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tinydnn import _core
+from tinydnn._autograd.recording import Settings
 from tinydnn._ops.creation import zeros
-from tinydnn._recording import Settings
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tinydnn._grad_mode import enable_grad, no_grad
+from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn.optim._composed import State, read_weights, widened, write_weights

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-from tinydnn._backward import clear_gradients
+from tinydnn._autograd.backward import clear_gradients
+from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._core import Array, dtype
-from tinydnn._grad_mode import enable_grad, no_grad
 from tinydnn._ops.creation import zeros_like
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import has_given_place, in_given_order

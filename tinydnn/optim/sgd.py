@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._recording import Settings
-from tinydnn._sparse import SparseTensor
+from tinydnn._autograd.recording import Settings
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 
 __all__ = ["SGD"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
-from tinydnn._tape import wrap
+from tinydnn._autograd.tape import wrap
 from tinydnn.word2vec._corpus import Corpus, logger
 from tinydnn.word2vec._team import Team
 from tinydnn.word2vec._training import Trainer

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, cast
 
-from tinydnn._replacing import replacing
+from tinydnn.serialization._replacing import replacing
 
 FilePath = str | os.PathLike[str]
 

@@ -30,7 +30,7 @@ def rename_overwritten(graph: Graph) -> None:
             if old not in current:
                 current[old] = old
             elif old.kind == "temporary" and call.kernel not in UPDATES and ref.is_whole():
-                current[old] = Block("temporary", old.bytes, reordered=old.reordered)
+                current[old] = Block("temporary", old.bytes, reordering=old.reordering)
         call.outputs = [ref and renamed(ref) for ref in call.outputs]
         graph.add(call, call.position)
     graph.results = [renamed(ref) for ref in graph.results]

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinydnn._aliasing import View
-from tinydnn._grad_mode import mode
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import mark_as_view, node_of, record_custom
 from tinydnn._ops.creation import zeros
-from tinydnn._tape import node_of, record_joint
 from tinydnn._tensor import Tensor
 
 _Gradients = tuple[Tensor | None, ...]
@@ -97,11 +96,10 @@ def _watched(values: tuple[Any, ...], visit: Callable[[_Gradients], _Gradients])
         return [passed[place] for place in places]
 
     results = list(values)
-    aliases = record_joint("module hook", [each._array for each in tensors], tensors, rule)
+    aliases = record_custom("module hook", [each._array for each in tensors], tensors, rule)
     for place, alias in zip(places, aliases, strict=True):
         # A write would take the hook off the tape, so it raises, as it does in PyTorch.
-        alias._view = View(values[place])
-        alias._view.tracked = False
+        mark_as_view(alias, values[place], follows_base=False)
         results[place] = alias
     kind: Any = type(values)
     return getattr(kind, "_make", kind)(results)  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from tinydnn._hooks import Hooks, Marks, RemovableHandle
+from tinydnn._autograd.hooks import Hooks, Marks, RemovableHandle
 from tinydnn.nn.modules._backward_hooks import BackwardHooks
 from tinydnn.nn.modules._registry import adopt_all
 

@@ -10,8 +10,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from tinydnn._grad_mode import no_grad
-from tinydnn._hooks import Hooks, RemovableHandle
+from tinydnn._autograd.hooks import Hooks, RemovableHandle
+from tinydnn._autograd.modes import no_grad
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import inherit_given_place
 from tinydnn.nn._overrides import overrides, takes

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MemberDescriptorType
 from typing import Any, ClassVar, TypeVar
 
-from tinydnn._backward import clear_gradients
+from tinydnn._autograd.backward import clear_gradients
+from tinydnn._autograd.modes import no_grad
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import no_grad
-from tinydnn._html import Cell, bar, left, table
+from tinydnn._display.html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device

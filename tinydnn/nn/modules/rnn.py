@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from tinydnn._autograd.modes import mode
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import mode
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import empty
 from tinydnn._ops.dropout import check_probability

@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from tinydnn._autograd.recording import recording
 from tinydnn._core import dtype as DType
 from tinydnn._ops.attention import as_bias
 from tinydnn._ops.creation import full
-from tinydnn._recording import recording
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn import functional as F

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from tinydnn._grad_mode import no_grad
+from tinydnn._autograd.modes import no_grad
 from tinydnn._ops.arguments import check_range
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.join import stack

@@ -6,25 +6,26 @@ import builtins
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, TypeVar, overload
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tinydnn import _backward, _core
+from tinydnn import _core
+from tinydnn._autograd.aliasing import refresh_view
+from tinydnn._autograd.backward import backward
+from tinydnn._autograd.hooks import RemovableHandle
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.tape import Node, node_of, wrap
 from tinydnn._core import dtype as DType
-from tinydnn._grad_mode import mode
-from tinydnn._hooks import RemovableHandle
-from tinydnn._methods import Methods
-from tinydnn._numpy import array_to_numpy, call_numpy, call_ufunc
+from tinydnn._display.printing import as_html, describe
+from tinydnn._numpy import array_to_numpy
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
-from tinydnn._printing import as_html, describe
-from tinydnn._tape import Node, node_of, wrap
+from tinydnn._tensor.methods import Methods
+from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
 from tinydnn._types import Size
 from tinydnn._types import device as Device
-
-if TYPE_CHECKING:
-    from tinydnn._aliasing import View
 
 Self = TypeVar("Self", bound="Tensor")
 
@@ -39,18 +40,14 @@ _TYPE_NAMES = {
 }
 
 
-class Tensor(Methods):
+class Tensor(Methods, _core.TensorBase):
     """An array of numbers that can record the ops applied to it, and so has gradients.
 
     Make one with ``tinydnn.tensor``, ``zeros``, ``randn`` and their kin. As in PyTorch,
     ``Tensor(data)`` converts data to the default dtype, and ``Tensor(2, 3)`` is uninitialised.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_array", "_grad", "_node", "_view")
-    _array: _core.Array
-    _grad: Tensor | None
-    _node: Node | None
-    _view: View | None
+    __slots__ = ("__dict__", "__weakref__")
     _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
     _grad_sum: _core.Array | None = None  # in float32, once a bfloat16 .grad has been added to
     # A place in the order, and a method to call once when a backward that filled .grad ends.
@@ -63,7 +60,7 @@ class Tensor(Methods):
 
     def __init__(self, *data: Any) -> None:
         self._array = creation.from_sizes_or_data(data, _core.default_float())._array
-        self._node = self._view = self._grad = None
+        self._node = self._base = self._grad = None
 
     # What it is
 
@@ -128,7 +125,8 @@ class Tensor(Methods):
     @property
     def T(self) -> Tensor:
         """The view with the dims reversed."""
-        return self.permute(*reversed(range(self.ndim)))
+        rank = self.ndim
+        return self.transpose(0, 1) if rank == 2 else self.permute(*reversed(range(rank)))
 
     @property
     def mT(self) -> Tensor:
@@ -158,8 +156,8 @@ class Tensor(Methods):
                 f"{self.dtype.name}"
             )
         if requires_grad:
-            self._node = self._frozen_leaf or Node("leaf", self._array.shape, self.dtype)
-            self._node._sink, self._view = weakref.ref(self), None
+            self._node = self._frozen_leaf or Node._leaf(self._array)
+            self._node._sink, self._base = weakref.ref(self), None
         else:
             self._frozen_leaf, self._node = self._node, None
         return self
@@ -168,7 +166,7 @@ class Tensor(Methods):
     def grad_fn(self) -> Node | None:
         """The recorded op that made this tensor; None for a leaf."""
         node = node_of(self)
-        return None if type(node) is Node else node
+        return None if node is None or node._is_leaf else node
 
     @property
     def is_leaf(self) -> builtins.bool:
@@ -210,13 +208,13 @@ class Tensor(Methods):
         if self.requires_grad and not array.is_float:
             raise RuntimeError(f"data: a tensor that requires grad cannot hold {array.dtype.name}")
         self._become_array(array.unversioned())
-        self._view = None
+        self._base = None
 
     def _become_array(self, array: _core.Array) -> None:
         """Take other memory. A leaf whose shape or dtype changes leaves its old graphs behind."""
         self._array, old = array, self._node or self._frozen_leaf
-        if type(old) is Node and (old._shape, old._dtype) != (array.shape, array.dtype):
-            new = Node("leaf", array.shape, array.dtype)
+        if old and old._is_leaf and (old._shape, old._dtype) != (array.shape, array.dtype):
+            new = Node._leaf(array)
             new._hooks, new._sink = old._hooks, old._sink
             setattr(self, "_node" if self._node else "_frozen_leaf", new)
 
@@ -228,7 +226,7 @@ class Tensor(Methods):
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Add this tensor's gradient to the ``.grad`` of each leaf that it was computed from."""
-        _backward.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Call `hook` with each gradient for this tensor. What it returns replaces the gradient."""
@@ -240,14 +238,14 @@ class Tensor(Methods):
     def retain_grad(self) -> None:
         """Fill ``.grad`` in backward even though this is not a leaf."""
         node = self._required_node("retain_grad")
-        if type(node) is not Node:
+        if not node._is_leaf:
             node._sink = weakref.ref(self)
 
     def detach_(self: Self) -> Self:
         """Cut this tensor off from the tape."""
         if self.is_leaf:
             self.requires_grad_(False)
-        self._node = self._view = None
+        self._node = self._base = None
         return self
 
     def _required_node(self, op: str) -> Node:
@@ -438,6 +436,9 @@ class Tensor(Methods):
         return self._cast(DType.bool)
 
 
+_core.set_tensor_type(Tensor, np.ndarray, refresh_view)
+
+
 def _at_dim(op: str, values: Sequence[int], dim: int) -> int:
     if not values:
         raise IndexError(f"{op}: dim {dim} is out of range for a 0-d tensor")
@@ -455,6 +456,6 @@ def _leaf(
 ) -> Self:
     tensor = object.__new__(kind)
     tensor._array = array
-    tensor._node = tensor._view = tensor._grad = None
+    tensor._node = tensor._base = tensor._grad = None
     vars(tensor).update(attributes)
     return tensor.requires_grad_(requires_grad)

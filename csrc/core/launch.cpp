@@ -1,8 +1,9 @@
-// The plan cache: bounded, least recently used first out.
-#include "core/plan.h"
+// Launching kernels, and the plan cache: bounded, least recently used first out.
+#include "core/launch.h"
 
 #include <list>
 #include <unordered_map>
+#include <utility>
 
 #include "core/cpu.h"
 #include "core/threads.h"
@@ -70,8 +71,8 @@ const Kernel& Kernel::named(std::string_view name) {
 
 std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
                                      const Dims& attributes) {
-  Key key{reinterpret_cast<int64_t>(&kernel), 4 * num_threads() + 2 * native_bf16() + onednn_enabled(),
-          attributes.size()};
+  Key key{reinterpret_cast<int64_t>(&kernel),
+          4 * num_threads() + 2 * native_bf16() + onednn_enabled(), attributes.size()};
   key.append(attributes);
   for (const Layout* array : operands) {
     key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
@@ -97,20 +98,39 @@ void check_writable(const char* op, const Array& out) {
          " share memory, so it cannot be written; clone() it first");
 }
 
-bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
-            const Dims& attributes, const Scalars& scalars) {
+void restore_order(const Array& x) {
+  while (Storage* reordered = x.storage->reordered()) {
+    const Reordering order = *reordered->reordering;
+    const Array from{{order.shape, order.actual, x.dtype}, reordered->origin};
+    const Array to = Array::empty({order.shape, order.shown, x.dtype});
+    // To a recording, memory that is older than itself has always been in order.
+    const bool is_old = observer && from.storage->id < observer->first_new;
+    struct Resume {
+      Observer* paused;
+      ~Resume() { observer = paused; }
+    } resume{std::exchange(observer, is_old ? nullptr : observer)};
+    const int64_t writes = from.storage->writes;
+    launch(Kernel::named("copy"), {&to}, {&from});
+    // Meanwhile another thread may have written it, or restored it.
+    if (reordered->origin != from.storage || from.storage->writes != writes) continue;
+    if (is_old) to.storage->id = from.storage->id;
+    reordered->origin = to.storage;
+    reordered->reordering.reset();
+  }
+}
+
+namespace {
+
+bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+                      const Dims& attributes, const Scalars& scalars, bool keep_gil) {
   OperandLayouts layouts;
   SmallVector<std::byte*, 8> data;
   int64_t elements = 0;
-  const Array* reordered = nullptr;
   for (const Operands* side : {&outputs, &inputs}) {
     for (const Array* array : *side) {
       layouts.push_back(array);
       data.push_back(array ? array->data() : nullptr);
-      if (!array) continue;
-      array->storage->check_current(kernel.op(attributes));
-      if (array->storage->memory().reordered) reordered = array;
-      elements = std::max(elements, array->numel());
+      if (array) elements = std::max(elements, array->numel());
     }
   }
 
@@ -118,7 +138,6 @@ bool launch(const Kernel& kernel, const Operands& outputs, const Operands& input
   for (const Array* output : outputs) {
     if (!output) continue;
     check_writable(kernel.op(attributes), *output);
-    if (reordered && output->storage->version == 0) output->inherit_order(*reordered);
     writes |= output->numel() > 0;
   }
   const auto plan = writes ? plan_for(kernel, layouts, attributes) : nullptr;
@@ -132,9 +151,41 @@ bool launch(const Kernel& kernel, const Operands& outputs, const Operands& input
     const Span span(Activity::Kernel, kernel.op(attributes), plan->name);
     plan->run(data.begin(), scalars.begin());
   };
-  auto run_here = [&] { elements < kLongRun ? run() : run_long(run); };
+  auto run_here = [&] { elements < kLongRun || keep_gil ? run() : run_long(run); };
   inspector ? inspector(kernel.op(attributes), outputs, inputs, run_here) : run_here();
   return true;
+}
+
+bool is_reordered(const Array* x) { return x && x->storage->reordered(); }
+
+}  // namespace
+
+bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
+            const Dims& attributes, const Scalars& scalars) {
+  if (std::ranges::none_of(outputs, is_reordered) && std::ranges::none_of(inputs, is_reordered))
+    return launch_as_stored(kernel, outputs, inputs, attributes, scalars, false);
+
+  // Restoring comes first, since it moves the other operands that share the storage.
+  for (const Operands* side : {&outputs, &inputs})
+    for (const Array* x : *side)
+      if (is_reordered(x) &&
+          (!x->as_stored() || (observer && x->storage->memory().id < observer->first_new)))
+        restore_order(*x);
+
+  // If another thread restored an output's order while the kernel ran, the write would be lost.
+  bool keep_gil = false;
+  for (const Array* x : outputs) {
+    if (!is_reordered(x)) continue;
+    check_writable(kernel.op(attributes), *x);
+    keep_gil |= x->storage->version++ > 0 || x->storage.use_count() > 1;
+  }
+  std::vector<Array> translated;  // they also keep the memory alive until the kernel ends
+  translated.reserve(outputs.size() + inputs.size());
+  Operands stored[] = {outputs, inputs};
+  for (Operands& side : stored)
+    for (const Array*& x : side)
+      if (is_reordered(x)) x = &translated.emplace_back(*x->as_stored());
+  return launch_as_stored(kernel, stored[0], stored[1], attributes, scalars, keep_gil);
 }
 
 int64_t cached_plans() { return int64_t(cache.recent.size()); }

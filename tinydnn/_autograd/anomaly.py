@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import linecache
 import threading
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from tinydnn import _core, _tape
-from tinydnn._caller import frames_to_user
-from tinydnn._grad_mode import Scope
+from tinydnn import _core
+from tinydnn._autograd.caller import frames_to_user
+from tinydnn._autograd.modes import Scope
+from tinydnn._autograd.tape import Node, Tensor
 from tinydnn._numpy import array_to_numpy
-from tinydnn._tape import Flow, Joint, Node, next_order
 
 _READ_THEIR_OUTPUTS = ("index_put", "SGD", "sparse SGD", "Adam", "all_reduce")
 
@@ -42,7 +42,7 @@ def _request(token: object, on: bool | None) -> None:
     _Detector.enabled = on = [False, *_requests.values()][-1]
     detector.first_given = None
     _core.set_inspector(_inspect if on else None)
-    _tape.next_order = _stamped_order if on else next_order
+    Node._find_origins_with((lambda: _origin("the op")) if on else None)
 
 
 class detect_anomaly(Scope):
@@ -85,23 +85,13 @@ def _origin(name: str) -> str:
         called = frame.f_code.co_name
         if frame.f_globals["__name__"].startswith("tinydnn._ops") and called in frame.f_globals:
             name = name if called.startswith("_") else called
-    if name == "add" and any(frame.f_globals["__name__"] == "tinydnn._backward" for frame in ours):
+    if name == "add" and any(
+        frame.f_globals["__name__"] == "tinydnn._autograd.backward" for frame in ours
+    ):
         name = "adding up gradients"
     file, number = user.f_code.co_filename, user.f_lineno
     source = linecache.getline(file, number).strip()
     return f"{name} at {file}:{number}" + (f" (`{source}`)" if source else "")
-
-
-class _Stamp(int):
-    """A node's place in the order, which also knows where the node was made."""
-
-    origin: str
-
-
-def _stamped_order() -> int:
-    stamp = _Stamp(next_order())
-    stamp.origin = _origin("the op")
-    return stamp
 
 
 def has_nan(arrays: Iterable[_core.Array | None]) -> bool:
@@ -125,18 +115,19 @@ def check_results(op: str, results: Iterable[_core.Array | None], given_nan: boo
         detector.first_given = detector.first_given or _origin(op)
 
 
-def checked_backward(node: Node, grad: Any, wanted: Container[Node] | None, retain: bool) -> Flow:
-    """``node._backward``, which may return no NaN."""
+def checked_rule(node: Node, rule: Callable[..., Any] | None, *arguments: Any) -> Any:
+    """What one of a node's gradient rules returns, which may hold no NaN."""
     outer, detector.in_rule = detector.in_rule, True
     try:
-        flow = list(node._backward(grad, wanted, retain))
-        grads = [each for target, each in flow if type(target) is not Joint]
+        result = rule(*arguments) if rule else arguments[0]
+        grads: Any = [result] if isinstance(result, Tensor) else result
+        grads = [each for each in grads if each is not None]
         found = has_nan((each._values() if each.is_sparse else each)._array for each in grads)
     finally:
         detector.in_rule = outer
     if not found:
-        return flow
-    origin = getattr(node._order, "origin", "an op that ran before detect_anomaly() was on")
+        return result
+    origin = node._origin or "an op that ran before detect_anomaly() was on"
     message = f"detect_anomaly: {node.name()} returned nan values, in the gradient of {origin}"
     if detector.first_given:
         message += f". A nan that no op made had already gone into {detector.first_given}"

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
+from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import dtype_from_numpy, numpy_dtype
-from tinydnn._safetensors import NUMPY_NAMES, Entry
-from tinydnn._tape import wrap
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size, device
 from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
+from tinydnn.serialization._safetensors import NUMPY_NAMES, Entry
 
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set, "size": Size}
 _MAPPINGS = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}

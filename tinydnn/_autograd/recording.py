@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from tinydnn import _core
 
 if TYPE_CHECKING:
-    from tinydnn._tape import Node
+    from tinydnn._autograd.tape import Node
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tinydnn._core import Activity, Event
-from tinydnn._html import Cell, bar, left, printable, table
+from tinydnn._display.html import Cell, bar, left, printable, table
 
 
 class Kind(enum.Enum):

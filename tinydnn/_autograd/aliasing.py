@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec
 
 from tinydnn import _core
-from tinydnn._grad_mode import enable_grad, mode
-from tinydnn._tape import Node, next_order, node_of, record
+from tinydnn._autograd.modes import enable_grad, mode
+from tinydnn._autograd.tape import Node, node_of, record
 
 if TYPE_CHECKING:
     from tinydnn._core import Array
@@ -22,66 +22,46 @@ Arguments = ParamSpec("Arguments")
 _UNTRACKED = "this view was made under no_grad() or by a custom Function"
 
 
-class View:
-    """A view's tie to the tensor that owns its memory."""
-
-    __slots__ = ("base", "base_node", "tracked")
-
-    def __init__(self, of: Tensor) -> None:
-        parent = of._view
-        self.base: Tensor = of if parent is None else parent.base
-        self.base_node = self.base._node
-        self.tracked: bool = mode.enabled and (parent is None or parent.tracked)
-
-    def node_of(self, view: Tensor) -> Node | None:
-        base = self.base
-        if base._node is self.base_node:
-            return view._node
-        if self.tracked and base._node and base._array.shares_storage(view._array):
-            with enable_grad():
-                fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
-            _replace_node(view, fresh._node)
-        elif not self.tracked and base.grad_fn:
-            if not mode.enabled:
-                return view._node
-            raise RuntimeError(f"{_UNTRACKED}, and its base has since been written; clone() it")
-        self.base_node = base._node
-        return view._node
-
-
-def record_view(name: str, array: Array, input: Tensor, *rule: Any) -> Tensor:
-    """``record`` for a view of `input`. `rule` is the rule and what it saves."""
-    out = record(name, array, (input, *rule))
-    if array.is_float:
-        out._view = View(input)
-    return out
+def refresh_view(view: Tensor) -> None:
+    """The tape calls this when it finds that a view's base has a new node."""
+    base = view._base
+    assert base is not None
+    if view._follows_base and base._node and base._array.shares_storage(view._array):
+        with enable_grad():
+            fresh = record("view", view._array, (base, _unwindow, _Window.of(view, base)))
+        _replace_node(view, fresh._node)
+    elif not view._follows_base and base.grad_fn:
+        if not mode.enabled:
+            return
+        raise RuntimeError(f"{_UNTRACKED}, and its base has since been written; clone() it")
+    view._base_node = base._node
 
 
 def begin_write(name: str, target: Tensor, *sources: object) -> bool:
     """Check that `target` may be written, and tell whether the write belongs on the tape."""
-    view = target._view
-    base = target if view is None else view.base
+    is_view = target._base is not None
+    base = target if target._base is None else target._base
     if base.is_sparse:
         raise NotImplementedError(f"{name}: not defined for sparse tensors; use to_dense()")
     if not mode.enabled or not target._array.is_float:
         return False
-    if type(base._node) is Node:
+    if base._node and base._node._is_leaf:
         raise RuntimeError(
-            f"{name}: {'a view of ' if view else ''}a leaf tensor that requires grad cannot be "
+            f"{name}: {'a view of ' if is_view else ''}a leaf tensor that requires grad cannot be "
             "used in an in-place operation; change it under no_grad()"
         )
     tracked = bool(base._node) or any(node_of(source) for source in sources)
-    if tracked and view and not view.tracked:
+    if tracked and is_view and not target._follows_base:
         raise RuntimeError(f"{name}: {_UNTRACKED}, so it cannot be written; clone() it")
     return tracked
 
 
 def finish_write(target: Tensor, value: Tensor) -> None:
     """Make the tape say that `target` now holds `value`."""
-    view = target._view
-    if view is None or not view.base._array.shares_storage(target._array):
+    base = target._base
+    if base is None or not base._array.shares_storage(target._array):
         return _replace_node(target, value._node)
-    base, window = view.base, _Window.of(target, view.base)
+    window = _Window.of(target, base)
     written = record("write", base._array, (base, _erase, window), (value, _window, window))
     _replace_node(base, written._node)
 
@@ -95,7 +75,7 @@ def in_place(
     @functools.wraps(op, assigned=())
     def method(input: Tensor, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Tensor:
         tracked = begin_write(name, input, *args, *kwargs.values())
-        start = next_order()
+        start = Node._made()
         result = op(input, *args, **kwargs)
         array, new = input._array, result._array
         if (
@@ -121,13 +101,9 @@ def in_place(
 
 def _keep_old_values(node: Node | None, array: Array, start: int) -> None:
     """Give the nodes made since `start` copies of whatever they saved of `array`'s storage."""
-    if node is None or node._order > start:
+    if node is None or node._order < start:
         return
-    for saved in node._saved():
-        for index, (value, version, source) in enumerate(saved):
-            if version is not None and value.shares_storage(array):
-                copy = _core.copy(value, value.dtype)
-                saved[index] = (copy, copy.version, source)
+    node._copy_saved(array)
     for earlier in node._inputs():
         _keep_old_values(earlier, array, start)
 

@@ -14,21 +14,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Switch = TypeVar("Switch", bound="_Switch")
 
 
-class _Mode(threading.local):
-    def __init__(self) -> None:
-        self.enabled = True
-        self.autocast = False
-        # Stacks, as nested pairs of the setting to go back to and the rest.
-        self.outer: object = None
-        self.outer_autocast: object = None
+class _Stacks(threading.local):
+    """For each mode, nested pairs of the setting to go back to and the rest of the stack."""
+
+    enabled: object = None
+    autocast: object = None
 
 
-mode = _Mode()
+mode, _stacks = _core.Modes(), _Stacks()
 
 
-def restoring(name: str, stack: str) -> Any:
-    """An ``__exit__`` that pops one of the stacks, and that Ctrl-C cannot cut off."""
-    return staticmethod(functools.partial(_core.pop_setting, mode, name, stack))
+def push_mode(name: str, setting: bool) -> None:
+    pair = getattr(mode, name), getattr(_stacks, name)
+    if name == "enabled":  # plain assignments, between which Python does not look for Ctrl-C
+        _stacks.enabled, mode.enabled = pair, setting
+    else:
+        _stacks.autocast, mode.autocast = pair, setting
+
+
+def popping_mode(name: str) -> Any:
+    """An ``__exit__`` that undoes ``push_mode``, and that Ctrl-C cannot cut off."""
+    return staticmethod(functools.partial(_core.pop_mode, mode, _stacks, name))
 
 
 def is_grad_enabled() -> bool:
@@ -79,9 +85,9 @@ class _Switch(Scope):
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        mode.outer, mode.enabled = (mode.enabled, mode.outer), self._enabled
+        push_mode("enabled", self._enabled)
 
-    __exit__ = restoring("enabled", "outer")
+    __exit__ = popping_mode("enabled")
 
 
 class no_grad(_Switch):

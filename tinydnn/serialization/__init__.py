@@ -11,7 +11,19 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any
 
-from tinydnn._checkpoint_tree import (
+from tinydnn._autograd.tape import wrap
+from tinydnn._types import Device, check_device
+from tinydnn.serialization._replacing import replacing
+from tinydnn.serialization._safetensors import (
+    NUMPY_NAMES,
+    Entry,
+    Reader,
+    Unreadable,
+    Writer,
+    damaged,
+    write_all,
+)
+from tinydnn.serialization._tree import (
     Encoder,
     decode,
     empty_array,
@@ -19,10 +31,6 @@ from tinydnn._checkpoint_tree import (
     empty_values,
     shared_bits,
 )
-from tinydnn._replacing import replacing
-from tinydnn._safetensors import NUMPY_NAMES, Entry, Reader, Unreadable, Writer, damaged, write_all
-from tinydnn._tape import wrap
-from tinydnn._types import Device, check_device
 
 __all__ = ["load", "save"]
 

@@ -1,25 +1,20 @@
-"""Running the tape backwards."""
+"""``backward`` and ``grad``: what comes before and after the native walk over the tape."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from heapq import heappop, heappush
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tinydnn import _core, _tensor
-from tinydnn._anomaly import checked_backward, detector
+from tinydnn import _core
+from tinydnn._autograd.anomaly import checked_rule, detector
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.recording import recording
+from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
-from tinydnn._grad_mode import mode
-from tinydnn._ops.convert import cast
-from tinydnn._ops.reduction import sum_to
-from tinydnn._recording import recording
-from tinydnn._tape import Flow, Joint, Node, node_of, wrap
 
 if TYPE_CHECKING:
     from typing import TypeAlias
-
-    from tinydnn._tensor import Tensor
 
     Tensors: TypeAlias = Tensor | Sequence[Tensor]
     Gradients: TypeAlias = Tensor | Sequence[Tensor | None] | None
@@ -107,57 +102,36 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
             tensor._grad.detach_().zero_()
 
 
-def _propagate(flow: Flow, targets: Collection[Node] | None, retain: bool) -> dict[Node, Tensor]:
+def _propagate(
+    roots: list[tuple[Node, Tensor]], targets: list[Node] | None, retain: bool
+) -> dict[Node, Tensor]:
     """The gradients that reach `targets`, or else those that reach a ``.grad``."""
-    wanted, checking = None, detector.enabled
-    if targets is not None:
-        targets, flow = set(targets), list(flow)
-        wanted = _leading_to(targets, [node for node, _ in flow])
-    arrived: dict[Node, Tensor] = {}
-    pending: dict[Node, Any] = {}
-    queue: list[tuple[int, Node]] = []
-    while True:
-        for node, grad in flow:
-            if type(node) is not Joint:
-                grad = _fitted(grad, node)
-            if node not in pending:
-                pending[node] = grad
-                heappush(queue, (node._order, node))
-            elif node._dtype is _BF16 and type(node) is not Joint:
-                pending[node] = pending[node].float() + grad  # many small terms would be lost
-            else:
-                pending[node] = pending[node] + grad
-        if not queue:
-            return arrived
-        node = heappop(queue)[1]
-        grad = pending.pop(node)
-        if node._dtype is _BF16 and type(node) is not Joint:
-            grad = grad.bfloat16()
-        if node._hooks:
-            grad = _run_hooks(node, grad)
-        if node._sink if targets is None else node in targets:
-            arrived[node] = grad
-        if checking:
-            flow = checked_backward(node, grad, wanted, retain)
-        else:
-            flow = node._backward(grad, wanted, retain)
+    check = checked_rule if detector.enabled else None
+    return _core.propagate(roots, targets, retain, _fitted, _added, _finished, check)
 
 
 def _fitted(grad: Tensor, node: Node) -> Tensor:
     """Undo the broadcasting and promotion that an op applied to its input."""
     if grad.is_sparse:
-        return grad if type(node) is Node else grad.to_dense()
+        return grad if node._is_leaf else grad.to_dense()
     if grad._array.shape != node._shape:
-        grad = sum_to(grad, node._shape)
-    return grad if grad._array.dtype is node._dtype else cast(grad, node._dtype)
+        grad = grad._sum_to(node._shape)
+    return grad if grad._array.dtype is node._dtype else grad._cast(node._dtype)
 
 
-def _run_hooks(node: Node, grad: Tensor) -> Tensor:
+def _added(total: Tensor, grad: Tensor) -> Tensor:
+    """In bfloat16, many small terms would be lost."""
+    return total.float() + grad
+
+
+def _finished(grad: Tensor, node: Node) -> Tensor:
+    """A node's whole gradient, in the node's dtype and after its hooks."""
+    grad = grad._cast(node._dtype)
     for hook in list((node._hooks or {}).values()):
         changed = hook(grad)
         if changed is None:
             continue
-        if not isinstance(changed, _tensor.Tensor):
+        if not isinstance(changed, Tensor):
             raise TypeError(f"hook: expected a tensor or None, got {type(changed).__name__}")
         if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
             raise RuntimeError(
@@ -166,22 +140,6 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
             )
         grad = changed
     return grad
-
-
-def _leading_to(targets: set[Node], roots: list[Node]) -> set[Node]:
-    """The targets, and the nodes on the way from the roots to them."""
-    oldest = max(node._order for node in targets)
-    seen, stack = set(roots), list(roots)
-    while stack:
-        for node in stack.pop()._inputs():
-            if node._order <= oldest and node not in seen:
-                seen.add(node)
-                stack.append(node)
-    wanted = set(targets)
-    for node in sorted(seen, key=lambda node: -node._order):
-        if not wanted.isdisjoint(node._inputs()):
-            wanted.add(node)
-    return wanted
 
 
 def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
@@ -221,11 +179,11 @@ def _add_in_float32(owner: Tensor, total: Tensor, grad: Tensor) -> None:
 
 
 def _as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, _tensor.Tensor) else list(values)
+    return [values] if isinstance(values, Tensor) else list(values)
 
 
 def _node_for(op: str, role: str, index: int, tensor: object) -> Node:
-    if not isinstance(tensor, _tensor.Tensor):
+    if not isinstance(tensor, Tensor):
         raise TypeError(f"{op}: {role} {index} must be a tensor, got {type(tensor).__name__}")
     node = node_of(tensor)
     if node is None:
@@ -248,7 +206,7 @@ def _filled(node: Node, value: float) -> Tensor:
     return wrap(array)
 
 
-def _roots(op: str, outputs: Tensors, gradients: Gradients) -> Flow:
+def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Tensor]]:
     tensors = _as_list(outputs)
     grads = [None] * len(tensors) if gradients is None else _as_list(gradients)
     if len(grads) != len(tensors):
@@ -263,7 +221,7 @@ def _roots(op: str, outputs: Tensors, gradients: Gradients) -> Flow:
                     f"{index} has shape {node._shape}; reduce it, or pass its gradient"
                 )
             grad = _filled(node, 1)
-        elif not isinstance(grad, _tensor.Tensor):
+        elif not isinstance(grad, Tensor):
             raise TypeError(f"{op}: gradient {index} must be a tensor, got {type(grad).__name__}")
         elif grad.shape != node._shape:
             raise RuntimeError(

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING
 
-from tinydnn._html import escaped, printable
-from tinydnn._tape import Joint, Node, Part, node_of
+from tinydnn._autograd.tape import Node, node_of
+from tinydnn._display.html import escaped, printable
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -34,7 +34,7 @@ def draw(
 
 def _shown(node: Node) -> Node:
     """An op with several results is one box."""
-    return node._joint if type(node) is Part else node
+    return node._inputs()[0] if node._is_output else node
 
 
 class Drawing:
@@ -50,13 +50,13 @@ class Drawing:
             self._inputs[node] = list(dict.fromkeys(map(_shown, node._inputs())))
             for source in set(self._inputs[node]) - seen:
                 seen.add(source)
-                heappush(queue, (source._order, source))
+                heappush(queue, (-source._order, source))
 
     def _label(self, node: Node) -> tuple[str, str]:
         name = printable(self._names.get(node, ""))
         name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-        title = (name or "leaf") if type(node) is Node else f"{name} = " * bool(name) + node._name
-        shapes = [shape for shape, _ in node._results] if type(node) is Joint else [node._shape]
+        title = (name or "leaf") if node._is_leaf else f"{name} = " * bool(name) + node._name
+        shapes = node._output_shapes or [node._shape]
         more = ", …" * (len(shapes) > 1) + " after …" * self._is_cut(node)
         return title, f"{shapes[0]}{more}"
 
@@ -90,7 +90,7 @@ class Drawing:
                 for node in row
             }
             placed, edge = {}, -float("inf")
-            for node in sorted(wanted, key=lambda node: (wanted[node], type(node) is Node)):
+            for node in sorted(wanted, key=lambda node: (wanted[node], node._is_leaf)):
                 width = _LETTER * max(map(len, self._label(node))) + 16
                 middle = max(wanted[node], edge + width / 2)
                 placed[node], edge = (middle, width), middle + width / 2 + _GAP
@@ -115,7 +115,7 @@ class Drawing:
             title, shape = map(escaped, self._label(node))
             parts.append(
                 f'<rect x="{x - width / 2:.0f}" y="{y}" width="{width:.0f}" height="{_BOX}" rx="6" '
-                f'fill="{"#cfe4f5" if type(node) is Node else "#f3f3f3"}" stroke="#888"/>'
+                f'fill="{"#cfe4f5" if node._is_leaf else "#f3f3f3"}" stroke="#888"/>'
                 f'<text x="{x:.0f}" y="{y + 15}" fill="#000">{title}</text>'
                 f'<text x="{x:.0f}" y="{y + 29}" fill="#666">{shape}</text>'
             )
@@ -125,3 +125,7 @@ class Drawing:
             f'viewBox="{start:.0f} 0 {width} {height}" font-family="monospace" font-size="12" '
             f'text-anchor="middle">{"".join(parts)}</svg>'
         )
+
+
+# A notebook shows a ``grad_fn`` as its graph.
+Node._repr_svg_ = lambda node: Drawing(node, {})._repr_svg_()  # type: ignore[attr-defined]

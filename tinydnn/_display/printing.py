@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import dtype
-from tinydnn._html import Cell, table
+from tinydnn._display.html import Cell, table
 from tinydnn._numpy import array_to_numpy
 
 if TYPE_CHECKING:

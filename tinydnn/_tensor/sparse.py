@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinydnn import _core
+from tinydnn._autograd.tape import Node, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arithmetic
 from tinydnn._ops.creation import tensor, zeros
 from tinydnn._ops.indexing import put_, untake
 from tinydnn._ops.join import cat
-from tinydnn._tape import Node, wrap
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size
 
@@ -41,7 +41,7 @@ class SparseTensor(Tensor):
     ) -> SparseTensor:
         result = object.__new__(SparseTensor)
         result._shape, result._pieces, result._coalesced = tuple(shape), pieces, coalesced
-        result._view = result._grad = None
+        result._base = result._grad = None
         return result
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> SparseTensor:

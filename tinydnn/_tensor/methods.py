@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tinydnn import _core
-from tinydnn._aliasing import in_place
+from tinydnn._autograd.aliasing import in_place
 from tinydnn._ops import (
     activation,
     arithmetic,
@@ -190,6 +190,7 @@ class Methods:
     mean = reduction.mean
     min = reduction.min
     sum = reduction.sum
+    _sum_to = reduction.sum_to
     all = statistics.all
     any = statistics.any
     count_nonzero = statistics.count_nonzero

@@ -1,0 +1,1 @@
+"""What the native tape leaves to Python: modes, hooks, aliasing and anomaly detection."""

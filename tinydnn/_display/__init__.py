@@ -1,0 +1,1 @@
+"""Showing tensors, tapes and timings, as text and in notebooks."""
