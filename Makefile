@@ -36,8 +36,8 @@ bench: build $(VENV)/.extra-bench
 bench-word2vec: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/word_vectors.py $(ARGS)
 
-bench-scaling bench-ranks: bench-%: build $(VENV)/.extra-bench
-	$(BIN)/python benchmarks/$*.py
+bench-scaling bench-ranks bench-small-ops: bench-%: build $(VENV)/.extra-bench
+	$(BIN)/python benchmarks/$(subst -,_,$*).py
 
 notebooks: build $(VENV)/.extra-notebooks
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q --nbmake --nbmake-timeout 60 --durations 3 examples/*.ipynb

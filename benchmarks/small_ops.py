@@ -17,7 +17,8 @@ OPS = [
     "lib.tanh(x)", "x.sigmoid()", "x.exp()", "F.relu(x)", "F.gelu(x)", "F.softmax(x, -1)",
     "x.sum()", "x.sum(1)", "x.mean()", "x.view(64)", "x.reshape(4, -1)", "x.flatten()", "x.t()",
     "x.T", "x.transpose(0, 1)", "x.permute(1, 0)", "x.unsqueeze(0)", "x[0]", "x[:, 2:5]",
-    "x[..., None]", "lib.cat([x, y])", "lib.cat([x, y], dim=1)", "linear(x)",
+    "x[..., None]", "lib.cat([x, y])", "lib.cat([x, y], dim=1)", "lib.stack([x, y])",
+    "x.chunk(2)", "linear(x)",
 ]  # fmt: skip
 
 

@@ -187,14 +187,14 @@ void bind_autograd(nb::module_& module) {
            [](nb::type_object tensor, nb::type_object ndarray, nb::object refresh_view) {
              python = {tensor.release(), ndarray.release(), refresh_view.release()};
            })
-      .def(
-          "mark_as_view",
-          [](nb::handle view, nb::handle of, bool follows_base) {
-            if (!as_tensor(view) || !as_tensor(of)) throw nb::type_error("expected two tensors");
-            mark_as_view(*as_tensor(view), *as_tensor(of));
-            as_tensor(view)->follows_base &= follows_base;
-          },
-          "view"_a, "of"_a, "follows_base"_a = true)
+      .def("mark_as_views",
+           [](nb::typed<nb::list, nb::any> views, nb::handle of, bool follow_base) {
+             for (const nb::handle view : views) {
+               if (!as_tensor(view) || !as_tensor(of)) throw nb::type_error("expected tensors");
+               mark_as_view(*as_tensor(view), *as_tensor(of));
+               as_tensor(view)->follows_base &= follow_base;
+             }
+           })
       .def(
           "propagate",
           [](nb::typed<nb::list, nb::any> roots, nb::handle targets, bool retain_graph,

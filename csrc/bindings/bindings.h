@@ -15,6 +15,7 @@ namespace tinydnn {
 
 void bind_array(nb::module_& module);
 void bind_autograd(nb::module_& module);
+void bind_join(nb::module_& module);
 void bind_numpy(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_program(nb::module_& module);

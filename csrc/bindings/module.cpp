@@ -24,6 +24,7 @@ NB_MODULE(_core, module) {
   release_gil_in_long_runs();
   bind_array(module);
   bind_autograd(module);
+  bind_join(module);
   bind_numpy(module);
   bind_kernels(module);
   bind_program(module);

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tinydnn._core import (
     Node,
     Result,
-    mark_as_view,
+    mark_as_views,
     node_of,
     record,
     record_custom,
@@ -30,7 +30,7 @@ else:
     from tinydnn._core import TensorBase as Tensor
 
 __all__ = [
-    "RESULT", "Node", "Result", "Tensor", "mark_as_view", "node_of", "record", "record_custom",
+    "RESULT", "Node", "Result", "Tensor", "mark_as_views", "node_of", "record", "record_custom",
     "record_multi", "record_view", "wrap",
 ]  # fmt: skip
 

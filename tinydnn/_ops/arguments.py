@@ -79,7 +79,9 @@ def dim_list(op: str, dim: Dims) -> Sequence[int]:
 
 
 def axis_of(op: str, array: Array, dim: int) -> int:
-    return _core.wrap_dim(op, dim if type(dim) is int else integers(op, (dim,))[0], array.ndim)
+    if type(dim) is int and 0 <= dim < array.ndim:
+        return dim
+    return _core.wrap_dim(op, integers(op, (dim,))[0], array.ndim)
 
 
 def tensor_list(given: tuple[Any, ...]) -> Sequence[Tensor]:

@@ -43,6 +43,8 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dims from `start_dim` to `end_dim` into one."""
     array = unwrap("flatten", input)
     shape = array.shape
+    if end_dim == -1 and type(start_dim) is int and 0 <= start_dim < len(shape) and 0 not in shape:
+        return _reshaped("reshape", input, array.reshape((*shape[:start_dim], -1)))
     first, last = axis_of("flatten", array, start_dim), axis_of("flatten", array, end_dim)
     if first > last:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
@@ -59,13 +61,17 @@ def ravel(input: Tensor) -> Tensor:
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dims of size 1, or those of them that `dim` names."""
     array = unwrap("squeeze", input)
-    named = [axis_of("squeeze", array, each) for each in dim_list("squeeze", dim)]
-    shape = [
-        size
-        for axis, size in enumerate(array.shape)
-        if size != 1 or (dim is not None and axis not in named)
-    ]
-    return _reshaped("squeeze", input, array.view(shape))
+    old = array.shape
+    named = (
+        [axis_of("squeeze", array, each) for each in dim_list("squeeze", dim)]
+        if dim is not None
+        else range(len(old))
+    )
+    shape = []
+    for axis, size in enumerate(old):
+        if size != 1 or axis not in named:
+            shape.append(size)
+    return record_view("squeeze", array.view(shape), input, reshape, old)
 
 
 @numpy_keywords

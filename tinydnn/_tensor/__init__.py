@@ -99,7 +99,9 @@ class Tensor(Methods, _core.TensorBase):
     def size(self, dim: builtins.int) -> builtins.int: ...
     def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
         """The shape, or the size of one dim."""
-        return self.shape if dim is None else _at_dim("size", self.shape, dim)
+        if dim is None:
+            return self.shape
+        return _at_dim("size", self.shape if self.is_sparse else self._array.shape, dim)
 
     @overload
     def stride(self, dim: None = None) -> tuple[builtins.int, ...]: ...
@@ -440,6 +442,8 @@ _core.set_tensor_type(Tensor, np.ndarray, refresh_view)
 
 
 def _at_dim(op: str, values: Sequence[int], dim: int) -> int:
+    if type(dim) is int and -len(values) <= dim < len(values):
+        return values[dim]
     if not values:
         raise IndexError(f"{op}: dim {dim} is out of range for a 0-d tensor")
     return values[_core.wrap_dim(op, dim, len(values))]

@@ -10,7 +10,7 @@ from typing import Any
 from tinydnn._autograd.aliasing import begin_write, finish_write
 from tinydnn._autograd.anomaly import check_results, detector, has_nan
 from tinydnn._autograd.modes import mode, no_grad
-from tinydnn._autograd.tape import Result, mark_as_view, node_of, record_custom, record_multi
+from tinydnn._autograd.tape import Result, mark_as_views, node_of, record_custom, record_multi
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
 
@@ -162,7 +162,7 @@ def _record(
         for arg in args:
             # A write to it would change the input behind the custom gradient's back.
             if isinstance(arg, Tensor) and arg._array.shares_storage(new._array):
-                mark_as_view(new, arg, follows_base=False)
+                mark_as_views([new], arg, False)
     ctx._saved = ctx._dirty = ctx._constant = ()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinydnn._autograd.modes import mode
-from tinydnn._autograd.tape import mark_as_view, node_of, record_custom
+from tinydnn._autograd.tape import mark_as_views, node_of, record_custom
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
 
@@ -99,7 +99,7 @@ def _watched(values: tuple[Any, ...], visit: Callable[[_Gradients], _Gradients])
     aliases = record_custom("module hook", [each._array for each in tensors], tensors, rule)
     for place, alias in zip(places, aliases, strict=True):
         # A write would take the hook off the tape, so it raises, as it does in PyTorch.
-        mark_as_view(alias, values[place], follows_base=False)
+        mark_as_views([alias], values[place], False)
         results[place] = alias
     kind: Any = type(values)
     return getattr(kind, "_make", kind)(results)  # type: ignore[no-any-return]
