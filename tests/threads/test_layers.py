@@ -19,6 +19,7 @@ import tinydnn as td
 import tinydnn.nn.functional as F
 
 MOST_WORK, MOST_ELEMENTS = 2 * 10**8, 2 * 10**6
+LONG_SUMS = 4  # the roundings allowed to a norm, whose long sums are not of whole numbers
 
 
 class Draws:
@@ -56,7 +57,9 @@ def matmul(draw):
         a, b = a.mT if flips[0] else a, b.mT if flips[1] else b
         return a @ b if bias is None else F.linear(a, b.mT, bias)
 
-    return layer(f"matmul, transposed {flips},", op, shapes + [(n,)] * (not right))
+    shapes += [(n,)] * (not right)
+    # The gradient of a broadcast operand is rounded for each batch, and again after their sum.
+    return layer(f"matmul, transposed {flips},", op, shapes, roundings=1 + (left != right))
 
 
 def convolution(draw, transposed=False):
@@ -150,7 +153,6 @@ def attention(draw):
     return layer(f"attention, causal {causal},", op, shapes, domain=(-1, 1), roundings=4)
 
 
-LONG_SUMS = 4
 KINDS = [
     matmul, convolution, transposed_convolution, pooling, resampling, batch_norm, layer_norm,
     recurrent_layer, attention,
