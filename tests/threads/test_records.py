@@ -33,6 +33,9 @@ def large_inputs(case, size, dtype):
 
 def check(case, size, dtype, counts):
     case = dataclasses.replace(case, roundings=case.roundings * GROWTH[dtype])
+    if case.name in ("RNN", "GRU", "LSTM"):
+        # A wider layer needs smaller weights, or each step magnifies the last one's rounding.
+        case.domain = (-0.15, 0.15)
     inputs = large_inputs(case, size, dtype)
     with machine(1):
         expected = in_float64(case, inputs)
