@@ -23,9 +23,10 @@ add_library(kernels OBJECT ${kernel_sources})
 target_include_directories(kernels PUBLIC csrc)
 target_link_libraries(kernels PUBLIC DNNL::dnnl OpenMP::OpenMP_CXX)
 # Without errno and traps, loops with square roots and selects vectorise; NaN and infinity keep
-# their meaning. Integers wrap, as PyTorch's do.
+# their meaning. Integers wrap, as PyTorch's do. Functions that pass vectors are always inlined,
+# so notes about their calling convention do not apply.
 target_compile_options(kernels PRIVATE -O3 -fno-math-errno -fno-trapping-math -ffp-contract=fast
-                                       -fwrapv -Wall -Wextra)
+                                       -fwrapv -Wall -Wextra -Wno-psabi)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/autograd/*.cpp csrc/bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE ${binding_sources})

@@ -71,7 +71,7 @@ class Pool {
       idle.pop_back();
       idle_bytes_ -= bytes;
     } else {
-      // More idle memory than was ever in use means that the sizes have moved on.
+      // If more memory is idle than was ever in use, the program now asks for other sizes.
       if (idle_bytes_ > peak_bytes_) release_idle();
       if (!(block = allocate(bytes))) {
         release_idle();

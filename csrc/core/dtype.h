@@ -44,6 +44,13 @@ using Compute = std::conditional_t<std::is_floating_point_v<T>, T,
 // The type of a result that must be a float when its operands are not.
 inline DType default_float = DType::Float32;
 
+// Rounds the bits of a float, or of a vector of floats, to the nearest bfloat16, with ties to even.
+// The result is in the high 16 bits. The caller must handle NaN.
+template <class Bits>
+inline Bits round_to_bf16(Bits bits) {
+  return bits + 0x7fff + ((bits >> 16) & 1);
+}
+
 template <class To, class From>
 inline To cast(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -54,8 +61,7 @@ inline To cast(From value) {
     return cast<To>(uint8_t(uint8_t(value) != 0));
   } else if constexpr (std::is_same_v<To, bf16>) {
     const float x = float(value);
-    const auto bits = std::bit_cast<uint32_t>(x);
-    const uint32_t nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+    const uint32_t nearest_even = round_to_bf16(std::bit_cast<uint32_t>(x)) >> 16;
     return bf16(x != x ? 0x7fc0u : nearest_even);
   } else if constexpr (std::is_same_v<To, boolean>) {
     return boolean(value != 0);

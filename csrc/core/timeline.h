@@ -23,10 +23,10 @@ struct Event {
 
 inline std::atomic<bool> profiling = false;
 
-// The events so far, in the order in which they ended. They are forgotten here.
+// Returns the events so far, in the order in which they ended, and clears them.
 std::vector<Event> take_events();
 
-// Records an event that lasts as long as it does. The strings must outlive it.
+// Records an event that spans this object's lifetime. The strings must outlive the object.
 class Span {
  public:
   Span(Activity activity, const char* name, const std::string& implementation,

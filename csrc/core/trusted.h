@@ -5,11 +5,11 @@
 
 namespace tinydnn {
 
-// Those within [low, high], less those within (hole, 0). Never NaN.
+// The inputs within [low, high], except those within (hole, 0). NaN is never included.
 struct Trusted {
   float low = -INFINITY, high = INFINITY, hole = 0;
 
-  // All ones if it does, the form in which AVX2 vectorises it.
+  // Returns a mask, all ones if `x` is not trusted, because AVX2 vectorises that form.
   int doubts(float x) const {
     return (x >= low ? 0 : -1) | (x <= high ? 0 : -1) | ((x > hole ? -1 : 0) & (x < 0 ? -1 : 0));
   }

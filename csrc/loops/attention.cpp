@@ -1,5 +1,6 @@
-// Each head is a task, and takes its queries a block at a time. A block's scores lie with a row for
-// each key, so softmax runs down the lanes of vectors, and memory grows only with the keys.
+// Each head is a task, and processes its queries a block at a time. A block's scores are stored
+// with one row per key, so softmax handles one query per vector lane, and memory grows only with
+// the number of keys.
 #include "loops/attention.h"
 
 #include "loops/fold.h"
@@ -51,7 +52,7 @@ struct Strip {
   }
 };
 
-// Turns scores into weights. `mask`, if there is one, lies as they do.
+// Turns scores into weights. `mask`, if there is one, has the same layout as the scores.
 void weigh(float* x, const float* mask, Strip s) {
   float top[kLanes], total[kLanes] = {}, sees[kLanes];
   std::fill_n(top, kLanes, kBlocked);
@@ -61,7 +62,7 @@ void weigh(float* x, const float* mask, Strip s) {
     top[lane] = top[lane] > score ? top[lane] : score;  // a NaN reaches the total all the same
   };
   if (mask) {
-    // A query that may see no key takes nothing, rather than NaN.
+    // A query whose keys are all masked gets zero weights, rather than NaN.
     s.each(0, s.live, [&](int64_t at, int lane, bool future) {
       sees[lane] = !future & (mask[at] != kBlocked) ? 1.f : sees[lane];
     });
@@ -172,7 +173,8 @@ class Attention {
 
     for (int64_t first = 0; first < queries_; first += block_) {
       const int64_t count = std::min(block_, queries_ - first);
-      // NaN and infinity spread even from the future, so only tame blocks may skip it.
+      // NaN and infinity propagate even from masked future keys, so only blocks that cannot produce
+      // them may skip those keys.
       bool skips = read(q, operand(kQuery).from(first, 0), count, features_) && tame;
       if constexpr (Backward) skips &= read(out, operand(kGrad).from(first, 0), count, values_);
       const int64_t keys = skips ? std::min(keys_, first + count) : keys_;

@@ -10,8 +10,9 @@ namespace {
 
 constexpr int64_t kBlockPixels = 32;
 
-// Sums the distances from the very first pixel, and their squares. In float32 they are taken from
-// each block's own first pixel, so that neither a large mean nor an outlier cancels the variance.
+// Sums the differences from the very first pixel, and their squares. The float32 partial sums are
+// relative to each block's own first pixel, so that neither a large mean nor an outlier causes
+// cancellation in the variance.
 template <class T, int N>
 struct Moments {
   static void run(const std::byte* input, int64_t pixels, int64_t channels, double* sums,

@@ -154,7 +154,7 @@ struct WeightGradient {
     const int64_t channels = p.result.shape[1], width = ceil_div(channels, N) * N;
     for (int64_t patch = begin; patch < end; ++patch) {
       const auto [offset, pixels] = p.copy(buffer.data<float>(), as<T>(data[3]), patch);
-      // Blocks read a few channels of each pixel, in bursts, which the CPU does not foresee.
+      // Blocks read a few channels of each pixel in bursts, which the hardware prefetcher misses.
       const T* grad = as<T>(data[2]) + offset;
       const char* next = reinterpret_cast<const char*>(grad + pixels * channels);
       int64_t fetched = 0;

@@ -33,14 +33,16 @@ struct Product {
             bias && !(axis == kK && part) ? bias + at[kN] : nullptr, own};
   }
 
-  // The axis whose sharing moves the least between cores. Other kernels give each thread a stretch
-  // of memory, so that is where an operand is taken to be, and where the result is wanted.
+  // Picks the axis to split among threads that moves the least data between cores. Other kernels
+  // give each thread a contiguous range of memory, so we assume that the operands are cached that
+  // way, and that the result will be read that way.
   Axis cheapest_axis(int64_t parts, int64_t lanes, bool may_share_k) const {
     const double m = double(size[kM]), n = double(size[kN]), k = double(size[kK]);
     const bool a_by_m = a.row >= a.column, b_by_k = b.row >= b.column;
-    // An input counts once if it is cut across its stretches, twice if each thread reads it all,
-    // and twice more if each packs it. A result cut across them crosses when written and when read.
-    // Sharing k makes a whole result for each thread.
+    // An input costs its size once if the split cuts across those ranges, twice if each thread
+    // reads all of it, and twice more if each thread packs it. A result that is split across the
+    // ranges moves both when written and when read. Splitting k makes a whole result for each
+    // thread.
     double cost[] = {!a_by_m * m * k + 4 * k * n, 2 * m * n + 2 * m * k + b_by_k * k * n,
                      4 * double(parts) * m * n + a_by_m * m * k + !b_by_k * k * n};
     // An axis that is too short leaves threads idle, which costs more than any of that.
@@ -119,13 +121,14 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   const auto compute = dotted ? vectorised<dots<T>>() : blocked<T>;
   const int threads = threads_for(out.numel() * (1 + k / (thin ? 2 : 16)));
 
-  // Matrices are cut up only if there are too few to go round.
+  // Matrices are split only if there are too few of them to occupy the threads.
   const int64_t batch = product(out.shape, 0, row);
   const int64_t parts = batch < 4 * threads ? threads / std::gcd(batch, threads) : 1;
   Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
   shares.shape[row] = parts;
   for (Dims& strides : shares.strides) strides[row] = 0;
-  // Sharing k changes the order of the sums. Batches keep their bits at any number of threads.
+  // Splitting k changes the order of the sums. Batched products give the same bits at any number of
+  // threads.
   const Axis axis = whole.cheapest_axis(parts, tiles.lanes, out.rank() == 2);
   const int64_t spares = axis == kK ? parts - 1 : 0, count = out.numel();
 

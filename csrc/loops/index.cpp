@@ -87,10 +87,10 @@ Buffer Lookup::offsets(Data indices) const {
   return buffer;
 }
 
-// A position goes to the thread that an even split gives it to, whose cache holds its row from the
-// kernels before. A key that several claim, found by hashing, goes to the last to claim it; they
-// take turns, so that is any of them. Every thread works this out for itself, which takes less
-// time than reading it from another's cache.
+// A position goes to the thread that an even split would give it, because earlier kernels left its
+// row in that thread's cache. When several threads claim a key, as detected by hashing, the last
+// claim wins; the claims are interleaved, so no thread is favoured. Every thread computes this
+// assignment itself, which is faster than reading it from another core's cache.
 int64_t Ownership::list(const Scratch& scratch, int64_t first_owner, int64_t last_owner) const {
   int64_t* __restrict owned = scratch.data<int64_t>();
   const int64_t count = count_, shares = std::min(threads_, 256), share = ceil_div(count, shares);
@@ -147,7 +147,7 @@ Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
   const Slice slice(table, lookup.first + lookup.sizes.size());
   const Odometer<1> outer = axes_of(table, 0, lookup.first);
   const int64_t count = lookup.count, bytes = slice.length * size_of(table.dtype);
-  // Threads that own single elements would fight over cache lines.
+  // Giving threads single elements would cause false sharing of cache lines.
   const int threads = outer.count() == 1 && slice.length < 16
                           ? 1
                           : threads_for(2 * outer.count() * count * slice.numel);

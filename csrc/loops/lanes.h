@@ -5,17 +5,10 @@
 #include <utility>
 
 #include "core/dtype.h"
+#include "loops/vector.h"
 #include "loops/vectorise.h"
 
-// Whatever passes a vector is inlined, so the calling convention does not matter.
-#pragma GCC diagnostic ignored "-Wpsabi"
-
 namespace tinydnn::loops {
-
-template <class T, int N>
-struct VectorOf {
-  typedef T Type __attribute__((vector_size(N * sizeof(T))));
-};
 
 template <int N>
 struct Lanes {
@@ -23,8 +16,8 @@ struct Lanes {
   using Bits = typename VectorOf<uint32_t, N>::Type;
   using Halves = typename VectorOf<uint16_t, N>::Type;
 
-  // Where the vector that should start at channel `c` does. The last one overlaps its neighbour,
-  // so any count of channels needs neither masks nor a scalar tail.
+  // Returns the first channel of the vector for channel `c`. The last vector is moved back to
+  // overlap its neighbour, so any number of channels needs neither masks nor a scalar tail.
   static int64_t start(int64_t c, int64_t channels) { return std::min(c, channels - N); }
 
   static Floats load(const float* from) {
@@ -45,11 +38,11 @@ struct Lanes {
   template <class T>
   static Floats rounded(Floats x) {
     if constexpr (std::is_same_v<T, float>) return x;
-    const Bits nearest_even = (Bits(x) + 0x7fff + ((Bits(x) >> 16) & 1)) & 0xffff0000;
+    const Bits nearest_even = round_to_bf16(Bits(x)) & 0xffff0000;
     return Floats(x != x ? 0x7fc00000 : nearest_even);
   }
 
-  // `x` must be a value of the type already.
+  // `x` must already be rounded to the destination's type.
   static void store(float* to, Floats x) { std::memcpy(to, &x, sizeof x); }
   static void store(bf16* to, Floats x) {
     const Halves high = __builtin_convertvector(Bits(x) >> 16, Halves);

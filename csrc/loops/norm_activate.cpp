@@ -37,7 +37,7 @@ template <class T>
 float rounded(float x) {
   if constexpr (std::is_same_v<T, float>) return x;
   const auto bits = std::bit_cast<uint32_t>(x);
-  return x != x ? x : std::bit_cast<float>((bits + 0x7fff + ((bits >> 16) & 1)) & 0xffff0000);
+  return x != x ? x : std::bit_cast<float>(round_to_bf16(bits) & 0xffff0000);
 }
 
 template <class T, class To>
@@ -67,7 +67,8 @@ void forward(const Tiles& t, const Coefficients& k, Data data, int64_t begin, in
 }
 
 // Sums the normalised input's gradient and its products with x - mean. After an activation, that
-// gradient waits in the input's, so that the slope is computed only once.
+// gradient is kept in the buffer of the input's gradient, so that the activation's derivative is
+// computed only once.
 template <class T>
 void add(const Tiles& t, const Coefficients& k, Data data, double* sums, int64_t begin,
          int64_t end) {

@@ -17,8 +17,8 @@ struct Tiles : NormPool {
   int64_t channels, images, height, width;
   int64_t rows, columns;    // an image's windows
   int64_t stretch, across;  // a tile's windows; a row's tiles
-  // Tiles are read in bursts and with gaps, which the CPU does not foresee, so each access also
-  // fetches the element that lies this far ahead in the input.
+  // Tiles are read in bursts and with gaps, which the hardware prefetcher misses, so each access
+  // also prefetches the element this far ahead in the input.
   int64_t ahead;
   int lanes, threads;
   std::vector<int64_t> taps;  // from a window's first element

@@ -3,6 +3,7 @@
 #include "loops/rows.h"
 
 #include "loops/index.h"
+#include "loops/vector.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
@@ -10,9 +11,9 @@ namespace {
 
 template <int Bytes>
 struct Unaligned {
-  typedef float Vector __attribute__((vector_size(Bytes), aligned(4), may_alias));
-  typedef int32_t Mask __attribute__((vector_size(Bytes), aligned(4), may_alias));
   static constexpr int kCount = Bytes / 4;
+  using Vector = typename VectorOf<float, kCount>::Unaligned;
+  using Mask = typename VectorOf<int32_t, kCount>::Unaligned;
 
   static Vector& at(const float* address) {
     return *reinterpret_cast<Vector*>(const_cast<float*>(address));

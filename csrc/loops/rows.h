@@ -1,4 +1,4 @@
-// Small products over f32 rows that are read where they lie, often scattered about a table.
+// Small products over f32 rows that are read in place, often scattered about a table.
 #pragma once
 
 #include "core/plan.h"

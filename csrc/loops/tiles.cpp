@@ -1,9 +1,12 @@
-// A tile of the result stays in registers while a few rows of `a` pass a few vectors of `b`.
+// The GEMM microkernel. A tile of the result stays in registers while a few rows of `a` are
+// multiplied by a few vectors of `b`.
 #include "loops/tiles.h"
 
 #include <immintrin.h>
 
 #include <utility>
+
+#include "loops/vector.h"
 
 namespace tinydnn::loops {
 namespace {
@@ -49,12 +52,12 @@ struct Partial<float, 32> {
 
 template <class T, int Bytes>
 struct Registers {
-  typedef T Vector __attribute__((vector_size(Bytes)));
-  typedef T InMemory __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
   static constexpr int kLanes = Bytes / sizeof(T);
-  // The rest get fewer sizes of tile, each of which takes long to compile.
+  using Vector = typename VectorOf<T, kLanes>::Type;
+  using InMemory = typename VectorOf<T, kLanes>::Aliasing;
+  // Other types and widths get fewer tile sizes, because each size takes long to compile.
   static constexpr bool kTuned = std::is_same_v<T, float> && Bytes > 16;
-  // With six rows, 24 sums of AVX-512's 32 registers, or 12 of the others' 16.
+  // With six rows, the sums fill 24 of AVX-512's 32 registers, or 12 of 16 on other CPUs.
   static constexpr int kVectors = kTuned && Bytes == 64 ? 4 : 2;
 
   static void load(Vector& to, const T* from, int64_t count = kLanes) {
@@ -189,7 +192,7 @@ template struct Tiles<double>;
 template struct Tiles<int64_t>;
 
 Scratch::Scratch(int64_t bytes) {
-  // Not the pool's: workers end just before a fork, when its lock is held.
+  // This is not pooled memory, because workers exit just before a fork, while the pool is locked.
   struct alignas(64) Own {
     std::byte bytes[kOwnBytes];
   };

@@ -9,8 +9,9 @@
 namespace tinydnn::loops {
 namespace {
 
-// A parameter seen at full precision. A bf16 weight cannot take a step below 1/256 of itself, so
-// steps go to an f32 master, which gives way wherever somebody else has written the parameter.
+// A parameter at full precision. A bf16 weight cannot take a step below 1/256 of itself, so steps
+// go to an f32 master copy. Where other code has written to the parameter, the master copy is
+// refreshed from it.
 template <class T>
 struct Weights {
   T* values;

@@ -1,5 +1,6 @@
-// Each row of a batch is a cursor that moves through its own stretch of text. The rows are far
-// apart, so one word's updates seldom pile up, and a row's words are still in cache for the next.
+// Each row of a batch is a cursor that moves through its own span of text. The rows are far apart,
+// so a batch seldom sums many updates to one word, and a row's words are still in cache for the
+// next batch.
 #include "text/windows.h"
 
 #include <unistd.h>
@@ -14,8 +15,8 @@ namespace tinydnn::text {
 namespace {
 
 constexpr int64_t kPiece = 8192, kPiecesInRound = 128;
-// CBOW's windows that have the same noise words, as the pairs in one of skip-gram's do. Their
-// vectors then come from memory once.
+// How many CBOW windows share their negative samples, as the pairs in a skip-gram window do. The
+// samples' vectors are then read from memory once.
 constexpr int64_t kSharers = 4;
 
 // Every number of slots is another shape to compile, so there are only a few.
@@ -26,7 +27,7 @@ int64_t round_up_slots(int64_t count) {
 
 }  // namespace
 
-Noise::Noise(const std::vector<double>& weights) {
+AliasSampler::AliasSampler(const std::vector<double>& weights) {
   const double mean = std::accumulate(weights.begin(), weights.end(), 0.) / double(weights.size());
   std::vector<double> heights;
   std::vector<int32_t> low, high;
@@ -47,7 +48,7 @@ Noise::Noise(const std::vector<double>& weights) {
 
 Windows::Windows(Corpus corpus, const std::vector<double>& noise, Options options)
     : corpus_(std::move(corpus)),
-      noise_(noise),
+      negatives_(noise),
       options_(options),
       rounds_(ceil_div(corpus_.length, kPiece * kPiecesInRound)) {}
 
@@ -99,11 +100,12 @@ std::optional<WindowBatch> Windows::next() {
   const int64_t batch = options_.batch, targets = 1 + options_.negative, step = step_++;
   const loops::Stream random{loops::mix(~seed_), std::exchange(draws_, draws_ + batch * targets)};
   const loops::Stream starts{loops::mix(seed_ + round_), 0};
-  // One reach for the whole batch, so that few slots are padding. Taking them in turn, not at
-  // random, gives every epoch as many pairs, so that their losses compare.
+  // All windows in a batch have the same size, so that few slots are padding. Batches cycle through
+  // the sizes instead of drawing them, so every epoch has as many pairs and their losses are
+  // comparable.
   const int64_t turn = step + int64_t(starts[batch] >> 33);
-  const int64_t reach = options_.shrink ? 1 + turn % options_.window : options_.window;
-  const int64_t slots = round_up_slots(std::min(2 * reach, corpus_.longest_sentence - 1));
+  const int64_t window = options_.shrink ? 1 + turn % options_.window : options_.window;
+  const int64_t slots = round_up_slots(std::min(2 * window, corpus_.longest_sentence - 1));
   const bool pooled = options_.pooled;
   const int64_t sharers = pooled ? std::clamp<int64_t>(batch / 8, 1, kSharers) : 1;
   WindowBatch out{
@@ -115,19 +117,20 @@ std::optional<WindowBatch> Windows::next() {
     for (int64_t row = begin; row < end; ++row) {
       int64_t* context = as<int64_t>(out.context.data()) + row * slots;
       int64_t* words = as<int64_t>(out.targets.data()) + row * targets;
-      // Each starts at a place of its own in its stretch, or text that repeats could bring every
-      // row to one word at once.
+      // Each row starts at a random offset in its span. Otherwise, text that repeats could bring
+      // every row to the same word at once.
       const int64_t number = row * steps_ + (step + int64_t(starts[row] >> 32)) % steps_;
       const int32_t* centre = &text_[centres_[number % centres_.size()]];
       int64_t count = 0;
       if (number < std::ssize(centres_)) {
         for (int side : {-1, 1})
-          for (int64_t i = 1; i <= reach && centre[side * i] >= 0; ++i)
+          for (int64_t i = 1; i <= window && centre[side * i] >= 0; ++i)
             context[count++] = centre[side * i];
       }
       std::fill(context + count, context + slots, count ? context[0] : *centre);
       words[0] = *centre;
-      for (int64_t i = 1; i < targets; ++i) words[i] = noise_(random[row / sharers * targets + i]);
+      for (int64_t i = 1; i < targets; ++i)
+        words[i] = negatives_(random[row / sharers * targets + i]);
 
       float* weights = as<float>(out.weights.data()) + row * out.weights.strides[0];
       float* first = pooled ? as<float>(out.target_weights.data()) + row * targets : weights;

@@ -1,4 +1,4 @@
-// Batches of word windows, with noise words, from a corpus that is a file of word numbers.
+// Batches of word windows, with negative samples, from a corpus that is a file of word indices.
 #pragma once
 
 #include <optional>
@@ -9,9 +9,9 @@
 namespace tinydnn::text {
 
 // Draws from fixed weights in constant time, by Walker's alias method.
-class Noise {
+class AliasSampler {
  public:
-  explicit Noise(const std::vector<double>& weights);
+  explicit AliasSampler(const std::vector<double>& weights);
 
   int32_t operator()(uint64_t bits) const {
     const auto column = int32_t((bits >> 32) * columns_.size() >> 32);
@@ -28,9 +28,9 @@ class Noise {
 
 struct WindowBatch {
   Array context;  // int64 [batch, slots]: the words near each centre, then padding
-  Array targets;  // int64 [batch, 1 + negative]: the centre, then noise
-  // f32 [batch, slots, 1 + negative]: 1, but 0 for padding and for noise that is the centre.
-  // If `pooled`, two arrays stand for it: [batch, 1, slots] and [batch, 1, 1 + negative].
+  Array targets;  // int64 [batch, 1 + negative]: the centre, then the negative samples
+  // f32 [batch, slots, 1 + negative]: 1, but 0 for padding and for samples equal to the centre.
+  // If `pooled`, it is factored into two arrays: [batch, 1, slots] and [batch, 1, 1 + negative].
   Array weights, target_weights;
 };
 
@@ -61,7 +61,7 @@ class Windows {
   void load_piece(int64_t first, int64_t last);
 
   Corpus corpus_;
-  Noise noise_;
+  AliasSampler negatives_;
   Options options_;
   int64_t rounds_;
 

@@ -19,14 +19,14 @@ from tinydnn.word2vec._vectors import KeyedVectors
 if TYPE_CHECKING:
     from tinydnn.word2vec._model import Word2Vec
 
-# A batch adds up its gradients from the same weights, so the steps that pile up on the commonest
-# word must stay short: at most this, as the learning rate times their number. Text with a handful
+# All gradients in a batch come from the same weights, so their updates to the most frequent word
+# are summed. This bounds the learning rate times the number of those updates. Text with a handful
 # of words diverges from about 3.
-_LONGEST_PILE = 2
-# Skip-gram's pairs share noise words, so chance moves a word by a whole window's steps at once. The
-# rate, times a window's pairs, times the chance that two words are the same, is at most this. The
-# loss starts to rise from about 0.15.
-_LOUDEST_NOISE = 0.08
+_MAX_SUMMED = 2
+# In skip-gram, a window's pairs share their negative samples, so one draw moves a word by a whole
+# window's updates. This bounds the learning rate, times the pairs in a window, times the chance
+# that two words are the same. The loss starts to rise from about 0.15.
+_MAX_SHARED = 0.08
 _BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
 _REPORT_SECONDS = 0.2
 
@@ -43,13 +43,13 @@ class Epochs:
         context = model.window + 1 if model.shrink_windows else 2 * model.window
         context = max(min(context, corpus.longest - 1), 1)
         shares, alpha = used / used.sum(), max(model.alpha, model.min_alpha)
-        pile = _pile(model, context, shares, noise / noise.sum())
+        summed = _summed_updates(model, context, shares, noise / noise.sum())
         repeats = context * (1 + model.negative) * float(shares @ shares)
-        limit = min(_LONGEST_PILE / pile, _LOUDEST_NOISE / repeats if model.sg else math.inf)
-        steady = _LONGEST_PILE / max(pile * min(alpha, limit), 1e-9)
+        limit = min(_MAX_SUMMED / summed, _MAX_SHARED / repeats if model.sg else math.inf)
+        stable = _MAX_SUMMED / max(summed * min(alpha, limit), 1e-9)
         cached = _BATCH_BYTES / ((context + 1 + model.negative) * model.vector_size * 4)
-        batch = max(int(min(steady, max(cached, 128), 1024, used.sum() / 16)), 1)
-        self._highest_alpha = min(_LONGEST_PILE / (pile * batch), limit)
+        batch = max(int(min(stable, max(cached, 128), 1024, used.sum() / 16)), 1)
+        self._highest_alpha = min(_MAX_SUMMED / (summed * batch), limit)
         if alpha > limit:
             logger.warning("alpha would diverge on text this repetitive; using %.3g", limit)
         self._windows = _core.Windows(
@@ -131,13 +131,15 @@ class Epochs:
         return total
 
 
-def _pile(model: Word2Vec, context: int, shares: NDArray[Any], noise: NDArray[Any]) -> float:
-    """How many steps one window puts on the commonest word, on average."""
+def _summed_updates(
+    model: Word2Vec, context: int, shares: NDArray[Any], noise: NDArray[Any]
+) -> float:
+    """How many updates one window makes to the most frequent word, on average."""
     as_input = shares.max() * (1 + model.negative)
     as_output = shares.max() + noise.max() * model.negative
     # A mean of vectors is shorter than they are, and their sum is longer.
-    spread = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
-    return float(max(as_input, as_output) * spread)
+    factor = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
+    return float(max(as_input, as_output) * factor)
 
 
 def _counts(wv: KeyedVectors) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The threads that an epoch runs on. Their number changes no bit, so it may follow the load."""
+"""The threads that an epoch runs on. Their number adapts to the load and changes no result."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tinydnn import _core
 
-_LOOK_SECONDS, _RETRY_SECONDS = 0.1, 3.0
-_MOST_PREEMPTIONS = 40  # a second, on cores that are ours
+_POLL_SECONDS, _RETRY_SECONDS = 0.1, 3.0
+_MOST_PREEMPTIONS = 40  # per second; more suggests that other processes share our cores
 
 
 class _Usage(NamedTuple):
@@ -24,7 +24,7 @@ class _Usage(NamedTuple):
 
 
 class Team:
-    """Within it this thread uses only our loops, since oneDNN's sums follow the thread count."""
+    """Keeps this thread to our own loops, because oneDNN's sums depend on the thread count."""
 
     def __init__(self, workers: int) -> None:
         self._most = self.threads = min(workers, _core.num_threads())
@@ -39,7 +39,7 @@ class Team:
 
     def follow_load(self, now: float) -> None:
         """Each kernel waits for every thread, so one that shares its core stalls them all."""
-        if now - self._last.wall < _LOOK_SECONDS:
+        if now - self._last.wall < _POLL_SECONDS:
             return
         before, self._last = self._last, _Usage.now()
         wall, cpu, preemptions = (new - old for new, old in zip(self._last, before, strict=True))

@@ -20,8 +20,8 @@ def negative_sampling_loss(inputs: Tensor, outputs: Tensor) -> Tensor:
     """Word2Vec's own loss, for each pair of an input vector and an output vector.
 
     `inputs` is (batch, context, size). `outputs` is (batch, 1 + negative, size): the word that was
-    really there, and then the noise words. As in gensim, a pair whose score is wrong by more than 6
-    gives no gradient, which keeps an overshoot from growing; its loss counts as about 6.
+    really there, and then the negative samples. As in gensim, a pair whose score is wrong by more
+    than 6 gives no gradient, which keeps an overshoot from growing; its loss counts as about 6.
     """
     signs = tinydnn.tensor([-1.0] + [1.0] * (outputs.shape[1] - 1), dtype=inputs.dtype)
     return F.softplus(F.hardtanh(signs * (inputs @ outputs.mT), -math.inf, 6.0))
