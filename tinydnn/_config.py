@@ -38,7 +38,7 @@ def show_config() -> None:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Say how little precision float32 products may have. They always have all of it."""
+    """Set the lowest precision allowed in float32 products. They always use full precision."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(
             f"set_float32_matmul_precision: {precision!r} is not 'highest', 'high' or 'medium'"
@@ -71,7 +71,7 @@ def share_cores(cores: int, sharers: int, host_processes: int) -> None:
     """Take this process's share of its cores and of the quota, unless the user chose a count."""
     global _default
     if "OMP_NUM_THREADS" not in os.environ and get_num_threads() == _default:
-        # Threads beyond the quota would spin it away, and then all would wait for the next period.
+        # Extra threads would use up the CPU quota by spinning, and all would then be throttled.
         share = min(cores / sharers, _cpu_quota(Path("/")) / host_processes, _default)
         set_num_threads(max(int(share), 1))
         _default = get_num_threads()

@@ -124,7 +124,7 @@ class profile:
 
 @contextlib.contextmanager
 def record_function(name: str) -> Iterator[None]:
-    """A context manager or decorator that gives a stretch of code a row of its own in profiles."""
+    """A context manager or decorator that gives a block of code a row of its own in profiles."""
     if not isinstance(name, str):
         raise TypeError(f"record_function: expected a name, got {type(name).__name__}")
     start = time.monotonic_ns()

@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """With escapes for whatever would break a line, steer a terminal or be no valid XML."""
+    """Escapes line breaks, terminal control codes and characters that are invalid in XML."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

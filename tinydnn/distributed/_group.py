@@ -36,7 +36,7 @@ class Group:
         """
         if self._broken:
             raise RuntimeError(f"{purpose}: the process group has failed already")
-        self._broken = True  # unless all goes well
+        self._broken = True  # reset if the call succeeds
         notes, byte = self._notes, self.mpi.BYTE
         notes[-1] = purpose, number
         request = self.world.Iallgather([notes[-1:], byte], [notes[:-1], byte])

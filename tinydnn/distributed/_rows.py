@@ -12,7 +12,7 @@ from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.distributed._collectives import Memories, kernel
 from tinydnn.distributed._group import current
 
-# An eager call needs the ranks' counts before its kernel, to make room. A replay has its room.
+# An eager call needs the ranks' counts first, to size its buffer. A replay's size is fixed.
 _counted: list[NDArray[np.int64]] = []
 
 

@@ -33,7 +33,7 @@ def _write(tensor: Tensor, rows: Tensor | None, values: Tensor) -> None:
 
 
 def read_weights(param: Tensor, state: State, rows: Tensor | None = None) -> Tensor:
-    """A parameter at full precision. Its master copy gives way wherever it has been written."""
+    """A parameter at full precision. Writes to the parameter refresh its master copy."""
     seen = _read(param, rows)
     if param.dtype is not dtype.bfloat16:
         return seen

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tinydnn._tensor import Tensor
 
-_DECREASE = 1e-4  # the part of the first slope's promise that a step must deliver
-_FLATNESS = 0.9  # the part of the first slope that may remain
+_DECREASE = 1e-4  # the Wolfe constant c1, for the sufficient decrease condition
+_FLATNESS = 0.9  # the Wolfe constant c2, for the curvature condition
 _RESOLUTION = 1e-9  # the smallest change of a parameter that is worth a search
 
 

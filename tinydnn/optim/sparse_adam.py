@@ -12,7 +12,7 @@ __all__ = ["SparseAdam"]
 
 
 class SparseAdam(Composed):
-    """Adam for sparse gradients. Rows that a gradient does not name keep their values and state."""
+    """Adam for sparse gradients. Rows absent from a gradient keep their values and state."""
 
     def __init__(
         self,

@@ -82,7 +82,7 @@ class Encoder:
         return name
 
     def records(self) -> dict[str, dict[str, Any]]:
-        """What an entry does not say of its tensor: its kind, its strides and its ties."""
+        """What an entry leaves out: the tensor's kind, its strides and the memory it shares."""
         records: dict[str, dict[str, Any]] = {}
         first_names: dict[int, str] = {}
         spans = {name: _span(each._array) for name, each in self._tensors.items()}

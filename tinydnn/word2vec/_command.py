@@ -146,7 +146,7 @@ def _check_output(output: str, corpus: str) -> None:
             raise ValueError(f"the output {output!r} is the corpus; name another file")
         if not os.access(output, os.W_OK):
             raise ValueError(f"cannot write {output!r}: it is read-only")
-        if not os.path.isfile(output):  # a pipe is written in place, with no draft beside it
+        if not os.path.isfile(output):  # a pipe is written in place, with no temporary file
             return
     try:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(output))).close()

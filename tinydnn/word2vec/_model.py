@@ -167,7 +167,7 @@ class Word2Vec:
     def predict_output_word(
         self, context_words_list: Iterable[Any], topn: int = 10
     ) -> list[tuple[Any, float]] | None:
-        """The likeliest words amid the given ones, with probabilities. None if none is known."""
+        """The likeliest centre words and their probabilities, or None if no word is known."""
         known = [word for word in context_words_list if word in self.wv]
         if not known:
             return None
@@ -201,7 +201,7 @@ class Word2Vec:
         wv.vectors_lockf[frozen] = 0
 
     def save(self, fname: _Path) -> None:
-        """Write all that is needed to train on, but for callbacks and a loss of one's own."""
+        """Write everything needed to resume training, except callbacks and a custom loss."""
         options = {name: np.asarray(getattr(self, name)).tolist() for name in _SAVED}
         state = {"options": options, "wv": self.wv._state(), "syn1neg": self.syn1neg}
         save_state(

@@ -15,7 +15,7 @@ from unicodedata import normalize
 from tinydnn.word2vec._files import FilePath, explained, open_text
 
 _RATING = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # the mark may set off thousands
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # the mark may be a thousands separator
 
 
 class _Row(NamedTuple):

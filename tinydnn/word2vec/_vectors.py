@@ -262,7 +262,7 @@ class KeyedVectors:
         return self.get_vector(w1, True) @ self.get_vector(w2, True)
 
     def distance(self, w1: Key, w2: Key) -> Any:
-        """One less the `similarity`."""
+        """The cosine distance, ``1 - similarity``."""
         return 1 - self.similarity(w1, w2)
 
     def n_similarity(self, ws1: Sequence[Key], ws2: Sequence[Key]) -> Any:
