@@ -27,8 +27,8 @@ _MODEL_OPTIONS = {
     "vector_size": "numbers in a vector",
     "window": "words of context on each side",
     "min_count": "rarer words are dropped",
-    "negative": "noise words for each real one",
-    "ns_exponent": "noise words are drawn by their count to this power",
+    "negative": "negative samples for each positive one",
+    "ns_exponent": "negative samples are drawn by their count to this power",
     "sample": "words with a greater share of the corpus are thinned out",
     "alpha": "the first learning rate",
     "min_alpha": "the last learning rate",
@@ -146,7 +146,7 @@ def _check_output(output: str, corpus: str) -> None:
             raise ValueError(f"the output {output!r} is the corpus; name another file")
         if not os.access(output, os.W_OK):
             raise ValueError(f"cannot write {output!r}: it is read-only")
-        if not os.path.isfile(output):  # a pipe is written in place, with no draft beside it
+        if not os.path.isfile(output):  # a pipe is written in place, with no temporary file
             return
     try:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(output))).close()
