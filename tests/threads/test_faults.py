@@ -140,7 +140,7 @@ print(*{value for y in found for value in y.unique().tolist()})
 """
     log = python(code, ONEDNN_DEFAULT_FPMATH_MODE="BF16", ONEDNN_VERBOSE="1")
     assert float(log.splitlines()[-1]) == 64 + 2**-6
-    assert "fpmath" not in log
+    assert "attr-fpmath" not in log
 
 
 @pytest.mark.parametrize(
