@@ -144,6 +144,20 @@ def view(m, x):
 
 
 @instruction
+def merge(m, x):
+    """A view where the strides allow one and a copy elsewhere, which later writes tell apart."""
+    n, c, h, w = x.shape
+    return m.pick(
+        [
+            lambda: x.reshape(n, 1, c * h, w),
+            lambda: x.flatten(2).unsqueeze(2),
+            x.contiguous,
+            lambda: td.zeros_like(x).add_(x),
+        ]
+    )()
+
+
+@instruction
 def copy(m, x):
     n, c, h, w = x.shape
     return m.pick([x.clone, lambda: x.flip(1), lambda: x.reshape(n, c, w, h).clone()])()

@@ -1,5 +1,6 @@
 """What an earlier release wrote still opens. The files in stored/ are never written again."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +57,16 @@ def test_an_updated_model_in_a_checkpoint_of_version_2():
 
 def test_word2vec_needs_no_import_of_its_own(python):
     assert python("import tinydnn; print(tinydnn.word2vec.Word2Vec.__name__)") == "Word2Vec\n"
+
+
+def test_pickled_tensors_and_their_companions():
+    saved = pickle.loads((STORED / "tensors-1.pickle").read_bytes())
+    assert saved["image"].view(-1).tolist() == list(range(8))
+    assert saved["sparse"].to_dense().tolist() == [[0, 0], [1, 1], [0, 0]]
+    assert (type(saved["parameter"]), saved["parameter"].requires_grad) == (td.nn.Parameter, True)
+    assert saved["values"] == (td.Size([2]), td.device("cpu"), td.bfloat16, td.FloatTensor)
+    assert saved["functions"] == (td.relu, td.clone, td.zeros_like)
+    assert td.equal(saved["generator"].get_state(), td.Generator().manual_seed(3).get_state())
+    assert saved["layer"](td.ones(3, 1, 2)).shape == (3, 1, 2)
+    assert saved["compiled"](td.tensor([-1.0, 2.0])).tolist() == [0, 2]
+    saved["handle"].remove()

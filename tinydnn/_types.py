@@ -1,7 +1,8 @@
-"""The small value types that describe a tensor: dtype, Size and device."""
+"""The small value types that describe a tensor: dtype, Size, device and memory_format."""
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Sequence
 from typing import Any, SupportsIndex, overload
@@ -111,6 +112,20 @@ def get_default_device() -> device:
 def set_default_device(device: Device) -> None:
     """Accept the CPU, and refuse any other device."""
     check_device(device)
+
+
+class memory_format(enum.Enum):
+    """The order of a tensor's strides: row-major, channels innermost, or that of the input."""
+
+    contiguous_format = 0
+    preserve_format = 1
+    channels_last = 2
+    channels_last_3d = 3
+
+    def __repr__(self) -> str:
+        return f"tinydnn.{self.name}"
+
+    __str__ = __repr__
 
 
 class finfo:

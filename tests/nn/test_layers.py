@@ -100,21 +100,6 @@ def test_a_convolutions_result_can_be_viewed_flat(backend):
     assert td.ones_like(y).view(-1).sum().item() == y.numel()
 
 
-@pytest.mark.parametrize("written", [0, 1])
-@pytest.mark.parametrize("write", [lambda x: x.add_(1), lambda x: x.data[0].zero_()])
-def test_such_a_view_never_drifts_from_its_base_in_silence(written, write):
-    with td.no_grad(), td.backends.onednn.flags(enabled=True):
-        y = nn.Conv2d(2, 4, 3)(td.randn(3, 2, 6, 6))
-    if y.is_contiguous():
-        pytest.skip("without oneDNN the view is a true one")
-    both = (y, y.view(3, -1))
-    write(both[written])
-    assert both[written].sum().isfinite()
-    for use in (td.sum, td.Tensor.numpy, repr):
-        with pytest.raises(RuntimeError, match=r"contiguous\(\)"):
-            use(both[1 - written])
-
-
 @pytest.mark.parametrize("dtype", [td.float32, td.bfloat16], ids=str)
 def test_dropout_keeps_the_mean_and_its_gradient_follows_the_mask(dtype):
     x = td.ones(200, 500, dtype=dtype).T.requires_grad_()

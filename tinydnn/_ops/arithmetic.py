@@ -87,11 +87,11 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
             return _CHEAP_POWERS[power](input)
         if not input._array.is_float and isinstance(power, int) and power < 0:
             raise RuntimeError(f"pow: integers cannot be raised to the negative power {power}")
+    out = _core.pow(base, power)
+    if not isinstance(input, Tensor) and not out.is_contiguous():  # as in PyTorch
+        out = _core.contiguous(out)
     return record(
-        "pow",
-        _core.pow(base, power),
-        (input, _base, input, exponent),
-        (exponent, _exponent, input, exponent, RESULT),
+        "pow", out, (input, _base, input, exponent), (exponent, _exponent, input, exponent, RESULT)
     )
 
 

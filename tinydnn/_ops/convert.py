@@ -6,8 +6,10 @@ from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.formats import copy_as, has_format, preserves, suggested_format
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType
+from tinydnn._types import memory_format as MemoryFormat
 
 
 def cast(input: Tensor, dtype: DType) -> Tensor:
@@ -40,23 +42,40 @@ def to(
     device: Device = None,
     non_blocking: bool = False,
     copy: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """Convert to a dtype, or to another tensor's. Without `copy` the result may be `input`."""
     if len(target) > 2 and isinstance(target[-2], bool):  # non_blocking, then copy
         copy = copy or target[-1] is True
-    result = input._cast(wanted_dtype(target, dtype, device) or input.dtype)
+    dtype = wanted_dtype(target, dtype, device) or input.dtype
+    if not preserves(memory_format):
+        if input.is_sparse:
+            raise RuntimeError("to: a sparse tensor has no memory format")
+        array = input._array
+        if copy or dtype is not array.dtype or suggested_format(array) is not memory_format:
+            return record("to", copy_as("to", array, dtype, memory_format), (input, None))
+    result = input._cast(dtype)
     return result.clone() if copy and result is input else result
 
 
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy in memory of its own, through which gradients flow."""
     array = unwrap("clone", input)
-    return record("clone", _core.copy(array, array.dtype), (input, None))
+    if memory_format is None:
+        return record("clone", _core.copy(array, array.dtype), (input, None))
+    return record("clone", copy_as("clone", array, array.dtype, memory_format), (input, None))
 
 
-def contiguous(input: Tensor) -> Tensor:
-    """`input` if its elements lie in row-major order without gaps, else a copy whose do."""
+def contiguous(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+    """`input` if it is dense in `memory_format`, by default row-major, or else a copy that is."""
     array = unwrap("contiguous", input)
+    if memory_format is not None:
+        if has_format("contiguous", array, memory_format):
+            return input
+        if memory_format is MemoryFormat.preserve_format:
+            raise RuntimeError("contiguous: preserve_format does not say which order to use")
+        copy = copy_as("contiguous", array, array.dtype, memory_format)
+        return record("contiguous", copy, (input, None))
     if array.is_contiguous():
         return input
     return record("contiguous", _core.contiguous(array), (input, None))
@@ -72,11 +91,16 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
     return to(input, unwrap("type_as", other).dtype)
 
 
-def cpu(input: Tensor) -> Tensor:
-    """The tensor itself, which is on the CPU already."""
-    return input
+def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
+    """The tensor itself, which is on the CPU already, unless `memory_format` needs a copy."""
+    return input if memory_format is None else to(input, memory_format=memory_format)
 
 
-def cuda(input: Tensor, device: Device = None, non_blocking: bool = False) -> Tensor:
+def cuda(
+    input: Tensor,
+    device: Device = None,
+    non_blocking: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
     """Raises an error: tinydnn runs on the CPU only."""
     return to(input, "cuda")

@@ -114,9 +114,13 @@ def _convolution(
     extra = () if output_padding is None else pair(op, "output_padding", output_padding, dims, 0)
 
     def layer(images: Tensor) -> Tensor:
+        # As in PyTorch, the result shows channels-last strides if the weight or a 2-d input does.
+        channels_last = kernel._array.suggests_channels_last() or (
+            dims == 2 and images._array.suggests_channels_last()
+        )
         if transposed:
-            return _transposed(op, images, kernel, bias, windows, groups, extra)
-        return _direct(op, images, kernel, bias, windows, groups)
+            return _transposed(op, images, kernel, bias, windows, groups, extra, channels_last)
+        return _direct(op, images, kernel, bias, windows, groups, channels_last)
 
     result: Tensor = as_images(op, input, dims, layer)
     return result
@@ -138,12 +142,6 @@ def _check(
         raise RuntimeError(f"{op}: a bias of shape {tuple(bias.shape)} is not for {gives} channels")
     if x.dtype is not w.dtype:
         raise RuntimeError(f"{op}: the input is {x.dtype.name}, but the weight is {w.dtype.name}")
-
-
-def _image(shape: Sequence[int], x: Array, w: Array) -> Array:
-    """As in PyTorch, it shows channels-last strides if the input or the weight does."""
-    channels_last = x.suggests_channels_last() or w.suggests_channels_last()
-    return _core.empty_image(shape, x.dtype, channels_last)
 
 
 def _weight_gradient(
@@ -168,7 +166,13 @@ def _weight_gradient(
 
 
 def _direct(
-    op: str, input: Tensor, weight: Tensor, bias: Tensor | None, windows: Windows, groups: int
+    op: str,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    windows: Windows,
+    groups: int,
+    channels_last: bool,
 ) -> Tensor:
     counts = windows.counts(op, input._array.shape)
     shape = (input._array.shape[0], weight._array.shape[0], *counts)
@@ -181,13 +185,13 @@ def _direct(
         return y if b is None else y + b.view(-1, 1, 1)
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
-        y = _image(shape, x, w)
+        y = _core.empty_image(shape, x.dtype, channels_last)
         return ([y], ()) if _core.convolution([y], [x, w, b], settings) else None
 
     def gradient(
         grads: Sequence[Array], needs: Sequence[bool], x: Array, w: Array, b: Array | None
     ) -> Arrays | None:
-        dx = _image(x.shape, x, w) if needs[0] else None
+        dx = _core.empty_image(x.shape, x.dtype, channels_last) if needs[0] else None
         dw, db = (like(w), like(b)) if needs[1] or needs[2] else (None, None)
         if dx and not _core.convolution_input_gradient([dx], [grads[0], w], settings):
             return None
@@ -195,7 +199,9 @@ def _direct(
             return None
         return dx, dw, db
 
-    return fused(op, (input, weight, bias), definition, forward, gradient)[0]
+    return fused(
+        op, (input, weight, bias), definition, forward, gradient, channels_last=channels_last
+    )[0]
 
 
 def _transposed(
@@ -206,11 +212,12 @@ def _transposed(
     windows: Windows,
     groups: int,
     extra: Pair,
+    channels_last: bool,
 ) -> Tensor:
     batch, _, *counts = input._array.shape
     if any(extra[i] >= max(windows.stride[i], windows.dilation[i]) for i in (0, 1)):
         raise RuntimeError(f"{op}: output_padding {extra} must be below the stride or the dilation")
-    whole = [(counts[i] - 1) * windows.stride[i] + windows.reach(i) + extra[i] for i in (0, 1)]
+    whole = [(counts[i] - 1) * windows.stride[i] + windows.span(i) + extra[i] for i in (0, 1)]
     size = [whole[i] - 2 * windows.before[i] for i in (0, 1)]
     if min(size + counts) < 1:
         raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} gives a size of {size}")
@@ -229,7 +236,7 @@ def _transposed(
         return y.contiguous() if b is None else y + b.view(-1, 1, 1)
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
-        y = _image(shape, x, w)
+        y = _core.empty_image(shape, x.dtype, channels_last)
         if not _core.convolution_input_gradient([y], [x, w], settings):
             return None
         return [_core.add(y, b.view((-1, 1, 1)), y) if b else y], ()
@@ -237,11 +244,14 @@ def _transposed(
     def gradient(
         grads: Sequence[Array], needs: Sequence[bool], x: Array, w: Array, b: Array | None
     ) -> Arrays | None:
-        dx, dw = _image(x.shape, x, w) if needs[0] else None, like(w) if needs[1] else None
+        dx = _core.empty_image(x.shape, x.dtype, channels_last) if needs[0] else None
+        dw = like(w) if needs[1] else None
         if dx and not _core.convolution([dx], [grads[0], w, None], settings):
             return None
         if dw and not _weight_gradient(dw, None, x, grads[0], settings):
             return None
         return dx, dw, _core.sum(grads[0], (0, 2, 3), False, False) if needs[2] else None
 
-    return fused(op, (input, weight, bias), definition, forward, gradient)[0]
+    return fused(
+        op, (input, weight, bias), definition, forward, gradient, channels_last=channels_last
+    )[0]

@@ -16,7 +16,9 @@ from tinydnn._core import Array
 from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import number, unwrap
+from tinydnn._ops.formats import allocate, preserves
 from tinydnn._types import Device, Size, as_dtype, check_device, iinfo, integers, sizes
+from tinydnn._types import memory_format as MemoryFormat
 
 _NUMBERS = {int, float, bool}
 _FLOATS = {kind.name: {kind} for kind in DType if kind.is_floating_point}
@@ -153,9 +155,10 @@ def empty(
     device: Device = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """A tensor whose elements are not set."""
-    array = _core.empty(sizes("empty", shape, size), as_dtype(dtype))
+    array = allocate("empty", sizes("empty", shape, size), as_dtype(dtype), memory_format)
     return leaf(array, device, requires_grad)
 
 
@@ -203,11 +206,19 @@ def ones(
 
 
 def empty_like(
-    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """``empty`` with the shape, memory order and dtype of `input`."""
     array = unwrap("empty_like", input)
-    return leaf(_core.empty_like(array, as_dtype(dtype, array.dtype)), device, requires_grad)
+    dtype = as_dtype(dtype, array.dtype)
+    if preserves(memory_format):
+        return leaf(_core.empty_like(array, dtype), device, requires_grad)
+    return leaf(allocate("empty_like", array.shape, dtype, memory_format), device, requires_grad)
 
 
 def full_like(
@@ -217,25 +228,52 @@ def full_like(
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """``full`` with the shape, memory order and dtype of `input`."""
-    result = empty_like(input, dtype=dtype, device=device, requires_grad=requires_grad)
+    result = empty_like(
+        input, dtype=dtype, device=device, requires_grad=requires_grad, memory_format=memory_format
+    )
     _core.fill(result._array, number("full_like", fill_value))
     return result
 
 
 def zeros_like(
-    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """``zeros`` with the shape, memory order and dtype of `input`."""
-    return full_like(input, 0, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full_like(
+        input,
+        0,
+        dtype=dtype,
+        device=device,
+        requires_grad=requires_grad,
+        memory_format=memory_format,
+    )
 
 
 def ones_like(
-    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """``ones`` with the shape, memory order and dtype of `input`."""
-    return full_like(input, 1, dtype=dtype, device=device, requires_grad=requires_grad)
+    return full_like(
+        input,
+        1,
+        dtype=dtype,
+        device=device,
+        requires_grad=requires_grad,
+        memory_format=memory_format,
+    )
 
 
 def _ramp(start: float, step: float, count: int) -> Array:

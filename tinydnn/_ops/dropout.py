@@ -27,10 +27,9 @@ def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, share
     mask = draw(None, Distribution.uniform, shape, precise)
     if not shared and array.is_dense():  # laid out like the input, so that both are read in order
         mask = mask.as_strided(shape, array.strides, 0)
-    if not shared and array.is_reordered():  # which must not decide what is dropped
-        mask, drawn = _core.empty_like(array, precise), mask
-        _core.copy_into(mask, drawn)
-    factors = wrap(_core.keep(mask, p, 1 / (1 - python_scalar(p)) if p < 1 else 0, mask))
+    # The draws follow the strides, so the order in which the input is stored does not matter.
+    out = _core.empty_like(array, precise) if not shared and array.is_reordered() else mask
+    factors = wrap(_core.keep(mask, p, 1 / (1 - python_scalar(p)) if p < 1 else 0, out))
     return input.mul_(factors) if inplace else (input * factors).to(array.dtype)
 
 

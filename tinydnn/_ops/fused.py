@@ -6,6 +6,7 @@ its arguments. Differentiating it also gives every derivative past the first.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from tinydnn._autograd.modes import enable_grad, mode
 from tinydnn._autograd.tape import Tensor, node_of, record, record_multi, wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros
+from tinydnn._types import memory_format as MemoryFormat
 
 Arrays = Sequence[Array | None]
 # The results, and what else the gradient needs. None if oneDNN declines.
@@ -29,12 +31,16 @@ def fused(
     gradient: Callable[..., Arrays | None],
     *,
     linear: bool = False,
+    channels_last: bool | None = None,
 ) -> list[Tensor]:
     """The results of ``forward(*arrays)``, or else of ``definition(*inputs)``.
 
     ``gradient(grads, needs, *arrays, *saved)`` gives an array or None for each input, or None if
-    oneDNN declines. The gradient of a `linear` layer needs no inputs, and gets none.
+    oneDNN declines. The gradient of a `linear` layer needs no inputs, and gets none. A layer on
+    images says whether its result and its input's gradient show `channels_last` strides.
     """
+    if channels_last is not None:
+        definition = functools.partial(_on_images, definition, channels_last)
     arrays = [None if each is None else each._array for each in inputs]
     computed = forward(*arrays) if arrays[0] and _core.onednn_takes(arrays[0]) else None
     if computed is None:
@@ -53,12 +59,25 @@ def fused(
     return record_multi(name, computed[0], inputs, rule, *kept, *computed[1])
 
 
+def _in_format(images: Tensor, channels_last: bool) -> Tensor:
+    return images.contiguous(memory_format=MemoryFormat.channels_last if channels_last else None)
+
+
+def _on_images(
+    definition: Callable[..., Any], channels_last: bool, x: Tensor, *others: Any
+) -> Sequence[Tensor]:
+    """Run a definition so that its result and the gradient of `x` have the kernel's strides."""
+    returned = definition(record("alias", x._array, (x, _in_format, channels_last)), *others)
+    y, *rest = [returned] if isinstance(returned, Tensor) else returned
+    return [_in_format(y, channels_last), *rest]
+
+
 def will_differentiate(*inputs: Tensor | None) -> bool:
     return mode.enabled and any(node_of(each) for each in inputs)
 
 
 def like(array: Array | None, kind: dtype | None = None) -> Array | None:
-    """Room for the gradient of a parameter, if there is one."""
+    """An uninitialised gradient for a parameter, or None if the parameter is None."""
     return array and _core.empty(array.shape, kind or array.dtype)
 
 

@@ -13,6 +13,7 @@ from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full, zeros
 from tinydnn._ops.indexing import put_, take
 from tinydnn._ops.precision import accepts
+from tinydnn._types import memory_format as MemoryFormat
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
@@ -85,7 +86,9 @@ def scatter(
     value: float | None = None,
 ) -> Tensor:
     """``scatter_`` into a copy."""
-    return scatter_(input.clone(), dim, index, src, value=value)
+    return scatter_(
+        input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, src, value=value
+    )
 
 
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -95,7 +98,7 @@ def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """``scatter_add_`` into a copy."""
-    return scatter_add_(input.clone(), dim, index, src)
+    return scatter_add_(input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, src)
 
 
 def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
@@ -132,7 +135,9 @@ def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     """``index_add_`` into a copy."""
-    return index_add_(input.clone(), dim, index, source, alpha=alpha)
+    return index_add_(
+        input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, source, alpha=alpha
+    )
 
 
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
@@ -143,6 +148,10 @@ def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tenso
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`value` where the mask is True, and `input` elsewhere."""
+    return _filled(input, mask, value).contiguous()
+
+
+def _filled(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     kind = unwrap("masked_fill", input).dtype
     filler = value.to(kind) if isinstance(value, Tensor) else full((), value, dtype=kind)
     return where(mask, filler, input)
@@ -153,7 +162,8 @@ def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return _masked_fill_(input, mask, value)
 
 
-_masked_fill_ = in_place(masked_fill)
+_filled.__name__ = "masked_fill"  # errors name the op by it
+_masked_fill_ = in_place(_filled)
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:

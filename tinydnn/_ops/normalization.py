@@ -9,6 +9,7 @@ from tinydnn import _core
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
+from tinydnn._ops.formats import suggested_format
 from tinydnn._ops.fused import Arrays, Computed, fused, like
 from tinydnn._ops.statistics import precise
 from tinydnn._types import finfo
@@ -95,7 +96,14 @@ def batch_norm(
         done = _core.batch_norm_gradient(found, operands, [eps, not training])
         return [*found, None, None] if done else None
 
-    y, *moments = fused("batch_norm", (images, weight, bias, *given), definition, forward, gradient)
+    y, *moments = fused(
+        "batch_norm",
+        (images, weight, bias, *given),
+        definition,
+        forward,
+        gradient,
+        channels_last=channels_last,
+    )
     if training and count:
         momentum = python_scalar(momentum)
         _move_average(running_mean, moments[0], momentum, 1)
@@ -126,7 +134,7 @@ def layer_norm(
 
     def definition(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
         mean, var = _moments(x, tuple(range(-len(tail), 0)))
-        return _affine((x - mean) * (var + eps).rsqrt(), w, b, *tail).to(x.dtype)
+        return _affine((x - mean) * (var + eps).rsqrt(), w, b, *tail).to(x.dtype).contiguous()
 
     def flat(array: Array | None) -> Array | None:
         return array and array.reshape(rows[1:])
@@ -163,7 +171,8 @@ def group_norm(
     _check("group_norm", shape[1:2], weight=weight, bias=bias)
     size = math.prod(shape[1:]) // num_groups
     y = layer_norm(input.reshape(shape[0], num_groups, size), size, eps=eps).view(shape)
-    return _affine(y, weight, bias, -1, *[1] * (len(shape) - 2)).to(input.dtype)
+    y = _affine(y, weight, bias, -1, *[1] * (len(shape) - 2)).to(input.dtype)
+    return y.contiguous(memory_format=suggested_format(input._array))
 
 
 def rms_norm(
@@ -178,4 +187,8 @@ def rms_norm(
     x = precise("rms_norm", input)
     squares = _mean(x.square(), tuple(range(-len(tail), 0)))
     y = x * (squares + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
-    return _affine(y, weight, None, *tail).to(input.dtype)
+    return (
+        _affine(y, weight, None, *tail)
+        .to(input.dtype)
+        .contiguous(memory_format=suggested_format(input._array))
+    )

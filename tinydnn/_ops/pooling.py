@@ -45,7 +45,7 @@ def _windows(
     # A last, partial window counts if it starts before the far padding.
     after = []
     for axis, length in enumerate(images.shape[2:]):
-        room = length + 2 * before[axis] - windows.reach(axis)
+        room = length + 2 * before[axis] - windows.span(axis)
         more = -room % steps[axis]
         after.append(before[axis] + more * (room + more < length + before[axis]))
     return windows._replace(after=tuple(after))
@@ -73,7 +73,8 @@ def _pool(op: str, images: Tensor, windows: Windows, kind: int) -> Tensor:
         dx = image_like(x, full)
         return [dx] if _core.pooling_gradient([dx], [grads[0], workspace], settings) else None
 
-    return fused(op, (images,), definition, forward, gradient)[0]
+    channels_last = images._array.suggests_channels_last()
+    return fused(op, (images,), definition, forward, gradient, channels_last=channels_last)[0]
 
 
 def _max_pool(

@@ -13,10 +13,12 @@ from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, Distribution
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import check_range, unwrap
-from tinydnn._ops.creation import converted, leaf
+from tinydnn._ops.creation import converted, empty_like, leaf
+from tinydnn._ops.formats import preserves
 from tinydnn._ops.write import copy_
 from tinydnn._types import Device, as_dtype, check_device, iinfo, sizes
 from tinydnn._types import device as DeviceType
+from tinydnn._types import memory_format as MemoryFormat
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -163,23 +165,45 @@ def randperm(
     return leaf(converted(array, as_dtype(dtype, DType.int64)), device, requires_grad)
 
 
-def rand_like(
-    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
-) -> Tensor:
-    """``rand`` with the shape and dtype of `input`."""
-    array = unwrap("rand_like", input)
-    return rand(
-        array.shape, dtype=as_dtype(dtype, array.dtype), device=device, requires_grad=requires_grad
+def _laid_out_like(input: Tensor, drawn: Tensor, wanted: MemoryFormat | None) -> Tensor:
+    """The numbers are drawn in row-major order, so a seed gives the same ones in every format."""
+    if preserves(wanted) and input._array.is_contiguous():
+        return drawn
+    result = empty_like(
+        input, dtype=drawn.dtype, requires_grad=drawn.requires_grad, memory_format=wanted
     )
+    _core.copy_into(result._array, drawn._array)
+    return result
+
+
+def rand_like(
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
+    """``rand`` with the shape, memory order and dtype of `input`."""
+    array = unwrap("rand_like", input)
+    dtype = as_dtype(dtype, array.dtype)
+    drawn = rand(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    return _laid_out_like(input, drawn, memory_format)
 
 
 def randn_like(
-    input: Tensor, *, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
+    input: Tensor,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """``randn`` with the shape and dtype of `input`."""
+    """``randn`` with the shape, memory order and dtype of `input`."""
     array = unwrap("randn_like", input)
     dtype = as_dtype(dtype, array.dtype)
-    return randn(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    drawn = randn(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    return _laid_out_like(input, drawn, memory_format)
 
 
 def randint_like(
@@ -190,11 +214,13 @@ def randint_like(
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """``randint`` with the shape and dtype of `input`."""
+    """``randint`` with the shape, memory order and dtype of `input`."""
     array = unwrap("randint_like", input)
     dtype = as_dtype(dtype, array.dtype)
-    return randint(low, high, array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    drawn = randint(low, high, array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    return _laid_out_like(input, drawn, memory_format)
 
 
 def _refill(

@@ -54,8 +54,8 @@ def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     if len(times) < len(shape) or min(times, default=0) < 0:
         raise RuntimeError(f"repeat: {times} is not a count for each dim of shape {shape}")
     pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
-    spread = input.reshape([n for _, size in pairs for n in (1, size)])
-    tiled = spread.expand([n for pair in pairs for n in pair])
+    padded = input.reshape([n for _, size in pairs for n in (1, size)])
+    tiled = padded.expand([n for pair in pairs for n in pair])
     fresh = tiled.clone() if tiled.is_contiguous() else tiled.contiguous()
     return fresh.view([count * size for count, size in pairs])
 
@@ -83,7 +83,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
 def meshgrid(
     *tensors: Tensor | Sequence[Tensor], indexing: str | None = None
 ) -> tuple[Tensor, ...]:
-    """Views of each vector, spread over the grid that they span. `indexing` is "ij" or "xy"."""
+    """Views of each vector, broadcast to the grid that they span. `indexing` is "ij" or "xy"."""
     vectors = tensor_list(tensors)
     if indexing not in (None, "ij", "xy") or any(unwrap("meshgrid", v).ndim > 1 for v in vectors):
         raise RuntimeError(f"meshgrid: expected vectors and 'ij' or 'xy', got {indexing!r}")
@@ -103,12 +103,12 @@ def _offsets(op: str, input: Tensor) -> Tensor:
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a diagonal."""
-    return where(_offsets("tril", input) <= diagonal, input, False)
+    return where(_offsets("tril", input) <= diagonal, input, False).contiguous()
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below a diagonal."""
-    return where(_offsets("triu", input) >= diagonal, input, False)
+    return where(_offsets("triu", input) >= diagonal, input, False).contiguous()
 
 
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:

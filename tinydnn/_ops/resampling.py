@@ -155,4 +155,12 @@ def _resample(
         dx = _core.empty_image(full, grads[0].dtype, channels_last)
         return [dx] if _core.resampling_gradient([dx], grads, [linear]) else None
 
-    return fused("interpolate", (images,), definition, forward, gradient, linear=True)[0]
+    return fused(
+        "interpolate",
+        (images,),
+        definition,
+        forward,
+        gradient,
+        linear=True,
+        channels_last=channels_last,
+    )[0]

@@ -12,6 +12,7 @@ from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.rearrange import pad
+from tinydnn._types import memory_format
 
 Sizes = int | Sequence[int]
 Pair = tuple[int, ...]
@@ -37,15 +38,22 @@ def pair(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
 
 
 def image_like(x: Array, shape: Sequence[int]) -> Array:
-    """Room for what a layer makes of the images `x`. It shows channels-last if they do."""
+    """An uninitialised result for a layer on `x`. It shows channels-last strides if `x` does."""
     return _core.empty_image(shape, x.dtype, x.suggests_channels_last())
+
+
+def _channels_last(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_channels_last, result))
+    return result.contiguous(memory_format=memory_format.channels_last)
 
 
 def as_images(op: str, input: Tensor, dims: int, layer: Callable[[Tensor], Any]) -> Any:
     """Apply a layer on (batch, channels, height, width) to input that may lack batch or height."""
     rank = unwrap(op, input).ndim
     if rank == 4 and dims == 2:
-        return layer(input)
+        result = layer(input)
+        return _channels_last(result) if input._array.suggests_channels_last() else result
     if rank not in (dims + 1, dims + 2):
         raise RuntimeError(
             f"{op}: expected {dims + 2} dims, or {dims + 1} without a batch, got shape "
@@ -70,13 +78,13 @@ class Windows(NamedTuple):
     def settings(self) -> Pair:
         return self.stride + self.dilation + self.before + self.after
 
-    def reach(self, axis: int) -> int:
+    def span(self, axis: int) -> int:
         return self.dilation[axis] * (self.size[axis] - 1) + 1
 
     def counts(self, op: str, shape: Sequence[int]) -> Pair:
         """How many windows fit down and across an image."""
         down, across = (
-            shape[2 + axis] + self.before[axis] + self.after[axis] - self.reach(axis)
+            shape[2 + axis] + self.before[axis] + self.after[axis] - self.span(axis)
             for axis in (0, 1)
         )
         if down < 0 or across < 0 or 0 in shape[2:]:

@@ -22,10 +22,12 @@ from tinydnn._display.printing import as_html, describe
 from tinydnn._numpy import array_to_numpy
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.formats import has_format
 from tinydnn._tensor.methods import Methods
 from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
 from tinydnn._types import Size
 from tinydnn._types import device as Device
+from tinydnn._types import memory_format as MemoryFormat
 
 Self = TypeVar("Self", bound="Tensor")
 
@@ -110,9 +112,9 @@ class Tensor(Methods, _core.TensorBase):
         strides = self._array.strides
         return strides if dim is None else _at_dim("stride", strides, dim)
 
-    def is_contiguous(self) -> builtins.bool:
-        """Whether the elements lie in row-major order without gaps."""
-        return self._array.is_contiguous()
+    def is_contiguous(self, *, memory_format: MemoryFormat | None = None) -> builtins.bool:
+        """Whether the strides are those of `memory_format`, by default row-major, without gaps."""
+        return has_format("is_contiguous", self._array, memory_format)
 
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is bfloat16, float32 or float64."""
@@ -200,9 +202,10 @@ class Tensor(Methods, _core.TensorBase):
     def data(self, value: Tensor) -> None:
         array = unwrap("data", value)
         if (
-            array.address == self._array.address
-            and array.dtype is self.dtype
-            and (array.lies_like(self._array))
+            array.dtype is self.dtype
+            and array.lies_like(self._array)
+            and array.is_reordered() == self._array.is_reordered()
+            and array.address == self._array.address  # last, since it reorders the memory
         ):
             return  # the assignment that ends `tensor.data += ...`
         if self.requires_grad and not array.is_float:
@@ -372,8 +375,14 @@ class Tensor(Methods, _core.TensorBase):
         return None if self.is_sparse else as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        values = array_to_numpy(self._array)
-        return _rebuild, (type(self), values, self.requires_grad, self._attributes())
+        array = self._array
+        rest = self.requires_grad, self._attributes()
+        if array.is_contiguous() or not array.is_dense():
+            return _rebuild, (type(self), array_to_numpy(array), *rest)
+        # NumPy's pickles lose the order of the strides, so the dims go from outermost to innermost.
+        order = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+        dims = [order.index(axis) for axis in range(array.ndim)]
+        return _rebuild, (type(self), array_to_numpy(array.permute(order)), *rest, dims)
 
     def __copy__(self: Self) -> Self:
         return _leaf(type(self), self._array, self.requires_grad, self._attributes())
@@ -381,8 +390,8 @@ class Tensor(Methods, _core.TensorBase):
     def __deepcopy__(self: Self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied; detach() it first")
-        values, attributes = array_to_numpy(self._array), copy.deepcopy(self._attributes(), memo)
-        twin = _rebuild(type(self), values, self.requires_grad, attributes)
+        array, attributes = _core.copy(self._array, self.dtype), self._attributes()
+        twin = _leaf(type(self), array, self.requires_grad, copy.deepcopy(attributes, memo))
         twin._grad = copy.deepcopy(self._grad, memo)
         return twin
 
@@ -400,40 +409,76 @@ class Tensor(Methods, _core.TensorBase):
         """This tensor: with no GPU, there is nothing to pin memory for."""
         return self
 
-    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+    def type(
+        self,
+        dtype: Any = None,
+        non_blocking: builtins.bool = False,
+        *,
+        memory_format: MemoryFormat | None = None,
+    ) -> Any:
         """Convert to a dtype or to a class such as ``LongTensor``. Alone, that class's name."""
         if dtype is None:
             return _TYPE_NAMES[self.dtype]
         named = {name: kind for kind, name in _TYPE_NAMES.items()}
-        return self.to(named.get(dtype) or getattr(dtype, "dtype", dtype))
+        return self.to(
+            named.get(dtype) or getattr(dtype, "dtype", dtype), memory_format=memory_format
+        )
 
-    def bfloat16(self) -> Tensor:
+    def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(bfloat16)``"""
-        return self._cast(DType.bfloat16)
+        return (
+            self.to(DType.bfloat16, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.bfloat16)
+        )
 
-    def float(self) -> Tensor:
+    def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(float32)``"""
-        return self._cast(DType.float32)
+        return (
+            self.to(DType.float32, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.float32)
+        )
 
-    def double(self) -> Tensor:
+    def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(float64)``"""
-        return self._cast(DType.float64)
+        return (
+            self.to(DType.float64, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.float64)
+        )
 
-    def long(self) -> Tensor:
+    def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(int64)``"""
-        return self._cast(DType.int64)
+        return (
+            self.to(DType.int64, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.int64)
+        )
 
-    def int(self) -> Tensor:
+    def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(int32)``"""
-        return self._cast(DType.int32)
+        return (
+            self.to(DType.int32, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.int32)
+        )
 
-    def byte(self) -> Tensor:
+    def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(uint8)``"""
-        return self._cast(DType.uint8)
+        return (
+            self.to(DType.uint8, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.uint8)
+        )
 
-    def bool(self) -> Tensor:
+    def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(bool)``"""
-        return self._cast(DType.bool)
+        return (
+            self.to(DType.bool, memory_format=memory_format)
+            if memory_format
+            else self._cast(DType.bool)
+        )
 
 
 _core.set_tensor_type(Tensor, np.ndarray, refresh_view)
@@ -446,9 +491,14 @@ def _at_dim(op: str, values: Sequence[int], dim: int) -> int:
 
 
 def _rebuild(
-    kind: type[Self], values: NDArray[Any], requires_grad: bool, attributes: dict[str, Any]
+    kind: type[Self],
+    values: NDArray[Any],
+    requires_grad: bool,
+    attributes: dict[str, Any],
+    dims: Sequence[int] = (),
 ) -> Self:
-    return _leaf(kind, creation.tensor(values)._array, requires_grad, attributes)
+    array = creation.tensor(values)._array
+    return _leaf(kind, array.permute(dims) if dims else array, requires_grad, attributes)
 
 
 def _leaf(

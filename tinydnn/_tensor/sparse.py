@@ -13,10 +13,12 @@ from tinydnn._autograd.tape import Node, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arithmetic
 from tinydnn._ops.creation import tensor, zeros
+from tinydnn._ops.formats import preserves
 from tinydnn._ops.indexing import put_, untake
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size
+from tinydnn._types import memory_format as MemoryFormat
 
 Piece = tuple[Tensor, Tensor]  # int64 indices, and the rows that add up at them
 
@@ -134,7 +136,9 @@ class SparseTensor(Tensor):
     def _cast(self, dtype: DType) -> Tensor:
         return self if dtype is self.dtype else self._map(lambda rows: rows.to(dtype))
 
-    def clone(self) -> SparseTensor:
+    def clone(self, *, memory_format: MemoryFormat | None = None) -> SparseTensor:
+        if not preserves(memory_format):
+            raise RuntimeError("clone: a sparse tensor has no memory format")
         return self._map(Tensor.clone)
 
     def detach(self) -> SparseTensor:

@@ -15,6 +15,7 @@ from tinydnn._display.html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
+from tinydnn._types import memory_format as MemoryFormat
 from tinydnn.nn._overrides import conversion_method, takes, warn_of_ignored_overrides
 from tinydnn.nn.modules._calling import Calling, note_hooks
 from tinydnn.nn.modules._members import (
@@ -300,9 +301,13 @@ class Module(Calling, Stateful):
         dtype: DType | None = None,
         device: Device = None,
         non_blocking: bool = False,
+        memory_format: MemoryFormat | None = None,
     ) -> _Self:
-        """Convert the floating-point parameters and buffers, in place."""
-        return _converted(self, wanted_dtype(target, dtype, device))
+        """Convert the floating-point parameters and buffers, in place.
+
+        `memory_format` applies to those with four or five dims.
+        """
+        return _converted(self, wanted_dtype(target, dtype, device), memory_format)
 
     def cpu(self: _Self) -> _Self:
         """This module, which is on the CPU already."""
@@ -372,8 +377,15 @@ def _walker(module: Module, *call: Any) -> Callable[..., Iterator[tuple[str, Mod
     return functools.partial(Module.named_modules, module)
 
 
-def _converted(module: _Self, dtype: DType | None) -> _Self:
+def _converted(
+    module: _Self, dtype: DType | None, memory_format: MemoryFormat | None = None
+) -> _Self:
     if dtype is not None and not dtype.is_floating_point:
         raise TypeError(f"Module.to: expected a floating-point dtype, got {dtype.name}")
     apply: Callable[..., _Self] = conversion_method(module)
-    return apply(lambda t: t.to(dtype) if dtype and t.is_floating_point() else t)
+
+    def convert(t: Tensor) -> Tensor:
+        t = t.to(dtype) if dtype and t.is_floating_point() else t
+        return t.to(memory_format=memory_format) if memory_format and t.ndim in (4, 5) else t
+
+    return apply(convert)
