@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -201,3 +202,35 @@ def test_a_chain_of_layers_stays_channels_last():
     y = F.interpolate(F.max_pool2d(F.dropout2d(y), 2), scale_factor=2)
     assert y.is_contiguous()
     assert y._array.is_reordered()
+
+
+def test_reordering_loses_no_write_from_another_thread():
+    for _ in range(20):
+        y = F.conv2d(td.zeros(4, 16, 48, 48), td.ones(16, 16, 1, 1))
+        writer = threading.Thread(target=lambda y=y: [y.add_(1) for _ in range(10)])
+        writer.start()
+        values = y.numpy()
+        writer.join()
+        assert (values == 10).all()
+
+
+LAYERS = {
+    "conv": lambda f, x: f.conv2d(x, x.new_ones(4, 4, 3, 3)),
+    "transposed": lambda f, x: f.conv_transpose2d(x, x.new_ones(4, 4, 3, 3)),
+    "batch_norm": lambda f, x: f.batch_norm(x, None, None, training=True),
+    "max_pool": lambda f, x: f.max_pool2d(x, 2),
+    "avg_pool": lambda f, x: f.avg_pool2d(x, 2),
+    "nearest": lambda f, x: f.interpolate(x, scale_factor=2),
+    "bilinear": lambda f, x: f.interpolate(x, size=(7, 7), mode="bilinear"),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("wanted", [td.contiguous_format, td.channels_last], ids=str)
+def test_a_layers_result_and_gradient_have_its_inputs_format(backend, layer, dtype, wanted):
+    x = convolved(dtype=dtype).contiguous(memory_format=wanted).requires_grad_()
+    y = LAYERS[layer](F, x)
+    (grad,) = td.autograd.grad(y, x, td.ones_like(y))
+    assert y.is_contiguous(memory_format=wanted)
+    assert grad.is_contiguous(memory_format=wanted)

@@ -60,7 +60,7 @@ def test_the_stored_order_does_not_show(case, backend):
         td.testing.assert_close(ours, plain, rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
-# The manual lists these. All but einsum's results are contiguous here.
+# The manual lists these. Their aliasing is still compared.
 DIFFERENT = {
     "index list",
     "index rows",
@@ -69,6 +69,7 @@ DIFFERENT = {
     "sort descending",
     "nonzero",
     "max_unpool2d",
+    "logsigmoid",
     "einsum ijk,lj->li",
 }
 

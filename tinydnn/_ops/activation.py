@@ -159,7 +159,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 def logsigmoid(input: Tensor) -> Tensor:
     """``log(sigmoid(x))``, accurate in both tails."""
-    return _logsigmoid(input).contiguous()
+    return _logsigmoid(input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
