@@ -16,11 +16,17 @@ namespace tinydnn {
 void bind_array(nb::module_& module);
 void bind_autograd(nb::module_& module);
 void bind_numpy(nb::module_& module);
+void bind_declarations(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_callback(nb::module_& module);
 void bind_text(nb::module_& module);
 void release_gil_in_long_runs();
+
+// A value for each of a kernel's attributes, by name.
+using Attributes = nb::typed<nb::dict, nb::str, nb::any>;
+Dims encode_attributes(const Kernel& kernel, nb::handle values);
+nb::object decode_attributes(const Kernel& kernel, const Dims& words);
 
 }  // namespace tinydnn
 

@@ -14,22 +14,34 @@ struct Callback {
 // Never released, like the module. A deque keeps the names in place.
 auto& callbacks = *new std::deque<Callback>;
 
-// The first output is unused. Attributes: the callback's number, then integers of its own.
-Plan plan_callback(const Problem& problem) {
-  return {"python", [problem](Data data, const double*) {
+struct Invocation {
+  int64_t number;  // of the callback
+  std::vector<int64_t> integers;
+
+  const char* label() const { return callbacks[number].name.c_str(); }
+  void fields(auto field) {
+    field("number", number);
+    field("integers", integers);
+  }
+};
+
+Plan plan_callback(const Problem& problem, const Invocation& call) {
+  return {"python", [problem, call](Data data, const double*) {
             const nb::gil_scoped_acquire locked;
             nb::list memories;
             for (size_t i = 1; i < problem.operands.size(); ++i)
               memories.append(nb::steal(PyMemoryView_FromMemory(
                   as<char>(data[i]), problem.operands[i].bytes(), PyBUF_WRITE)));
-            const Dims& all = problem.attributes;
-            callbacks[all[0]].function(memories, *nb::cast(Dims(all.begin() + 1, all.end())));
+            callbacks[call.number].function(memories, *nb::cast(call.integers));
           }};
 }
 
-const Kernel kCallback{"callback", plan_callback, [](const Dims& attributes) {
-                         return callbacks[attributes[0]].name.c_str();
-                       }};
+const KernelWith<Invocation> kCallback{{.name = "callback",
+                                        .outputs = {"unused", "results..."},
+                                        .inputs = {"inputs..."},
+                                        .reads_outputs = true,
+                                        .must_run = true},
+                                       plan_callback};
 
 void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arrays& inputs,
                const Dims& integers) {
@@ -43,9 +55,7 @@ void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arr
       restore_order(array);
       operands->push_back(&array);
     }
-  Dims attributes{int64_t(number)};
-  attributes.append(integers);
-  launch(kCallback, written, read, attributes);
+  launch(kCallback, written, read, {int64_t(number), {integers.begin(), integers.end()}});
 }
 
 }  // namespace

@@ -65,10 +65,10 @@ void bind_formulas(nb::module_& module) {
 
 void bind_layers(nb::module_& module) {
   using kernels::MaybeArrays;
-  for (const kernels::Layer& layer : kernels::layers())
-    module.def(layer.kernel.name, [&layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
-                                           const std::vector<double>& settings) {
-      return kernels::run_layer(layer, outputs, inputs, settings);
+  for (const Kernel* layer : kernels::layers())
+    module.def(layer->name, [layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
+                                    Attributes attributes) {
+      return kernels::run_layer(*layer, outputs, inputs, encode_attributes(*layer, attributes));
     });
   module.attr("LONGEST_SUM") = onednn::kLongestSum;
   module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
@@ -120,7 +120,7 @@ void bind_kernels(nb::module_& module) {
       .def("searchsorted", &kernels::searchsorted)
       .def("extreme", &kernels::extreme)
       .def("locate", &kernels::locate)
-      .def("spread", &kernels::spread)
+      .def("broadcast", &kernels::broadcast)
       .def("matmul", &kernels::matmul)
       .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
       .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "causal"_a,

@@ -25,6 +25,7 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_autograd(module);
   bind_numpy(module);
+  bind_declarations(module);
   bind_kernels(module);
   bind_program(module);
   bind_callback(module);

@@ -28,7 +28,8 @@ struct PythonObserver : Observer {
   void launched(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
                 const Dims& attributes, const Scalars& scalars) override {
     target.attr("launched")(kernel.name, kernel.op(attributes), copies(outputs), copies(inputs),
-                            attributes, std::vector(scalars.begin(), scalars.end()));
+                            decode_attributes(kernel, attributes),
+                            std::vector(scalars.begin(), scalars.end()));
   }
   void exposed(const Array& array) override { target.attr("exposed")(Array(array)); }
 };
@@ -43,13 +44,14 @@ nb::object observe(nb::object target, nb::callable function) {
   return function();
 }
 
-// `before(op, outputs, inputs)` returns None, or a function to call after the run.
+// `before(kernel, op, outputs, inputs)` returns None, or a function to call after the run.
 void set_inspector(nb::object before) {
   static nb::object& current = *new nb::object;  // never released, like the module
   current = before;
-  inspector = [](const char* op, const Operands& outputs, const Operands& inputs,
-                 const std::function<void()>& run) {
-    const nb::object after = nb::object(current)(op, copies(outputs), copies(inputs));
+  inspector = [](const Kernel& kernel, const char* op, const Operands& outputs,
+                 const Operands& inputs, const std::function<void()>& run) {
+    const nb::object after = nb::object(current)(nb::cast(&kernel, nb::rv_policy::reference), op,
+                                                 copies(outputs), copies(inputs));
     run();
     if (!after.is_none()) after();
   };
@@ -212,16 +214,17 @@ void bind_recording(nb::module_& module) {
            "A number that changes with each process-wide setting that a recording depends on.")
       .def("describe", &describe,
            nb::sig("def describe(arguments: tuple[object, ...], /) -> bytes | None"),
-           "The settings and the layouts, if the arguments are distinct tensors off the tape.")
-      .def("formula_name", [](size_t number) { return loops::formulas()[number].name; })
-      .def("formula_number",
-           [](const char* name) { return &loops::formula(name) - loops::formulas().data(); });
+           "The settings and the layouts, if the arguments are distinct tensors off the tape.");
 }
 
 }  // namespace
 
 void bind_program(nb::module_& module) {
   bind_recording(module);
+  nb::enum_<kernels::ErrorType>(module, "ErrorType")
+      .value("RuntimeError", kernels::ErrorType::Runtime)
+      .value("IndexError", kernels::ErrorType::Index)
+      .value("ValueError", kernels::ErrorType::Value);
   module.def("check_range", &kernels::check_range);
 
   using Place = Program::Place;
@@ -237,21 +240,21 @@ void bind_program(nb::module_& module) {
       .def("add_fresh", &Program::add_fresh, "bytes"_a, "reordering"_a.none())
       .def("add_result", &Program::add_result)
       .def("add_step",
-           [](Program& program, const char* kernel, std::vector<std::optional<Place>> operands,
-              const Dims& attributes, int first_scalar, std::string name, std::string fused,
-              bool setup, int kept_operand) {
-             program.add_step({&Kernel::named(kernel), std::move(operands), attributes,
-                               first_scalar, name, fused, setup, kept_operand});
+           [](Program& program, const Kernel& kernel, std::vector<std::optional<Place>> operands,
+              Attributes attributes, int first_scalar, std::string name, std::string fused,
+              bool setup, bool keeps) {
+             program.add_step({&kernel, std::move(operands), encode_attributes(kernel, attributes),
+                               first_scalar, name, fused, setup, keeps});
            })
       .def("run", &run,
            nb::sig("def run(self, inputs: Sequence[object], numbers: Sequence[float], /) "
                    "-> list[typing.Any] | None"),
            "The input tensors and then the results, or None if it cannot run now.");
-  module.def("plan_name", [](const char* kernel, const std::vector<std::optional<Layout>>& operands,
-                             const Dims& attributes) {
-    const auto plan = Program::plan(Kernel::named(kernel), operands, attributes);
-    return plan ? std::optional(plan->name) : std::nullopt;
-  });
+  module.def("has_plan",
+             [](const Kernel& kernel, const std::vector<std::optional<Layout>>& operands,
+                Attributes attributes) {
+               return bool(Program::plan(kernel, operands, encode_attributes(kernel, attributes)));
+             });
 }
 
 }  // namespace tinydnn

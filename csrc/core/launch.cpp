@@ -51,23 +51,7 @@ struct Cache {
 // Never destroyed: oneDNN may be gone before static destructors run.
 Cache& cache = *new Cache;
 
-std::vector<const Kernel*>& all_kernels() {
-  static std::vector<const Kernel*> all;
-  return all;
-}
-
 }  // namespace
-
-Kernel::Kernel(const char* name, Plan (*plan)(const Problem&), Label label)
-    : name(name), plan(plan), label(label) {
-  all_kernels().push_back(this);
-}
-
-const Kernel& Kernel::named(std::string_view name) {
-  for (const Kernel* kernel : all_kernels())
-    if (kernel->name == name) return *kernel;
-  fail("kernel", "there is none called ", name);
-}
 
 std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
                                      const Dims& attributes) {
@@ -81,12 +65,12 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts&
     key.append(array->strides);
   }
   return cache.find(key, [&] {
-    Problem problem{.operands = {}, .present = {}, .attributes = attributes};
+    Problem problem{.signature = &kernel, .operands = {}, .present = {}};
     for (const Layout* array : operands) {
       problem.operands.push_back(array ? *array : Layout{});
       problem.present.push_back(array);
     }
-    return kernel.plan(problem);
+    return kernel.plan(problem, attributes);
   });
 }
 
@@ -134,10 +118,11 @@ bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Opera
     }
   }
 
+  const char* op = kernel.op(attributes);
   bool writes = false;
   for (const Array* output : outputs) {
     if (!output) continue;
-    check_writable(kernel.op(attributes), *output);
+    check_writable(op, *output);
     writes |= output->numel() > 0;
   }
   const auto plan = writes ? plan_for(kernel, layouts, attributes) : nullptr;
@@ -148,11 +133,11 @@ bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Opera
   if (!plan) return true;
 
   auto run = [&] {
-    const Span span(Activity::Kernel, kernel.op(attributes), plan->name);
+    const Span span(Activity::Kernel, op, plan->name);
     plan->run(data.begin(), scalars.begin());
   };
   auto run_here = [&] { elements < kLongRun || keep_gil ? run() : run_long(run); };
-  inspector ? inspector(kernel.op(attributes), outputs, inputs, run_here) : run_here();
+  inspector ? inspector(kernel, op, outputs, inputs, run_here) : run_here();
   return true;
 }
 

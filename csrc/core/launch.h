@@ -1,31 +1,10 @@
-// The one door to all computation: `launch` finds the plan for a kernel call and runs it.
+// All computation goes through `launch`, which finds the plan for a kernel call and runs it.
 #pragma once
 
 #include "core/array.h"
-#include "core/plan.h"
+#include "core/kernel.h"
 
 namespace tinydnn {
-
-// All that a plan may depend on, besides the thread count and the oneDNN switch.
-struct Problem {
-  Layouts operands;  // outputs first
-  std::vector<bool> present;
-  Dims attributes;
-};
-
-// Kernels are constants that last as long as the process, each with a name of its own.
-struct Kernel {
-  using Label = const char* (*)(const Dims& attributes);
-
-  Kernel(const char* name, Plan (*plan)(const Problem&), Label label = nullptr);
-  static const Kernel& named(std::string_view name);
-  // The op that a call computes, where one kernel serves several.
-  const char* op(const Dims& attributes) const { return label ? label(attributes) : name; }
-
-  const char* name;
-  Plan (*plan)(const Problem&);
-  Label label;
-};
 
 using Operands = SmallVector<const Array*, 6>;
 using Scalars = SmallVector<double, 8>;
@@ -36,6 +15,13 @@ using Scalars = SmallVector<double, 8>;
 // False if the kernel declines the problem, which only oneDNN's layers do.
 bool launch(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
             const Dims& attributes = {}, const Scalars& scalars = {});
+
+template <class Attributes>
+bool launch(const KernelWith<Attributes>& kernel, const Operands& outputs, const Operands& inputs,
+            std::type_identity_t<Attributes> attributes, const Scalars& scalars = {}) {
+  const Kernel& untyped = kernel;
+  return launch(untyped, outputs, inputs, encode(std::move(attributes)), scalars);
+}
 
 // Sees each kernel call of one thread before it runs, and each read of an array from outside.
 struct Observer {
@@ -62,14 +48,11 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts&
 inline void (*run_long)(const std::function<void()>&) = [](const auto& run) { run(); };
 
 // While there is one, each call's run goes through it, on every thread.
-inline void (*inspector)(const char* op, const Operands& outputs, const Operands& inputs,
-                         const std::function<void()>& run) = nullptr;
+inline void (*inspector)(const Kernel& kernel, const char* op, const Operands& outputs,
+                         const Operands& inputs, const std::function<void()>& run) = nullptr;
 
 // For tests.
 int64_t cached_plans();
 const std::string& last_plan();
-
-inline int64_t as_attribute(double value) { return std::bit_cast<int64_t>(value); }
-inline double from_attribute(int64_t bits) { return std::bit_cast<double>(bits); }
 
 }  // namespace tinydnn

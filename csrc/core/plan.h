@@ -13,14 +13,6 @@ namespace tinydnn {
 // The address of each operand's first element, outputs first. Null for an absent operand.
 using Data = std::byte* const*;
 
-// A way to compute one problem. It holds no data, so it serves any arrays with those layouts, on
-// several threads at once.
-struct Plan {
-  std::string name;  // the oneDNN implementation or the loop
-  std::function<void(Data data, const double* scalars)> run;  // empty if the kernel declines
-  int64_t workspace = 0;  // the bytes that it leaves for its backward kernel
-};
-
 // Memory in which a plan may keep what it derives from one operand, such as packed weights, from
 // one run to the next. A program offers it where that operand seldom changes.
 struct Kept {
@@ -28,7 +20,32 @@ struct Kept {
   bool valid = false;  // the program clears it when the operand has changed
   Buffer buffer;
 };
-inline thread_local Kept* kept = nullptr;
+
+// What one run of a plan gets besides its operands. A loop that needs only the scalars may declare
+// its parameter as `const double*`. A plan that wraps another passes the whole context on.
+struct Context {
+  Context(const double* scalars, Kept* kept = nullptr) : scalars(scalars), kept(kept) {}
+  operator const double*() const { return scalars; }
+
+  const double* scalars;
+  Kept* kept;
+};
+
+enum class Backend { Loop, Onednn };
+
+// A way to compute one problem. It holds no data, so it serves any arrays with those layouts, on
+// several threads at once.
+struct Plan {
+  using Run = std::function<void(Data, Context)>;
+
+  std::string name;                 // of the loop or the oneDNN implementation, for display only
+  Run run;                          // empty if the kernel declines
+  int64_t workspace = 0;            // the bytes that it leaves for its backward kernel
+  Backend backend = Backend::Loop;  // which of them does most of the work
+
+  // The same plan, with a `run` that wraps this one's.
+  Plan with_run(Run wrapper) const { return {name, std::move(wrapper), workspace, backend}; }
+};
 
 template <class T>
 T* as(std::byte* data) {

@@ -44,7 +44,7 @@ void Program::add_step(Step step) {
   }
   planned.plan = plan(*step.kernel, layouts, step.attributes);
   if (!planned.plan) fail("compile", step.kernel->name, " declined its operands");
-  planned.kept.operand = step.kept_operand;
+  if (step.keeps) planned.kept.operand = step.kernel->index(step.kernel->keeps);
   step.operands = {};
   planned.step = std::move(step);
   steps_.push_back(std::move(planned));
@@ -90,9 +90,8 @@ void Program::execute(const double* numbers, bool setup) {
     for (const auto& [block, bytes] : planned.addresses)
       data.push_back(block < 0 ? nullptr : starts_[block] + bytes);
     planned.kept.valid &= !setup;
-    kept = &planned.kept;
     const Span span(Activity::Kernel, step.name.c_str(), planned.plan->name, step.fused.c_str());
-    planned.plan->run(data.begin(), numbers + step.first_scalar);
+    planned.plan->run(data.begin(), {numbers + step.first_scalar, &planned.kept});
   }
 }
 
@@ -138,7 +137,6 @@ std::optional<std::vector<Array>> Program::run(const std::vector<Array>& inputs,
     } catch (...) {
       error = std::current_exception();
     }
-    kept = nullptr;
   });
   busy_ = false;
   if (error) {

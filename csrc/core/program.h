@@ -25,8 +25,8 @@ class Program {
     Dims attributes;
     int first_scalar;  // in the numbers that `run` is given
     std::string name, fused;
-    bool setup;        // whether it runs only when a watched array has changed
-    int kept_operand;  // one that changes no more often, or -1
+    bool setup;  // whether it runs only when a watched array has changed
+    bool keeps;  // whether the operand that the kernel `keeps` changes only with those arrays
   };
 
   struct Use {

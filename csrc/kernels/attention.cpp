@@ -6,26 +6,36 @@
 namespace tinydnn::kernels {
 namespace {
 
-// Attribute: whether it is causal. loops/attention.h names the operands, of which inputs may have
-// batch shapes that only broadcast to the outputs'.
-template <auto Loop, int Query>
-Plan plan_attention(const Problem& problem) {
-  Layouts operands = problem.operands;
-  const int row = operands[0].rank() - 2;
+struct Attention {
+  bool causal;
+
+  void fields(auto field) { field("causal", causal); }
+};
+
+// The inputs may have batch shapes that only broadcast to the outputs'. Scalar: the scale.
+template <auto Loop>
+Plan plan_attention(const Problem& problem, const Attention& attributes) {
+  Problem wide = problem;
+  const int row = problem.operands[0].rank() - 2;
   auto widen = [&](Layout& x, int64_t rows, int64_t columns) {
-    Dims shape = operands[0].shape;
+    Dims shape = problem.operands[0].shape;
     shape[row] = rows, shape[row + 1] = columns;
     x = x.broadcast_to(shape);
   };
-  for (Layout& x : std::span(operands).subspan(Query, 3))
-    widen(x, x.shape[x.rank() - 2], x.shape.back());
-  if (problem.present[Query + 3])
-    widen(operands[Query + 3], operands[Query].shape[row], operands[Query + 1].shape[row]);
-  return Loop(operands, problem.attributes[0]);
+  for (Layout* x : {&wide["query"], &wide["key"], &wide["value"]})
+    widen(*x, x->shape[x->rank() - 2], x->shape.back());
+  if (problem.has("mask")) widen(wide["mask"], wide["query"].shape[row], wide["key"].shape[row]);
+  return Loop(wide.operands, attributes.causal);
 }
 
-const Kernel kAttention{"attention", plan_attention<loops::attention, 1>};
-const Kernel kAttentionBackward{"attention_backward", plan_attention<loops::attention_backward, 3>};
+const KernelWith<Attention> kAttention{
+    {.name = "attention", .outputs = {"result"}, .inputs = {"query", "key", "value", "mask?"}},
+    plan_attention<loops::attention>};
+const KernelWith<Attention> kAttentionBackward{
+    {.name = "attention_backward",
+     .outputs = {"query_grad", "key_grad", "value_grad"},
+     .inputs = {"query", "key", "value", "mask?", "grad"}},
+    plan_attention<loops::attention_backward>};
 
 // The shape of the result, if the loop serves these arguments.
 std::optional<Dims> result_shape(const Array& q, const Array& k, const Array& v,
@@ -75,7 +85,7 @@ Arrays attention_backward(const Array& grad, const Array& q, const Array& k, con
   if (result_shape(q, k, v, mask) != grad.shape || grad.dtype != q.dtype)
     fail("scaled_dot_product_attention", "a ", grad.dtype, " gradient of shape ", grad.shape,
          " does not fit the result");
-  // Each lies as its input does, so undoing the views that made the input copies nothing.
+  // Each has the strides of its input, so undoing the views that made the input copies nothing.
   Arrays grads;
   for (const Array* x : {&q, &k, &v}) {
     Dims shape = grad.shape;

@@ -18,44 +18,53 @@ bool all_within(const T* values, int64_t n, double low, double high) {
 }
 
 template <class T>
-[[noreturn]] void complain(int64_t error, std::string message, T value) {
+[[noreturn]] void complain(ErrorType error, std::string message, T value) {
   char digits[32];  // as few as tell the value from its neighbours, such as the bound
   const std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
   if (const size_t at = message.find("{}"); at != std::string::npos)
     message.replace(at, 2, value == value ? text : "nan");
-  if (error == 1) throw IndexError(message);
-  if (error == 2) throw ValueError(message);
+  if (error == ErrorType::Index) throw IndexError(message);
+  if (error == ErrorType::Value) throw ValueError(message);
   throw RuntimeError(message);
 }
 
-// Attributes: the error, then the bytes of the message. Scalars: the bounds.
-Plan plan_check(const Problem& problem) {
-  const Layout& in = problem.operands[1];
-  const int64_t error = problem.attributes[0], n = in.numel();
-  const std::string message = reinterpret_cast<const char*>(problem.attributes.begin() + 1);
+struct Check {
+  ErrorType error;
+  std::string message;
+
+  void fields(auto field) {
+    field("error", error, {"runtime", "index", "value"});
+    field("message", message);
+  }
+};
+
+// Scalars: the bounds.
+Plan plan_check(const Problem& problem, const Check& check) {
+  const Layout& in = problem["input"];
+  const int64_t n = in.numel();
   const Plan plan = with_compute_type(in.dtype, [&]<class T>() -> Plan {
     return {"loop:check",
             [=, within = loops::vectorised<all_within<T>>()](Data data, const double* bounds) {
               const T* value = as<T>(data[1]);
               if (within(value, n, bounds[0], bounds[1])) return;
               while (all_within(value, 1, bounds[0], bounds[1])) ++value;
-              complain(error, message, *value);
+              complain(check.error, check.message, *value);
             }};
   });
-  return staged(plan, problem.operands, {problem.operands[0], in.dense_as(compute_type(in.dtype))});
+  return staged(plan, problem.operands, {problem["unused"], in.dense_as(compute_type(in.dtype))});
 }
 
-const Kernel kCheck{"check_range", plan_check};
+const KernelWith<Check> kCheck{
+    {.name = "check_range", .outputs = {"unused"}, .inputs = {"input"}, .must_run = true},
+    plan_check};
 
 }  // namespace
 
-void check_range(const Array& x, double low, double high, int error, const std::string& message) {
+void check_range(const Array& x, double low, double high, ErrorType error,
+                 const std::string& message) {
   if (x.numel() == 0) return;
-  Dims attributes(2 + int(message.size()) / 8, 0);
-  attributes[0] = error;
-  std::memcpy(attributes.begin() + 1, message.data(), message.size());
   const Array unused = Array::empty({}, DType::Bool);  // a call without a result would not run
-  launch(kCheck, {&unused}, {&x}, attributes, {low, high});
+  launch(kCheck, {&unused}, {&x}, {error, message}, {low, high});
 }
 
 }  // namespace tinydnn::kernels

@@ -7,8 +7,11 @@
 
 namespace tinydnn::kernels {
 
-// Raises unless every element is within [low, high], which NaN is not. The first that is not takes
-// the place of "{}" in the message. The error is RuntimeError, IndexError or ValueError, by number.
-void check_range(const Array& x, double low, double high, int error, const std::string& message);
+enum class ErrorType { Runtime, Index, Value };
+
+// Raises unless every element is within [low, high], which NaN is not. The first element that is
+// outside replaces "{}" in the message.
+void check_range(const Array& x, double low, double high, ErrorType error,
+                 const std::string& message);
 
 }  // namespace tinydnn::kernels

@@ -6,10 +6,13 @@
 namespace tinydnn::kernels {
 namespace {
 
-const Kernel kCopy{"copy", [](const Problem& problem) {
-                     const Layout& out = problem.operands[0];
-                     return plan_copy(out, problem.operands[1].broadcast_to(out.shape));
-                   }};
+Plan plan_broadcast_copy(const Problem& problem) {
+  const Layout& out = problem["result"];
+  return plan_copy(out, problem["input"].broadcast_to(out.shape));
+}
+
+const Kernel kCopy{{.name = "copy", .outputs = {"result"}, .inputs = {"input"}},
+                   plan_broadcast_copy};
 
 // As in PyTorch, a uint8 takes -255 to 255.
 void check_fits(const Scalar& value, DType dtype) {
@@ -35,14 +38,19 @@ std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
   return onednn::concat(rows, widths, out.dtype);
 }
 
-Plan plan_concat(const Problem& problem) {
-  const Layout& out = problem.operands[0];
-  const int axis = int(problem.attributes[0]);
+struct Concat {
+  int axis;
+
+  void fields(auto field) { field("axis", axis); }
+};
+
+Plan plan_concat(const Problem& problem, const Concat& attributes) {
+  const Layout& out = problem["result"];
+  const int axis = attributes.axis;
   if (auto plan = concat_on_onednn(problem.operands, axis)) return *plan;
   std::vector<std::pair<int64_t, Plan>> pieces;
   int64_t offset = 0;
-  for (size_t i = 1; i < problem.operands.size(); ++i) {
-    const Layout& piece = problem.operands[i];
+  for (const Layout& piece : problem.all("pieces")) {
     pieces.emplace_back(offset, plan_copy({piece.shape, out.strides, out.dtype}, piece));
     offset += piece.shape[axis] * out.strides[axis] * size_of(out.dtype);
   }
@@ -54,7 +62,8 @@ Plan plan_concat(const Problem& problem) {
           }};
 }
 
-const Kernel kConcat{"cat", plan_concat};
+const KernelWith<Concat> kConcat{{.name = "cat", .outputs = {"result"}, .inputs = {"pieces..."}},
+                                 plan_concat};
 
 }  // namespace
 

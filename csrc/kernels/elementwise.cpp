@@ -13,23 +13,35 @@ std::optional<Plan> activation_on_onednn(const Formula& formula,
                                          const loops::Parameters& parameters,
                                          const Layouts& operands) {
   const Layouts dense(operands.size(), operands[0].dense_as(operands[0].dtype));
-  return on_onednn(operands[0].dtype, operands, dense,
-                   [&](const Layouts& wanted) -> std::optional<Plan> {
-                     const auto found = onednn::eltwise(formula.name, parameters[0], parameters[1],
-                                                        wanted[0].numel(), wanted[0].dtype);
-                     if (!found) return std::nullopt;
-                     if (!found->trusted) return found->plan;
-                     return in_sequence(
-                         found->plan, loops::repair(formula, parameters, wanted, *found->trusted));
-                   });
+  return on_onednn(
+      operands[0].dtype, operands, dense, [&](const Layouts& wanted) -> std::optional<Plan> {
+        const auto found = onednn::eltwise(formula, parameters, wanted[0].numel(), wanted[0].dtype);
+        if (!found) return std::nullopt;
+        if (!found->trusted) return found->plan;
+        return in_sequence(found->plan,
+                           loops::repair(formula, parameters, wanted, *found->trusted));
+      });
 }
 
-// Attributes: the formula's number, the compute type, two parameters, whether it is in place.
-Plan plan_elementwise(const Problem& problem) {
-  const Dims& attributes = problem.attributes;
-  const Formula& formula = loops::formulas()[attributes[0]];
-  const loops::Parameters parameters{from_attribute(attributes[2]), from_attribute(attributes[3])};
-  const Layout& out = problem.operands[0];
+struct Elementwise {
+  const Formula* formula;
+  loops::Parameters parameters;
+  DType compute;
+  bool in_place;  // whether the result is one of the inputs
+
+  const char* label() const { return formula->name; }
+  void fields(auto field) {
+    field("formula", formula);
+    field("parameters", parameters);
+    field("compute", compute);
+    field("in_place", in_place);
+  }
+};
+
+Plan plan_elementwise(const Problem& problem, const Elementwise& attributes) {
+  const Formula& formula = *attributes.formula;
+  const loops::Parameters& parameters = attributes.parameters;
+  const Layout& out = problem["result"];
   Layouts operands;
   bool one_dtype = true;
   for (const Layout& operand : problem.operands) {
@@ -37,18 +49,17 @@ Plan plan_elementwise(const Problem& problem) {
     one_dtype &= operand.dtype == out.dtype;
   }
   // A repair reads the input, which a primitive running in place would have overwritten.
-  if (one_dtype && !attributes[4])
+  if (one_dtype && !attributes.in_place)
     if (auto plan = activation_on_onednn(formula, parameters, operands)) return *plan;
   if (one_dtype && out.numel() >= onednn::kFewestElements) {
-    auto binary = [&](const Layouts& wanted) { return onednn::binary(formula.name, wanted); };
+    auto binary = [&](const Layouts& wanted) { return onednn::binary(formula, wanted); };
     if (auto plan = on_onednn(operands[0].dtype, operands, operands, binary)) return *plan;
   }
-  return loops::map(formula, parameters, operands, DType(attributes[1]));
+  return loops::map(formula, parameters, operands, attributes.compute);
 }
 
-const Kernel kElementwise{"elementwise", plan_elementwise, [](const Dims& attributes) {
-                            return loops::formulas()[attributes[0]].name;
-                          }};
+const KernelWith<Elementwise> kElementwise{
+    {.name = "elementwise", .outputs = {"result"}, .inputs = {"inputs..."}}, plan_elementwise};
 
 DType checked_type(const Formula& formula, DType common) {
   if (formula.typing == Typing::Float && !is_float(common)) return default_float;
@@ -59,7 +70,7 @@ DType checked_type(const Formula& formula, DType common) {
   return common;
 }
 
-// Results lie in memory like their first full-sized input, so a permuted chain stays permuted.
+// A result takes the memory order of its first full-sized input, so permuted inputs need no copy.
 Array empty_result(const Dims& shape, DType dtype, const Operands& inputs) {
   for (const Array* input : inputs) {
     if (input->shape != shape || input->is_expanded()) continue;
@@ -123,9 +134,7 @@ Array elementwise(const Formula& formula, std::span<const Operand> operands,
 
   if (out) check_destination(formula.name, *out, shape, dtype);
   Array result = out ? *out : empty_result(shape, dtype, inputs);
-  launch(kElementwise, {&result}, inputs,
-         {&formula - loops::formulas().data(), int(compute), as_attribute(parameters[0]),
-          as_attribute(parameters[1]), in_place});
+  launch(kElementwise, {&result}, inputs, {&formula, parameters, compute, in_place});
   return result;
 }
 

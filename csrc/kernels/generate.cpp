@@ -6,14 +6,27 @@ namespace {
 
 using loops::Distribution;
 
-const Kernel kIota{"arange",
-                   [](const Problem& problem) { return loops::iota(problem.operands[0].numel()); }};
+Plan plan_iota(const Problem& problem) { return loops::iota(problem["result"].numel()); }
 
-const Kernel kRandom{"random", [](const Problem& problem) {
-                       const Layout& out = problem.operands[0];
-                       return loops::random(Distribution(problem.attributes[0]), out.numel(),
-                                            out.dtype, problem.attributes[1]);
-                     }};
+struct Random {
+  Distribution distribution;
+  int64_t bound;  // of integers
+
+  void fields(auto field) {
+    field("distribution", distribution, {"uniform", "normal", "integer", "permutation"});
+    field("bound", bound);
+  }
+};
+
+Plan plan_random(const Problem& problem, const Random& attributes) {
+  const Layout& out = problem["result"];
+  return loops::random(attributes.distribution, out.numel(), out.dtype, attributes.bound);
+}
+
+const Kernel kIota{{.name = "arange", .outputs = {"result"}, .inputs = {}}, plan_iota};
+const KernelWith<Random> kRandom{
+    {.name = "random", .outputs = {"result", "generator"}, .inputs = {}, .reads_outputs = true},
+    plan_random};
 
 }  // namespace
 
@@ -32,7 +45,7 @@ Array random(const Array& generator, Distribution distribution, const Dims& shap
     fail<NotImplementedError>("random", "real numbers cannot be drawn as ", dtype);
   check_shape("random", shape);
   Array out = Array::empty(shape, real ? dtype : DType::Int64);
-  launch(kRandom, {&out, &generator}, {}, {int(distribution), bound});
+  launch(kRandom, {&out, &generator}, {}, {distribution, bound});
   return out;
 }
 

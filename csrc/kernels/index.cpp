@@ -15,46 +15,75 @@ Layouts with_plain_indices(const Layouts& operands, const Layout& first, const L
   return wanted;
 }
 
-loops::Lookup lookup_in(const char* op, const Layout& table, const Problem& problem, bool wrap) {
-  const int first = int(problem.attributes[1]), last = first + int(problem.operands.size()) - 2;
+loops::Lookup lookup_in(const char* op, const Layout& table, const Problem& problem, int first,
+                        bool wrap) {
+  const auto indices = problem.all("indices");
+  const int last = first + int(indices.size());
   return {op,
           first,
           {table.shape.begin() + first, table.shape.begin() + last},
           {table.strides.begin() + first, table.strides.begin() + last},
-          problem.operands[2].numel(),
+          indices[0].numel(),
           wrap};
 }
 
-// Attributes: whether it is an embedding, which takes no negative indices; the first indexed axis.
-Plan plan_gather(const Problem& problem) {
-  const Layouts& operands = problem.operands;
-  const bool embedding = problem.attributes[0];
+struct Gather {
+  bool embedding;  // an embedding takes no negative indices
+  int first_axis;  // of those that are indexed
+
+  void fields(auto field) {
+    field("embedding", embedding);
+    field("first_axis", first_axis);
+  }
+};
+
+Plan plan_gather(const Problem& problem, const Gather& attributes) {
+  const auto [embedding, first_axis] = attributes;
+  const Layout& table = problem["table"];
   const auto lookup =
-      lookup_in(embedding ? "embedding" : "index", operands[1], problem, !embedding);
-  return staged(loops::gather(lookup, operands[1]), operands,
-                with_plain_indices(operands, operands[0], operands[1]));
+      lookup_in(embedding ? "embedding" : "index", table, problem, first_axis, !embedding);
+  return staged(loops::gather(lookup, table), problem.operands,
+                with_plain_indices(problem.operands, problem["result"], table));
 }
 
-// Attributes: whether repeated indices accumulate; the first indexed axis.
-Plan plan_scatter(const Problem& problem) {
+struct Scatter {
+  bool accumulate;  // whether values with the same index are added up
+  int first_axis;
+
+  void fields(auto field) {
+    field("accumulate", accumulate);
+    field("first_axis", first_axis);
+  }
+};
+
+Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
+  const auto [accumulate, first_axis] = attributes;
   const Layouts& operands = problem.operands;
-  const bool accumulate = problem.attributes[0];
+  const Layout& values = problem["values"];
   // Sums that may be long get a wider type: adding 1 to a bf16 256 changes nothing, and f32 drifts
   // too. Converting the table costs little if it is no larger than what is added to it.
   constexpr int64_t kLongSum = 1 << 14;
-  Layout table = operands[0];
-  if (accumulate && is_float(table.dtype) && operands[2].numel() > kLongSum &&
-      table.numel() <= operands[1].numel())
+  Layout table = problem["table"];
+  if (accumulate && is_float(table.dtype) && problem["indices"].numel() > kLongSum &&
+      table.numel() <= values.numel())
     table = table.dense_as(DType::Float64);
   else if (accumulate && table.dtype == DType::BFloat16)
     table = table.dense_as(DType::Float32);
   return staged(
-      loops::scatter(lookup_in("index_put", table, problem, true), table, accumulate), operands,
-      with_plain_indices(operands, table, operands[1].contiguous_as(table.dtype)), {.read = true});
+      loops::scatter(lookup_in("index_put", table, problem, first_axis, true), table, accumulate),
+      operands, with_plain_indices(operands, table, values.contiguous_as(table.dtype)),
+      {.read = true});
 }
 
-const Kernel kGather{"gather", plan_gather};
-const Kernel kScatter{"index_put", plan_scatter};
+const KernelWith<Gather> kGather{
+    {.name = "gather", .outputs = {"result"}, .inputs = {"table", "indices..."}, .must_run = true},
+    plan_gather};
+const KernelWith<Scatter> kScatter{{.name = "index_put",
+                                    .outputs = {"table"},
+                                    .inputs = {"values", "indices..."},
+                                    .reads_outputs = true,
+                                    .must_run = true},
+                                   plan_scatter};
 
 // The indices broadcast together, and the shape of what they pick.
 struct Selection {

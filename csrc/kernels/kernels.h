@@ -47,7 +47,7 @@ Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
 // Where along `dim` each of `values`, which `extreme` found, first stands.
 Array locate(const Array& x, const Array& values, int64_t dim);
 // `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.
-Array spread(const Array& x, const Dims& shape, double scale);
+Array broadcast(const Array& x, const Dims& shape, double scale);
 
 // scan.cpp. Each works along `dim`.
 Array cumulate(const Array& x, int64_t dim, bool multiply);

@@ -11,27 +11,27 @@
 namespace tinydnn::kernels {
 namespace {
 
-using Planner = std::optional<Plan> (*)(const onednn::Call&);
+using enum Form;
+using onednn::Call;
+using onednn::Convolution;
 
-// The first attribute is the layer's number, and the rest are its settings.
-template <Planner Make, bool Float32MayServe = true>
-Plan plan_layer(const Problem& problem) {
-  const Layer& layer = layers()[problem.attributes[0]];
-  const std::string forms = std::string(layer.outputs) + std::string(layer.inputs);
+// Gives `Make` the operands in the forms that the kernel declares.
+template <auto Make, bool Float32MayServe = true, class Settings>
+Plan plan_layer(const Problem& problem, const Settings& settings) {
+  const Signature& layer = *problem.signature;
   Layouts wanted;
-  for (const Layout& operand : problem.operands) {
-    const char form = forms[wanted.size()];
-    if (operand.numel() == 0 && form != 'w') return {"declined", nullptr};
-    wanted.push_back(form == 'a'
-                         ? Layout::channels_last(operand.shape, operand.dtype)
-                         : operand.contiguous_as(form == 'f' ? DType::Float32 : operand.dtype));
-  }
-  std::vector<double> settings;
-  for (int i = 1; i < problem.attributes.size(); ++i)
-    settings.push_back(from_attribute(problem.attributes[i]));
+  for (const auto* side : {&layer.outputs, &layer.inputs})
+    for (const Slot& slot : *side) {
+      const Layout& operand = problem.operands[wanted.size()];
+      if (operand.numel() == 0 && slot.form != Workspace) return {"declined", nullptr};
+      wanted.push_back(
+          slot.form == Image
+              ? Layout::channels_last(operand.shape, operand.dtype)
+              : operand.contiguous_as(slot.form == Float32 ? DType::Float32 : operand.dtype));
+    }
   auto make = [&](const Layouts& operands) -> std::optional<Plan> {
     try {
-      return Make({operands, problem.present, settings});
+      return Make({{&layer, operands, problem.present}}, settings);
     } catch (const dnnl::error&) {
       return std::nullopt;
     }
@@ -49,11 +49,16 @@ Plan plan_layer(const Problem& problem) {
   return plan.value_or(Plan{"declined", nullptr});
 }
 
-std::optional<Plan> repaired_pooling(const onednn::Call& call) {
-  const auto plan = onednn::pooling(call);
-  if (!plan || call.settings[onednn::kPoolingKind] != 0) return plan;
-  const loops::Windows windows{call.pair(0), call.pair(2), call.pair(4), call.pair(8)};
-  return in_sequence(*plan, loops::repair_max_pooling(call.operands[0], call.operands[2], windows));
+loops::Windows windows_of(const onednn::Sliding& sliding, onednn::Pair size) {
+  using onednn::dims;
+  return {dims(sliding.stride), dims(sliding.dilation), dims(sliding.padding_before), dims(size)};
+}
+
+std::optional<Plan> repaired_pooling(const Call& call, const onednn::Pooling& settings) {
+  const auto plan = onednn::pooling(call, settings);
+  if (!plan || settings.kind != onednn::Pooling::Max) return plan;
+  return in_sequence(*plan, loops::repair_max_pooling(call["result"], call["input"],
+                                                      windows_of(settings, settings.size)));
 }
 
 // oneDNN's batch norm is several times slower unless the channels fill whole vectors. Where its
@@ -66,46 +71,46 @@ std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const L
   return drifts ? std::nullopt : primitive;
 }
 
-std::optional<Plan> batch_norm(const onednn::Call& call) {
-  const Layout& x = call.operands[3];
-  return primitive_unless_loop(onednn::batch_norm(call), x, [&] {
+std::optional<Plan> batch_norm(const Call& call, const onednn::Norm& settings) {
+  const Layout& x = call["input"];
+  return primitive_unless_loop(onednn::batch_norm(call, settings), x, [&] {
     const Plan moments = loops::channel_moments(x);
-    const Plan loop = loops::norm_activate(x, {.eps = call.settings[0]});
-    return Plan{loop.name, [=](Data d, const double*) {
-                  if (!d[6]) moments.run(d + 1, nullptr);
-                  const Data statistics = d[6] ? d + 6 : d + 1;
-                  std::byte* all[] = {d[0],          nullptr, d[3], statistics[0],
-                                      statistics[1], d[4],    d[5]};
-                  loop.run(all, nullptr);
-                }};
+    const Plan loop = loops::norm_activate(x, {.eps = settings.eps});
+    return loop.with_run([=](Data d, const double*) {
+      if (!d[6]) moments.run(d + 1, nullptr);
+      const Data statistics = d[6] ? d + 6 : d + 1;
+      std::byte* all[] = {d[0], nullptr, d[3], statistics[0], statistics[1], d[4], d[5]};
+      loop.run(all, nullptr);
+    });
   });
 }
 
-std::optional<Plan> batch_norm_gradient(const onednn::Call& call) {
-  const Layout& x = call.operands[4];
-  return primitive_unless_loop(onednn::batch_norm_gradient(call), x, [&] {
+std::optional<Plan> batch_norm_gradient(const Call& call,
+                                        const onednn::BatchNormGradient& settings) {
+  const Layout& x = call["input"];
+  return primitive_unless_loop(onednn::batch_norm_gradient(call, settings), x, [&] {
     const Plan loop = loops::norm_activate_gradient(
-        x, {.eps = call.settings[0], .batch_statistics = !call.settings[1]});
-    return Plan{loop.name, [=](Data d, const double*) {
-                  std::byte* all[] = {d[0], d[1], d[2], d[3], nullptr,
-                                      d[4], d[5], d[6], d[7], nullptr};
-                  loop.run(all, nullptr);
-                }};
+        x, {.eps = settings.eps, .batch_statistics = settings.batch_statistics});
+    return loop.with_run([=](Data d, const double*) {
+      std::byte* all[] = {d[0], d[1], d[2], d[3], nullptr, d[4], d[5], d[6], d[7], nullptr};
+      loop.run(all, nullptr);
+    });
   });
 }
 
 // The loop for a convolution or for its weight gradient, where that is faster than oneDNN.
-std::optional<Plan> convolution_loop(const Problem& problem, bool gradient) {
-  const int result_at = gradient ? 2 : 0, input_at = gradient ? 3 : 1;
-  const int weight_at = gradient ? 0 : 2, bias_at = gradient ? 1 : 3;
-  Layouts wanted = problem.operands;
-  Layout &result = wanted[result_at], &input = wanted[input_at], &weight = wanted[weight_at];
+std::optional<Plan> convolution_loop(const Problem& problem, const Convolution& settings,
+                                     bool gradient) {
+  const char* bias = gradient ? "bias_grad" : "bias";
+  Problem wanted = problem;
+  Layout &result = wanted[gradient ? "grad" : "result"], &input = wanted["input"];
+  Layout& weight = wanted[gradient ? "weight_grad" : "weight"];
   for (const Layout* each : {&result, &input, &weight})
     if (each->rank() != 4 || each->numel() == 0 || !onednn::takes(each->dtype)) return std::nullopt;
   // Groups fail this test too.
   if (input.shape[1] != weight.shape[1] || result.shape[1] != weight.shape[0] ||
       input.shape[0] != result.shape[0] ||
-      (problem.present[bias_at] && wanted[bias_at].shape != Dims{weight.shape[0]}))
+      (problem.has(bias) && wanted[bias].shape != Dims{weight.shape[0]}))
     return std::nullopt;
   // The loop computes in float32, at half the rate of bf16 instructions.
   if (onednn::working_type(input.dtype) != DType::Float32) return std::nullopt;
@@ -114,62 +119,150 @@ std::optional<Plan> convolution_loop(const Problem& problem, bool gradient) {
   if (input.shape[1] > loops::kFewChannels || !input.is_contiguous())
     input = Layout::channels_last(input.shape, input.dtype);
   weight = loops::weight_layout(weight.shape);
-  wanted[bias_at] = wanted[bias_at].contiguous_as(DType::Float32);
-  auto pair = [&](int first) {
-    return std::vector{int64_t(from_attribute(problem.attributes[first + 1])),
-                       int64_t(from_attribute(problem.attributes[first + 2]))};
-  };
-  const loops::Windows windows{pair(0), pair(2), pair(4), {weight.shape[2], weight.shape[3]}};
+  wanted[bias] = wanted[bias].contiguous_as(DType::Float32);
+  const loops::Windows windows = windows_of(settings, {weight.shape[2], weight.shape[3]});
   const auto plan = gradient ? loops::convolution_weight_gradient(result, input, windows)
                              : loops::convolution(result, input, windows);
   if (!plan) return std::nullopt;
-  return staged(*plan, problem.operands, wanted, {1 + gradient});
+  return staged(*plan, problem.operands, wanted.operands, {1 + gradient});
 }
 
-template <Planner Make, bool Gradient>
-Plan plan_convolution(const Problem& problem) {
-  const auto loop = convolution_loop(problem, Gradient);
-  return loop ? *loop : plan_layer<Make>(problem);
+template <auto Make, bool Gradient>
+Plan plan_convolution(const Problem& problem, const Convolution& settings) {
+  const auto loop = convolution_loop(problem, settings, Gradient);
+  return loop ? *loop : plan_layer<Make>(problem, settings);
 }
 
-// onednn/layers.h names the operands and the settings.
-const Layer kLayers[] = {
-    {{"convolution", plan_convolution<onednn::convolution, false>}, "a", "apf", 9},
-    {{"convolution_input_gradient", plan_layer<onednn::convolution_input_gradient>}, "a", "ap", 9},
-    {{"convolution_weight_gradient", plan_convolution<onednn::convolution_weight_gradient, true>},
-     "pf",
-     "aa",
-     9},
-    {{"pooling", plan_layer<repaired_pooling>}, "aw", "a", 12},
-    {{"pooling_gradient", plan_layer<onednn::pooling_gradient>}, "a", "aw", 12},
-    {{"resampling", plan_layer<onednn::resampling>}, "a", "a", 1},
-    {{"resampling_gradient", plan_layer<onednn::resampling_gradient>}, "a", "a", 1},
-    {{"batch_norm", plan_layer<batch_norm>}, "aff", "affff", 1},
-    {{"batch_norm_gradient", plan_layer<batch_norm_gradient>}, "aff", "aafff", 2},
-    {{"layer_norm", plan_layer<onednn::layer_norm>}, "pff", "pff", 1},
-    {{"layer_norm_gradient", plan_layer<onednn::layer_norm_gradient>}, "pff", "ppfff", 1},
-    {{"recurrent", plan_layer<onednn::recurrent, false>}, "ppfw", "ppfppf", 3},
-    {{"recurrent_gradient", plan_layer<onednn::recurrent_gradient, false>},
-     "ffffff",
-     "ppfppfppffffw",
-     3},
-};
+const KernelWith<Convolution> kConvolution{
+    {.name = "convolution",
+     .outputs = {{"result", Image}},
+     .inputs = {{"input", Image}, {"weight", Plain}, {"bias?", Float32}},
+     .keeps = "weight"},
+    plan_convolution<onednn::convolution, false>};
+// This is also the transposed convolution, and its operands are named for that role.
+const KernelWith<Convolution> kConvolutionInputGradient{
+    {.name = "convolution_input_gradient",
+     .outputs = {{"result", Image}},
+     .inputs = {{"input", Image}, {"weight", Plain}},
+     .keeps = "weight"},
+    plan_layer<onednn::convolution_input_gradient>};
+const KernelWith<Convolution> kConvolutionWeightGradient{
+    {.name = "convolution_weight_gradient",
+     .outputs = {{"weight_grad", Plain}, {"bias_grad?", Float32}},
+     .inputs = {{"grad", Image}, {"input", Image}}},
+    plan_convolution<onednn::convolution_weight_gradient, true>};
+const KernelWith<onednn::Pooling> kPooling{
+    {.name = "pooling",
+     .outputs = {{"result", Image}, {"workspace?", Workspace}},
+     .inputs = {{"input", Image}}},
+    plan_layer<repaired_pooling>};
+const KernelWith<onednn::Pooling> kPoolingGradient{
+    {.name = "pooling_gradient",
+     .outputs = {{"input_grad", Image}},
+     .inputs = {{"grad", Image}, {"workspace?", Workspace}}},
+    plan_layer<onednn::pooling_gradient>};
+const KernelWith<onednn::Resampling> kResampling{
+    {.name = "resampling", .outputs = {{"result", Image}}, .inputs = {{"input", Image}}},
+    plan_layer<onednn::resampling>};
+const KernelWith<onednn::Resampling> kResamplingGradient{{.name = "resampling_gradient",
+                                                          .outputs = {{"input_grad", Image}},
+                                                          .inputs = {{"grad", Image}}},
+                                                         plan_layer<onednn::resampling_gradient>};
+// It either is given the statistics, or measures and returns those of the batch.
+const KernelWith<onednn::Norm> kBatchNorm{
+    {.name = "batch_norm",
+     .outputs = {{"result", Image}, {"batch_mean?", Float32}, {"batch_variance?", Float32}},
+     .inputs = {{"input", Image},
+                {"scale?", Float32},
+                {"shift?", Float32},
+                {"mean?", Float32},
+                {"variance?", Float32}}},
+    plan_layer<batch_norm>};
+const KernelWith<onednn::BatchNormGradient> kBatchNormGradient{
+    {.name = "batch_norm_gradient",
+     .outputs = {{"input_grad", Image}, {"scale_grad?", Float32}, {"shift_grad?", Float32}},
+     .inputs = {{"grad", Image},
+                {"input", Image},
+                {"mean", Float32},
+                {"variance", Float32},
+                {"scale?", Float32}}},
+    plan_layer<batch_norm_gradient>};
+const KernelWith<onednn::Norm> kLayerNorm{
+    {.name = "layer_norm",
+     .outputs = {{"result", Plain}, {"mean", Float32}, {"variance", Float32}},
+     .inputs = {{"input", Plain}, {"scale?", Float32}, {"shift?", Float32}}},
+    plan_layer<onednn::layer_norm>};
+const KernelWith<onednn::Norm> kLayerNormGradient{
+    {.name = "layer_norm_gradient",
+     .outputs = {{"input_grad", Plain}, {"scale_grad?", Float32}, {"shift_grad?", Float32}},
+     .inputs = {{"grad", Plain},
+                {"input", Plain},
+                {"mean", Float32},
+                {"variance", Float32},
+                {"scale?", Float32}}},
+    plan_layer<onednn::layer_norm_gradient>};
+const KernelWith<onednn::Recurrence> kRecurrent{{.name = "recurrent",
+                                                 .outputs = {{"output", Plain},
+                                                             {"last_h", Plain},
+                                                             {"last_c?", Float32},
+                                                             {"workspace?", Workspace}},
+                                                 .inputs = {{"input", Plain},
+                                                            {"h", Plain},
+                                                            {"c?", Float32},
+                                                            {"input_weight", Plain},
+                                                            {"hidden_weight", Plain},
+                                                            {"bias", Float32}}},
+                                                plan_layer<onednn::recurrent, false>};
+const KernelWith<onednn::Recurrence> kRecurrentGradient{
+    {.name = "recurrent_gradient",
+     .outputs = {{"input_grad", Float32},
+                 {"h_grad", Float32},
+                 {"c_grad?", Float32},
+                 {"input_weight_grad", Float32},
+                 {"hidden_weight_grad", Float32},
+                 {"bias_grad", Float32}},
+     .inputs = {{"input", Plain},
+                {"h", Plain},
+                {"c?", Float32},
+                {"input_weight", Plain},
+                {"hidden_weight", Plain},
+                {"bias", Float32},
+                {"output", Plain},
+                {"last_h", Plain},
+                {"last_c?", Float32},
+                {"output_grad", Float32},
+                {"last_h_grad", Float32},
+                {"last_c_grad?", Float32},
+                {"workspace?", Workspace}}},
+    plan_layer<onednn::recurrent_gradient, false>};
+
+const Kernel* const kLayers[] = {&kConvolution,
+                                 &kConvolutionInputGradient,
+                                 &kConvolutionWeightGradient,
+                                 &kPooling,
+                                 &kPoolingGradient,
+                                 &kResampling,
+                                 &kResamplingGradient,
+                                 &kBatchNorm,
+                                 &kBatchNormGradient,
+                                 &kLayerNorm,
+                                 &kLayerNormGradient,
+                                 &kRecurrent,
+                                 &kRecurrentGradient};
 
 }  // namespace
 
-std::span<const Layer> layers() { return kLayers; }
+std::span<const Kernel* const> layers() { return kLayers; }
 
-std::optional<Array> run_layer(const Layer& layer, const MaybeArrays& outputs,
-                               const MaybeArrays& inputs, const std::vector<double>& settings) {
-  const bool has_workspace = layer.outputs.ends_with('w');
+std::optional<Array> run_layer(const Kernel& layer, const MaybeArrays& outputs,
+                               const MaybeArrays& inputs, const Dims& attributes) {
+  const bool has_workspace = layer.outputs.back().form == Workspace;
   if (outputs.size() + has_workspace != layer.outputs.size() ||
-      inputs.size() != layer.inputs.size() || settings.size() != layer.settings)
-    fail(layer.kernel.name, "wrong number of operands or settings");
+      inputs.size() != layer.inputs.size())
+    fail(layer.name, "wrong number of operands");
   Operands written, read;
   for (const auto& array : outputs) written.push_back(array ? &*array : nullptr);
   for (const auto& array : inputs) read.push_back(array ? &*array : nullptr);
-  Dims attributes{&layer - kLayers};
-  for (double setting : settings) attributes.push_back(as_attribute(setting));
   if (!written[0] || written[0]->numel() == 0) return std::nullopt;
 
   int64_t bytes = 0;
@@ -178,11 +271,11 @@ std::optional<Array> run_layer(const Layer& layer, const MaybeArrays& outputs,
     all.append(written);
     all.push_back(nullptr);
     all.append(read);
-    bytes = plan_for(layer.kernel, all, attributes)->workspace;
+    bytes = plan_for(layer, all, attributes)->workspace;
   }
   Array workspace = Array::empty({bytes}, DType::UInt8);
   if (has_workspace) written.push_back(bytes ? &workspace : nullptr);
-  if (!launch(layer.kernel, written, read, attributes)) return std::nullopt;
+  if (!launch(layer, written, read, attributes)) return std::nullopt;
   return workspace;
 }
 

@@ -29,12 +29,11 @@ bool suits_loop(const Layout& out, const Layout& a, const Layout& b) {
   return transposed && work < 1 << 27 && num_threads() <= 8;
 }
 
-// Operands: result, a, b, bias or null.
 Plan plan_matmul(const Problem& problem) {
   const Layouts& actual = problem.operands;
-  const Layout& out = actual[0];
+  const Layout& out = problem["result"];
   const Dims batch = batch_of(out);
-  if (!suits_loop(out, actual[1], actual[2])) {
+  if (!suits_loop(out, problem["input"], problem["weight"])) {
     Layouts wanted = all_contiguous(actual, out.dtype);
     for (int i : {1, 2})
       if (onednn::suits_matmul(actual[i])) wanted[i] = actual[i];
@@ -49,7 +48,7 @@ Plan plan_matmul(const Problem& problem) {
         return x.broadcast_to(shape);
       };
       return onednn::matmul(operands[0], full_rank(operands[1]), full_rank(operands[2]),
-                            problem.present[3]);
+                            problem.has("bias"));
     };
     if (auto plan = on_onednn(out.dtype, actual, wanted, matmul)) return *plan;
     if (auto plan = on_onednn(out.dtype, actual, all_contiguous(actual, out.dtype), matmul))
@@ -60,11 +59,16 @@ Plan plan_matmul(const Problem& problem) {
   for (int i : {1, 2})
     if (actual[i].dtype == wanted[i].dtype) wanted[i] = actual[i];
   auto batched = [&](const Layout& x) { return x.broadcast_to(with_batch(batch, x.shape)); };
-  return staged(loops::gemm(wanted[0], batched(wanted[1]), batched(wanted[2]), problem.present[3]),
+  return staged(loops::gemm(wanted[0], batched(wanted[1]), batched(wanted[2]), problem.has("bias")),
                 actual, wanted);
 }
 
-const Kernel kMatmul{"matmul", plan_matmul};
+// In any product, "input" is the left matrix and "weight" the right one.
+const Kernel kMatmul{{.name = "matmul",
+                      .outputs = {"result"},
+                      .inputs = {"input", "weight", "bias?"},
+                      .keeps = "weight"},
+                     plan_matmul};
 
 Array multiply(const char* op, const Array& a, const Array& b, const Array* bias) {
   if (a.dtype != b.dtype || (bias && bias->dtype != a.dtype))

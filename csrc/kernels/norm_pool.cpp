@@ -1,5 +1,5 @@
 // The kernels that the compiler puts in place of batch norm, an activation and max pooling.
-// loops/norm_pool.h names their operands.
+// loops/norm_pool.h explains their operands.
 #include "loops/norm_pool.h"
 
 #include "kernels/staging.h"
@@ -8,46 +8,60 @@
 namespace tinydnn::kernels {
 namespace {
 
-// Attributes: eps; whether the statistics are the batch's; the numbers of the activation's formula
-// and of its gradient's, or -1; their two parameters; whether the gradient reads the result; the
-// window's height and width.
-loops::NormPool settings(const Dims& a) {
-  auto formula = [](int64_t number) { return number < 0 ? nullptr : &loops::formulas()[number]; };
-  return {from_attribute(a[0]),
-          bool(a[1]),
-          formula(a[2]),
-          formula(a[3]),
-          {from_attribute(a[4]), from_attribute(a[5])},
-          bool(a[6]),
-          a[7],
-          a[8]};
-}
+struct NormPool {
+  double eps;
+  bool batch_statistics;             // whether the mean and the variance depend on the input
+  const loops::Formula* activation;  // null for none
+  loops::Parameters parameters;
+  std::array<int64_t, 2> window;  // also the stride; 1 by 1 for no pooling
+
+  void fields(auto field) {
+    field("eps", eps);
+    field("batch_statistics", batch_statistics);
+    field("activation", activation);
+    field("parameters", parameters);
+    field("window", window);
+  }
+};
 
 // Stages images as channels-last in the input's dtype, and the rest as float32 vectors.
-Plan on_images(Plan plan, const Problem& problem, int input, int outputs) {
+Plan on_images(Plan plan, const Problem& problem) {
   Layouts wanted;
   for (const Layout& operand : problem.operands)
     wanted.push_back(operand.rank() == 4
-                         ? Layout::channels_last(operand.shape, problem.operands[input].dtype)
+                         ? Layout::channels_last(operand.shape, problem["input"].dtype)
                          : operand.contiguous_as(DType::Float32));
-  return staged(std::move(plan), problem.operands, wanted, {outputs});
+  return staged(std::move(plan), problem.operands, wanted,
+                {int(problem.signature->outputs.size())});
 }
 
 Plan plan_moments(const Problem& problem) {
-  return on_images(loops::channel_moments(problem.operands[2]), problem, 2, 2);
+  return on_images(loops::channel_moments(problem["input"]), problem);
 }
 
-template <auto Pooled, auto Unpooled, int Input, int Outputs>
-Plan plan(const Problem& problem) {
-  const loops::NormPool s = settings(problem.attributes);
-  const auto make = s.window_height * s.window_width > 1 ? Pooled : Unpooled;
-  return on_images(make(problem.operands[Input], s), problem, Input, Outputs);
+template <auto Pooled, auto Unpooled>
+Plan plan(const Problem& problem, const NormPool& attributes) {
+  const auto& [eps, batch_statistics, activation, parameters, window] = attributes;
+  const loops::Formula* slope = activation ? activation->gradient : nullptr;
+  const bool reads_result = slope && activation->activation->saved == loops::Saved::Result;
+  const loops::NormPool settings{eps,        batch_statistics, activation, slope,
+                                 parameters, reads_result,     window[0],  window[1]};
+  const auto make = window[0] * window[1] > 1 ? Pooled : Unpooled;
+  return on_images(make(problem["input"], settings), problem);
 }
 
-const Kernel kMoments{"channel_moments", plan_moments};
-const Kernel kForward{"norm_pool", plan<loops::norm_pool, loops::norm_activate, 2, 2>};
-const Kernel kGradient{"norm_pool_gradient",
-                       plan<loops::norm_pool_gradient, loops::norm_activate_gradient, 5, 3>};
+const Kernel kMoments{
+    {.name = "channel_moments", .outputs = {"mean", "variance"}, .inputs = {"input"}},
+    plan_moments};
+const KernelWith<NormPool> kForward{{.name = "norm_pool",
+                                     .outputs = {"result", "chosen?"},
+                                     .inputs = {"input", "mean?", "variance?", "scale?", "shift?"}},
+                                    plan<loops::norm_pool, loops::norm_activate>};
+const KernelWith<NormPool> kGradient{
+    {.name = "norm_pool_gradient",
+     .outputs = {"input_grad", "scale_grad?", "shift_grad?"},
+     .inputs = {"grad", "chosen?", "input", "mean?", "variance?", "scale?", "shift?"}},
+    plan<loops::norm_pool_gradient, loops::norm_activate_gradient>};
 
 }  // namespace
 }  // namespace tinydnn::kernels

@@ -16,12 +16,12 @@ constexpr int64_t kRowBlock = 2048, kColumnBlock = 128;
 
 // `second` reads what `first` wrote to a temporary of `bytes`.
 Plan chained(Plan first, int64_t bytes, Plan second) {
-  return {first.name, [=](Data data, const double*) {
-            const Buffer middle(bytes);
-            std::byte *head[] = {middle.data(), data[1]}, *tail[] = {data[0], middle.data()};
-            first.run(head, nullptr);
-            second.run(tail, nullptr);
-          }};
+  return first.with_run([=](Data data, Context) {
+    const Buffer middle(bytes);
+    std::byte *head[] = {middle.data(), data[1]}, *tail[] = {data[0], middle.data()};
+    first.run(head, nullptr);
+    second.run(tail, nullptr);
+  });
 }
 
 // As `loops::reduce` with the whole axis as one block.
@@ -45,12 +45,12 @@ Plan reduce_blocks(Reduction op, Axis axis, int64_t block, DType from) {
   const Plan blocks = reduce_short(op, {axis.outer * whole, block, axis.inner}, from, 1);
   if (!rest) return blocks;
   const Plan last = reduce_short(op, {1, rest, axis.inner}, from, 1);
-  return {blocks.name, [=](Data data, const double*) {
-            blocks.run(data, nullptr);
-            std::byte* tail[] = {data[0] + whole * axis.inner * size_of(compute_type(from)),
-                                 data[1] + whole * block * axis.inner * size_of(from)};
-            last.run(tail, nullptr);
-          }};
+  return blocks.with_run([=](Data data, Context) {
+    blocks.run(data, nullptr);
+    std::byte* tail[] = {data[0] + whole * axis.inner * size_of(compute_type(from)),
+                         data[1] + whole * block * axis.inner * size_of(from)};
+    last.run(tail, nullptr);
+  });
 }
 
 // Reduces the marked axes of a contiguous array, innermost run first, to the compute type.
@@ -75,9 +75,23 @@ Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double
                  reduce_contiguous(op, shape, marked, middle, divisor));
 }
 
-// The result has the input's rank. Attributes: the reduction, and whether it is a mean.
-Plan plan_reduce(const Problem& problem) {
-  const Layout &out = problem.operands[0], &in = problem.operands[1];
+struct Reduce {
+  Reduction reduction;
+  bool mean;  // whether a sum is divided by the number of its terms
+
+  const char* label() const {
+    constexpr const char* names[] = {"sum", "prod", "max", "min"};
+    return mean ? "mean" : names[int(reduction)];
+  }
+  void fields(auto field) {
+    field("reduction", reduction, {"sum", "prod", "max", "min"});
+    field("mean", mean);
+  }
+};
+
+// The result has the input's rank.
+Plan plan_reduce(const Problem& problem, const Reduce& attributes) {
+  const Layout &out = problem["result"], &in = problem["input"];
   const Dims order = in.memory_order();
   Dims shape, marked;
   for (int64_t axis : order) {
@@ -85,36 +99,40 @@ Plan plan_reduce(const Problem& problem) {
     shape.push_back(in.shape[axis]);
     marked.push_back(out.shape[axis] == 1);
   }
-  const double divisor = problem.attributes[1] ? double(in.numel() / out.numel()) : 1;
-  return staged(
-      reduce_contiguous(Reduction(problem.attributes[0]), shape, marked, in.dtype, divisor),
-      problem.operands,
-      {Layout::ordered(out.shape, compute_type(in.dtype), order), in.dense_as(in.dtype)});
+  const double divisor = attributes.mean ? double(in.numel() / out.numel()) : 1;
+  return staged(reduce_contiguous(attributes.reduction, shape, marked, in.dtype, divisor),
+                problem.operands,
+                {Layout::ordered(out.shape, compute_type(in.dtype), order), in.dense_as(in.dtype)});
 }
 
-Plan plan_locate(const Problem& problem) {
-  const DType dtype = problem.operands[1].dtype;
+struct Locate {
+  int axis;
+
+  void fields(auto field) { field("axis", axis); }
+};
+
+Plan plan_locate(const Problem& problem, const Locate& attributes) {
+  const DType dtype = problem["input"].dtype;
   Layouts wanted = all_contiguous(problem.operands, dtype);
   wanted[0].dtype = DType::Int64;
-  return staged(loops::locate(Axis::of(wanted[1].shape, int(problem.attributes[0])), dtype),
-                problem.operands, wanted);
+  return staged(loops::locate(Axis::of(wanted[1].shape, attributes.axis), dtype), problem.operands,
+                wanted);
 }
 
-Plan plan_spread(const Problem& problem) {
-  const Layout &out = problem.operands[0], &in = problem.operands[1];
+Plan plan_broadcast(const Problem& problem) {
+  const Layout &out = problem["result"], &in = problem["input"];
   const Layouts operands{out, in.broadcast_to(out.shape)};
   auto zero_then_add = [](const Layouts& wanted) -> std::optional<Plan> {
     const auto add = onednn::add_scaled(wanted[0], wanted[1]);
     if (!add) return std::nullopt;
     // Scaling the first source by 0 instead would keep any NaN left in the fresh buffer.
-    return Plan{add->name,
-                [run = add->run, bytes = wanted[0].bytes(),
-                 threads = threads_for(wanted[0].numel())](Data data, const double* scalars) {
-                  parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
-                    std::memset(data[0] + begin, 0, end - begin);
-                  });
-                  run(data, scalars);
-                }};
+    return add->with_run([run = add->run, bytes = wanted[0].bytes(),
+                          threads = threads_for(wanted[0].numel())](Data data, Context context) {
+      parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
+        std::memset(data[0] + begin, 0, end - begin);
+      });
+      run(data, context);
+    });
   };
   const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
   if (out.numel() >= onednn::kFewestElements)
@@ -123,19 +141,20 @@ Plan plan_spread(const Problem& problem) {
   const Layout scale = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
   const Plan multiply =
       loops::map(loops::formula("mul"), {}, {out, operands[1], scale}, compute_type(out.dtype));
-  return {multiply.name, [run = multiply.run](Data data, const double* scalars) {
-            double factor = scalars[0];
-            std::byte* all[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
-            run(all, nullptr);
-          }};
+  return multiply.with_run([run = multiply.run](Data data, const double* scalars) {
+    double factor = scalars[0];
+    std::byte* all[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
+    run(all, nullptr);
+  });
 }
 
-const Kernel kReduce{"reduce", plan_reduce, [](const Dims& attributes) {
-                       constexpr const char* names[] = {"sum", "prod", "max", "min"};
-                       return attributes[1] ? "mean" : names[attributes[0]];
-                     }};
-const Kernel kLocate{"locate", plan_locate};
-const Kernel kSpread{"spread", plan_spread};
+const KernelWith<Reduce> kReduce{{.name = "reduce", .outputs = {"result"}, .inputs = {"input"}},
+                                 plan_reduce};
+const KernelWith<Locate> kLocate{
+    {.name = "locate", .outputs = {"result"}, .inputs = {"input", "values"}}, plan_locate};
+// Scalar: a factor for every element.
+const Kernel kBroadcast{{.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}},
+                        plan_broadcast};
 
 Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
              DType dtype, bool mean) {
@@ -157,7 +176,7 @@ Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, b
   if (x.numel() == 0)
     fill(out, double(op == Reduction::Product));
   else
-    launch(kReduce, {&out}, {&x}, {int(op), mean});
+    launch(kReduce, {&out}, {&x}, {op, mean});
   // A kernel makes this NaN, where anomaly detection sees it.
   if (const Operand total{&out, {}}; x.numel() == 0 && mean)
     elementwise(loops::formula("div"), std::array{total, total}, {}, &out);
@@ -195,11 +214,11 @@ Array locate(const Array& x, const Array& values, int64_t dim) {
   return out;
 }
 
-Array spread(const Array& x, const Dims& shape, double scale) {
+Array broadcast(const Array& x, const Dims& shape, double scale) {
   if (!broadcasts_to(x.shape, shape))
-    fail("spread", "shape ", x.shape, " does not broadcast to ", shape);
+    fail("broadcast_to", "shape ", x.shape, " does not broadcast to ", shape);
   Array out = Array::empty(shape, x.dtype);
-  launch(kSpread, {&out}, {&x}, {}, {scale});
+  launch(kBroadcast, {&out}, {&x}, {}, {scale});
   return out;
 }
 

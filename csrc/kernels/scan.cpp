@@ -7,42 +7,70 @@
 namespace tinydnn::kernels {
 namespace {
 
-// Attributes: the axis, and whether it multiplies.
-Plan plan_cumulate(const Problem& problem) {
-  const Layout& out = problem.operands[0];
+struct Cumulate {
+  int axis;
+  bool multiply;
+
+  void fields(auto field) {
+    field("axis", axis);
+    field("multiply", multiply);
+  }
+};
+
+Plan plan_cumulate(const Problem& problem, const Cumulate& attributes) {
+  const Layout& out = problem["result"];
   const DType compute = compute_type(out.dtype);
-  const auto axis = loops::Axis::of(out.shape, int(problem.attributes[0]));
-  return staged(loops::cumulate(axis, compute, problem.attributes[1]), problem.operands,
+  const auto axis = loops::Axis::of(out.shape, attributes.axis);
+  return staged(loops::cumulate(axis, compute, attributes.multiply), problem.operands,
                 all_contiguous(problem.operands, compute));
 }
 
-// Attributes: the axis, and whether the order descends.
-Plan plan_argsort(const Problem& problem) {
-  const Layout &out = problem.operands[0], &in = problem.operands[1];
-  const int axis = int(problem.attributes[0]);
+struct Sort {
+  int axis;
+  bool descending;
+
+  void fields(auto field) {
+    field("axis", axis);
+    field("descending", descending);
+  }
+};
+
+Plan plan_argsort(const Problem& problem, const Sort& attributes) {
+  const Layout &out = problem["result"], &in = problem["input"];
+  const int axis = attributes.axis;
   const Dims order = order_with_last(axis, in.rank());
   const DType compute = compute_type(in.dtype);
   return staged(
       loops::argsort(in.numel() / in.shape[axis], in.shape[axis], out.shape[axis], compute,
-                     problem.attributes[1]),
+                     attributes.descending),
       problem.operands,
       {Layout::ordered(out.shape, out.dtype, order), Layout::ordered(in.shape, compute, order)});
 }
 
-Plan plan_search(const Problem& problem) {
+struct Search {
+  bool right;  // whether a value goes after its equals
+
+  void fields(auto field) { field("right", right); }
+};
+
+Plan plan_search(const Problem& problem, const Search& attributes) {
+  const Layout& sorted = problem["sorted"];
   const Layouts& operands = problem.operands;
-  const DType compute = compute_type(promote(operands[1].dtype, operands[2].dtype));
+  const DType compute = compute_type(promote(sorted.dtype, problem["values"].dtype));
   Layouts wanted = all_contiguous(operands, compute);
   wanted[0].dtype = DType::Int64;
-  const int64_t rows = product(operands[1].shape, 0, operands[1].rank() - 1);
-  return staged(loops::searchsorted(rows, operands[1].shape.back(), operands[0].numel() / rows,
-                                    compute, problem.attributes[0]),
+  const int64_t rows = product(sorted.shape, 0, sorted.rank() - 1);
+  return staged(loops::searchsorted(rows, sorted.shape.back(), problem["result"].numel() / rows,
+                                    compute, attributes.right),
                 operands, wanted);
 }
 
-const Kernel kCumulate{"cumulate", plan_cumulate};
-const Kernel kArgsort{"sort", plan_argsort};
-const Kernel kSearch{"searchsorted", plan_search};
+const KernelWith<Cumulate> kCumulate{
+    {.name = "cumulate", .outputs = {"result"}, .inputs = {"input"}}, plan_cumulate};
+const KernelWith<Sort> kArgsort{{.name = "sort", .outputs = {"result"}, .inputs = {"input"}},
+                                plan_argsort};
+const KernelWith<Search> kSearch{
+    {.name = "searchsorted", .outputs = {"result"}, .inputs = {"sorted", "values"}}, plan_search};
 
 }  // namespace
 

@@ -8,54 +8,78 @@ namespace {
 using loops::ClassLoss;
 using loops::Rows;
 
-// Attributes: the axis, and whether it is log_softmax. One input is forward, two backward.
-Plan plan_softmax(const Problem& problem) {
+struct Softmax {
+  int axis;
+  bool log;
+
+  void fields(auto field) {
+    field("axis", axis);
+    field("log", log);
+  }
+};
+
+struct ForwardSoftmax : Softmax {
+  const char* label() const { return log ? "log_softmax" : "softmax"; }
+};
+
+template <auto Loop, class Attributes>
+Plan plan_softmax(const Problem& problem, const Attributes& attributes) {
   const Layout& out = problem.operands[0];
-  const int axis = int(problem.attributes[0]);
-  const bool log = problem.attributes[1], forward = problem.operands.size() == 2;
+  const auto [axis, log] = attributes;
   const int64_t length = out.rank() ? out.shape[axis] : 1;
   const Rows rows{out.numel() / length, length};
   const DType compute = compute_type(out.dtype);
   const Layout in_rows = Layout::ordered(out.shape, compute, order_with_last(axis, out.rank()));
   // oneDNN's softmax is no faster than the loop, and zeroes the rest of a row that holds a NaN.
-  return staged((forward ? loops::softmax : loops::softmax_backward)(rows, compute, log),
-                problem.operands, Layouts(problem.operands.size(), in_rows));
+  return staged(Loop(rows, compute, log), problem.operands,
+                Layouts(problem.operands.size(), in_rows));
 }
 
-// Both loss kernels end with log-probabilities, classes and weights.
-template <auto Loop, int OutputCount>
-Plan plan_class_loss(const Problem& problem) {
-  const size_t count = problem.operands.size();
-  const Layout& log_probs = problem.operands[count - 3];
+struct Loss : ClassLoss {
+  void fields(auto field) {
+    field("ignore_index", ignore_index);
+    field("smoothing", smoothing);
+    field("reduction", reduction, {"none", "mean", "sum"});
+  }
+};
+
+template <auto Loop>
+Plan plan_class_loss(const Problem& problem, const Loss& loss) {
+  const Layout& log_probs = problem["log_probs"];
   const DType compute = compute_type(log_probs.dtype);
   Layouts wanted = all_contiguous(problem.operands, compute);
-  wanted[count - 2].dtype = DType::Int64;
-  const ClassLoss loss{problem.attributes[0], from_attribute(problem.attributes[1]),
-                       loops::LossReduction(problem.attributes[2])};
+  wanted[problem.index("target")].dtype = DType::Int64;
   return staged(Loop({log_probs.shape[0], log_probs.shape[1]}, compute, loss), problem.operands,
-                wanted, {OutputCount});
+                wanted, {int(problem.signature->outputs.size())});
 }
 
-const Kernel kSoftmax{"softmax", plan_softmax, [](const Dims& attributes) {
-                        return attributes[1] ? "log_softmax" : "softmax";
-                      }};
-const Kernel kSoftmaxBackward{"softmax_backward", plan_softmax};
-const Kernel kNllLoss{"nll_loss", plan_class_loss<loops::nll_loss, 2>};
-const Kernel kCrossEntropyBackward{"cross_entropy_backward",
-                                   plan_class_loss<loops::cross_entropy_backward, 1>};
+const KernelWith<ForwardSoftmax> kSoftmax{
+    {.name = "softmax", .outputs = {"result"}, .inputs = {"input"}}, plan_softmax<loops::softmax>};
+const KernelWith<Softmax> kSoftmaxBackward{
+    {.name = "softmax_backward", .outputs = {"input_grad"}, .inputs = {"grad", "result"}},
+    plan_softmax<loops::softmax_backward>};
+const KernelWith<Loss> kNllLoss{{.name = "nll_loss",
+                                 .outputs = {"result", "divisor"},
+                                 .inputs = {"log_probs", "target", "weight?"},
+                                 .must_run = true},
+                                plan_class_loss<loops::nll_loss>};
+// It need not run for its check of the classes, which the forward kernel has made.
+const KernelWith<Loss> kCrossEntropyBackward{
+    {.name = "cross_entropy_backward",
+     .outputs = {"input_grad"},
+     .inputs = {"grad", "divisor", "log_probs", "target", "weight?"}},
+    plan_class_loss<loops::cross_entropy_backward>};
 
-Array run_softmax(const Operands& inputs, int64_t dim, bool log) {
+Array run_softmax(const Kernel& kernel, const Operands& inputs, int64_t dim, bool log) {
   const char* op = log ? "log_softmax" : "softmax";
   const Array& x = *inputs[0];
   if (!is_float(x.dtype)) fail<NotImplementedError>(op, "not defined for ", x.dtype, " tensors");
   Array out = Array::empty(x.shape, x.dtype);
-  launch(inputs.size() == 1 ? kSoftmax : kSoftmaxBackward, {&out}, inputs,
-         {wrap_dim(op, dim, x.rank()), log});
+  launch(kernel, {&out}, inputs, encode(Softmax{wrap_dim(op, dim, x.rank()), log}));
   return out;
 }
 
-Dims checked_attributes(const Array& log_probs, const Array& target, const Array* weight,
-                        ClassLoss loss) {
+void check_loss(const Array& log_probs, const Array& target, const Array* weight) {
   const char* op = "cross_entropy";
   if (!is_float(log_probs.dtype))
     fail<NotImplementedError>(op, "not defined for ", log_probs.dtype, " inputs");
@@ -67,7 +91,6 @@ Dims checked_attributes(const Array& log_probs, const Array& target, const Array
   if (weight && weight->shape != Dims{log_probs.shape[1]})
     fail(op, "weight has shape ", weight->shape, ", but there are ", log_probs.shape[1],
          " classes");
-  return {loss.ignore_index, as_attribute(loss.smoothing), int(loss.reduction)};
 }
 
 Dims loss_shape(const Array& target, ClassLoss loss) {
@@ -76,30 +99,32 @@ Dims loss_shape(const Array& target, ClassLoss loss) {
 
 }  // namespace
 
-Array softmax(const Array& x, int64_t dim, bool log) { return run_softmax({&x}, dim, log); }
+Array softmax(const Array& x, int64_t dim, bool log) {
+  return run_softmax(kSoftmax, {&x}, dim, log);
+}
 
 Array softmax_backward(const Array& grad, const Array& y, int64_t dim, bool log) {
   if (grad.shape != y.shape)
     fail("softmax", "a gradient of shape ", grad.shape, " does not fit shape ", y.shape);
-  return run_softmax({&grad, &y}, dim, log);
+  return run_softmax(kSoftmaxBackward, {&grad, &y}, dim, log);
 }
 
 std::pair<Array, Array> nll_loss(const Array& log_probs, const Array& target, const Array* weight,
                                  ClassLoss loss) {
-  const Dims attributes = checked_attributes(log_probs, target, weight, loss);
+  check_loss(log_probs, target, weight);
   Array out = Array::empty(loss_shape(target, loss), log_probs.dtype);
   Array divisor = Array::empty({}, compute_type(log_probs.dtype));
-  launch(kNllLoss, {&out, &divisor}, {&log_probs, &target, weight}, attributes);
+  launch(kNllLoss, {&out, &divisor}, {&log_probs, &target, weight}, {loss});
   return {out, divisor};
 }
 
 Array cross_entropy_backward(const Array& grad, const Array& divisor, const Array& log_probs,
                              const Array& target, const Array* weight, ClassLoss loss) {
-  const Dims attributes = checked_attributes(log_probs, target, weight, loss);
+  check_loss(log_probs, target, weight);
   if (grad.shape != loss_shape(target, loss) || divisor.rank() != 0)
     fail("cross_entropy", "a gradient of shape ", grad.shape, " does not fit the loss");
   Array out = Array::empty(log_probs.shape, grad.dtype);
-  launch(kCrossEntropyBackward, {&out}, {&grad, &divisor, &log_probs, &target, weight}, attributes);
+  launch(kCrossEntropyBackward, {&out}, {&grad, &divisor, &log_probs, &target, weight}, {loss});
   return out;
 }
 

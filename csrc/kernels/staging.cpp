@@ -45,32 +45,30 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
   }
   if (stages.empty()) return plan;
 
-  return {plan.name,
-          [stages, count, run = plan.run](Data data, const double* scalars) {
-            SmallVector<std::byte*, 8> operands(data, data + count);
-            std::vector<Buffer> temporaries;
-            for (const Stage& stage : stages) {
-              if (!data[stage.operand]) continue;
-              operands[stage.operand] = temporaries.emplace_back(stage.bytes).data();
-              std::byte* pair[] = {operands[stage.operand], data[stage.operand]};
-              if (stage.in.run) reorder(stage.in, pair);
-            }
-            run(operands.begin(), scalars);
-            for (const Stage& stage : stages) {
-              std::byte* pair[] = {data[stage.operand], operands[stage.operand]};
-              if (stage.out.run && pair[0]) reorder(stage.out, pair);
-            }
-          },
-          plan.workspace};
+  return plan.with_run([stages, count, run = plan.run](Data data, Context context) {
+    SmallVector<std::byte*, 8> operands(data, data + count);
+    std::vector<Buffer> temporaries;
+    for (const Stage& stage : stages) {
+      if (!data[stage.operand]) continue;
+      operands[stage.operand] = temporaries.emplace_back(stage.bytes).data();
+      std::byte* pair[] = {operands[stage.operand], data[stage.operand]};
+      if (stage.in.run) reorder(stage.in, pair);
+    }
+    run(operands.begin(), context);
+    for (const Stage& stage : stages) {
+      std::byte* pair[] = {data[stage.operand], operands[stage.operand]};
+      if (stage.out.run && pair[0]) reorder(stage.out, pair);
+    }
+  });
 }
 
 Plan in_sequence(Plan first, Plan second) {
-  return {first.name + " + " + second.name,
-          [=](Data data, const double* scalars) {
-            first.run(data, scalars);
-            second.run(data, scalars);
-          },
-          first.workspace};
+  Plan both = first.with_run([=](Data data, Context context) {
+    first.run(data, context);
+    second.run(data, context);
+  });
+  both.name += " + " + second.name;
+  return both;
 }
 
 Layouts all_contiguous(const Layouts& operands, DType dtype) {

@@ -7,9 +7,10 @@
 namespace tinydnn::kernels {
 namespace {
 
-// Every operand lies like the parameter. The last is the gradient; the rest are state.
+// Every operand is given the strides of the parameter. The last is the gradient; the rest are
+// state.
 Plan dense_update(Plan (*loop)(int64_t, DType), const Problem& problem, int step_count = -1) {
-  const Layout& param = problem.operands[0];
+  const Layout& param = problem["param"];
   Layouts wanted = problem.operands;
   const int last = int(wanted.size()) - 1;
   for (int i = 0; i <= last; ++i) {
@@ -22,18 +23,36 @@ Plan dense_update(Plan (*loop)(int64_t, DType), const Problem& problem, int step
 }
 
 Plan plan_sparse_sgd(const Problem& problem) {
-  const Layout& param = problem.operands[0];
+  const Layout& param = problem["param"];
   Layouts wanted = all_contiguous(problem.operands, param.dtype);
-  wanted[1].dtype = DType::Float32;
-  wanted[3].dtype = DType::Int64;
+  wanted[problem.index("master")].dtype = DType::Float32;
+  wanted[problem.index("indices")].dtype = DType::Int64;
   const int64_t row = product(param.shape, 1, param.rank());
-  const loops::Lookup lookup{"SGD", 0, {param.shape[0]}, {row}, wanted[3].numel(), false};
+  const loops::Lookup lookup{"SGD", 0, {param.shape[0]}, {row}, problem["indices"].numel(), false};
   return staged(loops::sparse_sgd(lookup, row, param.dtype), problem.operands, wanted, {2, true});
 }
 
-const Kernel kSgd{"SGD", [](const Problem& p) { return dense_update(loops::sgd, p); }};
-const Kernel kAdam{"Adam", [](const Problem& p) { return dense_update(loops::adam, p, 5); }};
-const Kernel kSparseSgd{"sparse SGD", plan_sparse_sgd};
+Plan plan_sgd(const Problem& problem) { return dense_update(loops::sgd, problem); }
+Plan plan_adam(const Problem& problem) {
+  return dense_update(loops::adam, problem, problem.index("steps"));
+}
+
+const Kernel kSgd{{.name = "SGD",
+                   .outputs = {"param", "master?", "momentum?"},
+                   .inputs = {"grad"},
+                   .reads_outputs = true},
+                  plan_sgd};
+const Kernel kAdam{{.name = "Adam",
+                    .outputs = {"param", "master?", "mean", "square", "peak?", "steps"},
+                    .inputs = {"grad"},
+                    .reads_outputs = true},
+                   plan_adam};
+const Kernel kSparseSgd{{.name = "sparse SGD",
+                         .outputs = {"param", "master?"},
+                         .inputs = {"rows", "indices"},
+                         .reads_outputs = true,
+                         .must_run = true},
+                        plan_sparse_sgd};
 
 // State may come from a user's checkpoint, so nothing about it is taken on trust.
 void check(const char* op, const Array* param, const Array* master, const Operands& required,

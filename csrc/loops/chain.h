@@ -11,7 +11,14 @@ struct Link {
   const Formula* formula;
   Parameters parameters;
   int result;
-  std::array<int, kMostInputs> inputs;
+  std::array<int, kMostInputs> inputs;  // those that the formula does not take are 0
+
+  void fields(auto field) {
+    field("formula", formula);
+    field("parameters", parameters);
+    field("result", result);
+    field("inputs", inputs);
+  }
 };
 
 constexpr int kMostChainOperands = 12, kMostChainRegisters = 20;

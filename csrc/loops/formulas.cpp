@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/cpu.h"
 #include "core/error.h"
 #include "loops/math.h"
 #include "loops/vectorise.h"
@@ -131,12 +132,17 @@ T mish_gate(T x) {
   return n / (n + 2);
 }
 
+Formula with_binary(dnnl_alg_kind_t algorithm, Formula formula) {
+  formula.binary = algorithm;
+  return formula;
+}
+
 std::vector<Formula> arithmetic() {
   return {
-      op<Common, 2>("add", [](auto a, auto b) { return a + b; }),
-      op<Numeric, 2>("sub", [](auto a, auto b) { return a - b; }),
-      op<Common, 2>("mul", [](auto a, auto b) { return a * b; }),
-      op<Float, 2>("div", [](auto a, auto b) { return a / b; }),
+      with_binary(dnnl_binary_add, op<Common, 2>("add", [](auto a, auto b) { return a + b; })),
+      with_binary(dnnl_binary_sub, op<Numeric, 2>("sub", [](auto a, auto b) { return a - b; })),
+      with_binary(dnnl_binary_mul, op<Common, 2>("mul", [](auto a, auto b) { return a * b; })),
+      with_binary(dnnl_binary_div, op<Float, 2>("div", [](auto a, auto b) { return a / b; })),
       op<Common, 3>("add_product", [](auto a, auto b, auto c) { return a + b * c; }),
       op<Numeric, 2>("floor_divide", [](auto a, auto b) { return floor_divide(a, b); }),
       op<Numeric, 2>("trunc_divide", [](auto a, auto b) { return trunc_divide(a, b); }),
@@ -186,73 +192,164 @@ std::vector<Formula> logic() {
   };
 }
 
+using Found = std::optional<Eltwise>;
+
+// Where the slope is a few multiplications, the backward primitive is slower than our loop until
+// memory is the limit.
+constexpr int64_t kFewestCheapSlopes = 1 << 19;
+// For the backward primitives that take NaN for a positive number.
+constexpr Trusted kAllButNan{};
+
+// On AVX2 the primitive's tanh gathers from a table, at a third of our loop's speed.
+Found if_tanh_is_fast(Eltwise eltwise) { return isa() >= Isa::Avx512 ? Found(eltwise) : Found(); }
+
+// oneDNN's softplus has no threshold. Stopping just short of it leaves the edge to the formula.
+Found soft_relu(float beta, float threshold, float lowest) {
+  if (!(beta > 0)) return std::nullopt;
+  const float highest = threshold / beta - 1e-5f * std::abs(threshold / beta);
+  return {{dnnl_eltwise_soft_relu, beta, 0, Trusted{lowest, highest}}};
+}
+
+// Each entry has an activation's formula, its gradient's, and its traits.
 // Where a comparison with NaN picks a branch, it picks the one that PyTorch does.
-std::vector<Formula> activations() {
+// oneDNN's relu, hardtanh and hardsigmoid are not used: forward they lose NaN, and backward they
+// turn an infinite gradient into NaN where they are flat. Several others lose precision in a tail.
+struct ActivationEntry {
+  Formula forward;
+  std::optional<Formula> gradient;
+  Activation traits{};
+};
+
+std::vector<ActivationEntry> activations() {
   return {
-      op<Numeric, 1>("relu", []<class T>(T x) { return x < 0 ? T(0) : x; }),
-      op<FloatOnly, 2>("relu_backward", []<class T>(T g, T y) { return y <= 0 ? T(0) : g; }),
-      op<Numeric, 1, 2>("hardtanh",
-                        [](auto x, auto low, auto high) { return math::clamp(x, low, high); }),
-      op<FloatOnly, 2, 2>(
-          "hardtanh_backward",
-          []<class T>(T g, T x, T low, T high) { return (x <= low) | (x >= high) ? T(0) : g; }),
-      op<FloatOnly, 1, 1>("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
-      op<FloatOnly, 2, 1>("leaky_relu_backward",
-                          [](auto g, auto x, auto slope) { return x > 0 ? g : g * slope; }),
-      op<FloatOnly, 1, 1>("elu",
-                          [](auto x, auto alpha) { return x > 0 ? x : alpha * math::expm1(x); }),
-      op<FloatOnly, 2, 1>(
-          "elu_backward",
-          [](auto g, auto x, auto alpha) { return x > 0 ? g : g * alpha * math::exp(x); }),
-      op<Float, 1>("sigmoid", [](auto x) { return math::sigmoid(x); }),
-      op<FloatOnly, 2>("sigmoid_backward", [](auto g, auto y) { return g * (1 - y) * y; }),
-      op<Float, 1>("tanh", [](auto x) { return math::tanh(x); }),
-      op<FloatOnly, 2>("tanh_backward", [](auto g, auto y) { return g * (1 - y * y); }),
-      op<FloatOnly, 1>("hardsigmoid", []<class T>(T x) { return math::clamp<T>(x + 3, 0, 6) / 6; }),
-      op<FloatOnly, 2>("hardsigmoid_backward",
-                       []<class T>(T g, T x) { return std::abs(x) < 3 ? g * T(1. / 6) : T(0); }),
-      op<FloatOnly, 1>("hardswish",
-                       []<class T>(T x) { return x * (math::clamp<T>(x + 3, 0, 6) * T(1. / 6)); }),
-      op<FloatOnly, 2>("hardswish_backward",
-                       []<class T>(T g, T x) {
-                         return x <= -3 ? T(0) : (x >= 3 ? g : g * (x * T(1. / 3) + T(0.5)));
-                       }),
-      op<FloatOnly, 1, 2>("softplus",
-                          [](auto x, auto beta, auto threshold) {
-                            return x * beta > threshold ? x : math::softplus(x * beta) / beta;
-                          }),
-      op<FloatOnly, 2, 2>("softplus_backward",
-                          [](auto g, auto x, auto beta, auto threshold) {
-                            return x * beta > threshold ? g : g * math::sigmoid(x * beta);
-                          }),
-      op<FloatOnly, 1>("logsigmoid", [](auto x) { return -math::softplus(-x); }),
-      op<FloatOnly, 2>("logsigmoid_backward", [](auto g, auto x) { return g * math::sigmoid(-x); }),
-      op<FloatOnly, 1>("silu", [](auto x) { return x * math::sigmoid(x); }),
-      op<FloatOnly, 2>("silu_backward",
-                       [](auto g, auto x) {
-                         const auto gate = math::sigmoid(x);
-                         return g * gate * (1 + x * (1 - gate));
-                       }),
-      op<FloatOnly, 1>("gelu", [](auto x) { return x * normal(x).first; }),
-      op<FloatOnly, 2>("gelu_backward",
-                       [](auto g, auto x) {
-                         const auto [cdf, density] = normal(x);
-                         return g * (cdf + x * density);
-                       }),
-      op<FloatOnly, 1>("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
-      op<FloatOnly, 2>("gelu_tanh_backward",
-                       []<class T>(T g, T x) {
-                         const T gate = gelu_gate(x);
-                         const T slope = T(kGeluLinear) + T(3 * kGeluCubic) * x * x;
-                         return g * (gate + x * gate * (1 - gate) * slope);
-                       }),
-      op<FloatOnly, 1>("softplus_tanh", [](auto x) { return mish_gate(x); }),
-      op<FloatOnly, 1>("mish", [](auto x) { return x * mish_gate(x); }),
-      op<FloatOnly, 2>("mish_backward",
-                       [](auto g, auto x) {
-                         const auto gate = mish_gate(x);
-                         return g * (gate + x * (1 - gate * gate) * math::sigmoid(x));
-                       }),
+      // The post-op is x * clamp(2^127 x, 0, 1), a relu that keeps NaN. It makes NaN of -inf.
+      {op<Numeric, 1>("relu", []<class T>(T x) { return x < 0 ? T(0) : x; }),
+       op<FloatOnly, 2>("relu_backward", []<class T>(T g, T y) { return y <= 0 ? T(0) : g; }),
+       {.saved = Saved::Either,
+        .post_op = [](float, float) -> Found { return {{dnnl_eltwise_hardswish, 0x1p127f}}; }}},
+      {op<Numeric, 1, 2>("hardtanh",
+                         [](auto x, auto low, auto high) { return math::clamp(x, low, high); }),
+       op<FloatOnly, 2, 2>(
+           "hardtanh_backward",
+           []<class T>(T g, T x, T low, T high) { return (x <= low) | (x >= high) ? T(0) : g; })},
+      {op<FloatOnly, 1, 1>("leaky_relu", [](auto x, auto slope) { return x > 0 ? x : x * slope; }),
+       op<FloatOnly, 2, 1>("leaky_relu_backward",
+                           [](auto g, auto x, auto slope) { return x > 0 ? g : g * slope; }),
+       {.forward = [](float slope, float) -> Found {
+          if (slope == 0) return std::nullopt;
+          return {{dnnl_eltwise_relu, slope}};
+        },
+        .backward = [](float slope, float) -> Found {
+          return {{dnnl_eltwise_relu, slope, 0, kAllButNan, kFewestCheapSlopes}};
+        }}},
+      // Just below zero, oneDNN subtracts nearly equal numbers.
+      {op<FloatOnly, 1, 1>("elu",
+                           [](auto x, auto alpha) { return x > 0 ? x : alpha * math::expm1(x); }),
+       op<FloatOnly, 2, 1>(
+           "elu_backward",
+           [](auto g, auto x, auto alpha) { return x > 0 ? g : g * alpha * math::exp(x); }),
+       {.forward = [](float alpha, float) -> Found {
+          return {{dnnl_eltwise_elu, alpha, 0, Trusted{.hole = -0.003f}}};
+        },
+        .backward = [](float alpha, float) -> Found {
+          return {{dnnl_eltwise_elu, alpha, 0, kAllButNan}};
+        }}},
+      {op<Float, 1>("sigmoid", [](auto x) { return math::sigmoid(x); }),
+       op<FloatOnly, 2>("sigmoid_backward", [](auto g, auto y) { return g * (1 - y) * y; }),
+       {.saved = Saved::Result,
+        .gated = "silu",
+        .forward = [](float, float) -> Found { return {{dnnl_eltwise_logistic}}; },
+        .backward = [](float, float) -> Found {
+          return {{dnnl_eltwise_logistic_use_dst_for_bwd, 0, 0, {}, kFewestCheapSlopes}};
+        }}},
+      {op<Float, 1>("tanh", [](auto x) { return math::tanh(x); }),
+       op<FloatOnly, 2>("tanh_backward", [](auto g, auto y) { return g * (1 - y * y); }),
+       {.saved = Saved::Result,
+        .forward = [](float, float) -> Found { return if_tanh_is_fast({dnnl_eltwise_tanh}); },
+        .backward = [](float, float) -> Found {
+          return {{dnnl_eltwise_tanh_use_dst_for_bwd, 0, 0, {}, kFewestCheapSlopes}};
+        }}},
+      {op<FloatOnly, 1>("hardsigmoid",
+                        []<class T>(T x) { return math::clamp<T>(x + 3, 0, 6) / 6; }),
+       op<FloatOnly, 2>("hardsigmoid_backward",
+                        []<class T>(T g, T x) { return std::abs(x) < 3 ? g * T(1. / 6) : T(0); }),
+       {.gated = "hardswish"}},
+      {op<FloatOnly, 1>("hardswish",
+                        []<class T>(T x) { return x * (math::clamp<T>(x + 3, 0, 6) * T(1. / 6)); }),
+       op<FloatOnly, 2>("hardswish_backward",
+                        []<class T>(T g, T x) {
+                          return x <= -3 ? T(0) : (x >= 3 ? g : g * (x * T(1. / 3) + T(0.5)));
+                        }),
+       {.forward = [](float, float) -> Found { return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f}}; },
+        .backward = [](float, float) -> Found {
+          return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f, kAllButNan, kFewestCheapSlopes}};
+        }}},
+      {op<FloatOnly, 1, 2>("softplus",
+                           [](auto x, auto beta, auto threshold) {
+                             return x * beta > threshold ? x : math::softplus(x * beta) / beta;
+                           }),
+       op<FloatOnly, 2, 2>("softplus_backward",
+                           [](auto g, auto x, auto beta, auto threshold) {
+                             return x * beta > threshold ? g : g * math::sigmoid(x * beta);
+                           }),
+       {.forward = [](float beta, float threshold) -> Found {
+          return soft_relu(beta, threshold, -3.5f / beta);
+        },
+        .backward = [](float beta, float threshold) -> Found {
+          return soft_relu(beta, threshold, -INFINITY);
+        }}},
+      {op<FloatOnly, 1>("logsigmoid", [](auto x) { return -math::softplus(-x); }),
+       op<FloatOnly, 2>("logsigmoid_backward",
+                        [](auto g, auto x) { return g * math::sigmoid(-x); }),
+       {.forward = [](float, float) -> Found {
+          return {{dnnl_eltwise_soft_relu, -1, 0, Trusted{.high = 3.5f}}};
+        },
+        .backward = [](float, float) -> Found { return {{dnnl_eltwise_soft_relu, -1}}; }}},
+      {op<FloatOnly, 1>("silu", [](auto x) { return x * math::sigmoid(x); }),
+       op<FloatOnly, 2>("silu_backward",
+                        [](auto g, auto x) {
+                          const auto gate = math::sigmoid(x);
+                          return g * gate * (1 + x * (1 - gate));
+                        }),
+       {.forward = [](float, float) -> Found { return {{dnnl_eltwise_swish, 1}}; },
+        .backward = [](float, float) -> Found { return {{dnnl_eltwise_swish, 1}}; }}},
+      // oneDNN's gradients of both gelus lose the lower tail, and take twice as long as our loop.
+      {op<FloatOnly, 1>("gelu", [](auto x) { return x * normal(x).first; }),
+       op<FloatOnly, 2>("gelu_backward",
+                        [](auto g, auto x) {
+                          const auto [cdf, density] = normal(x);
+                          return g * (cdf + x * density);
+                        }),
+       {.forward = [](float, float) -> Found {
+         return {{dnnl_eltwise_gelu_erf, 0, 0, Trusted{-4, 1e30f}}};
+       }}},
+      {op<FloatOnly, 1>("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
+       op<FloatOnly, 2>("gelu_tanh_backward",
+                        []<class T>(T g, T x) {
+                          const T gate = gelu_gate(x);
+                          const T slope = T(kGeluLinear) + T(3 * kGeluCubic) * x * x;
+                          return g * (gate + x * gate * (1 - gate) * slope);
+                        }),
+       {.forward = [](float, float) -> Found {
+         return if_tanh_is_fast({dnnl_eltwise_gelu_tanh, 0, 0, Trusted{-4}});
+       }}},
+      // Only the compiler uses this one, so it needs no gradient.
+      {op<FloatOnly, 1>("softplus_tanh", [](auto x) { return mish_gate(x); }),
+       std::nullopt,
+       {.gated = "mish"}},
+      // oneDNN's gradient overflows far from zero.
+      {op<FloatOnly, 1>("mish", [](auto x) { return x * mish_gate(x); }),
+       op<FloatOnly, 2>("mish_backward",
+                        [](auto g, auto x) {
+                          const auto gate = mish_gate(x);
+                          return g * (gate + x * (1 - gate * gate) * math::sigmoid(x));
+                        }),
+       {.forward = [](float, float) -> Found {
+          return {{dnnl_eltwise_mish, 0, 0, Trusted{-4.5f}}};
+        },
+        .backward = [](float, float) -> Found {
+          return {{dnnl_eltwise_mish, 0, 0, Trusted{-30, 30}}};
+        }}},
   };
 }
 
@@ -260,9 +357,17 @@ std::vector<Formula> activations() {
 
 std::span<const Formula> formulas() {
   static const std::vector<Formula> table = [] {
-    std::vector<Formula> all;
-    for (const auto& group : {arithmetic(), logic(), activations()})
-      all.insert(all.end(), group.begin(), group.end());
+    std::vector<Formula> all = arithmetic();
+    for (const Formula& each : logic()) all.push_back(each);
+    const auto entries = activations();
+    all.reserve(all.size() + 2 * entries.size());  // so that the pointers stay valid
+    for (const auto& [forward, gradient, traits] : entries) {
+      Formula& added = all.emplace_back(forward);
+      added.activation = traits;
+      if (!gradient) continue;
+      added.gradient = &all.emplace_back(*gradient);
+      all.back().gradient_of = &added;
+    }
     return all;
   }();
   return table;

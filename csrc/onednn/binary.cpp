@@ -33,13 +33,9 @@ std::optional<Plan> plan(dnnl::algorithm algorithm, const Layouts& operands,
 
 }  // namespace
 
-std::optional<Plan> binary(std::string_view formula, const Layouts& operands) {
+std::optional<Plan> binary(const loops::Formula& formula, const Layouts& operands) {
   using enum dnnl::algorithm;
-  const auto algorithm = formula == "add"   ? binary_add
-                         : formula == "sub" ? binary_sub
-                         : formula == "mul" ? binary_mul
-                         : formula == "div" ? binary_div
-                                            : undef;
+  const auto algorithm = dnnl::algorithm(formula.binary);
   if (algorithm == undef) return std::nullopt;
   Layouts simple = simplified(operands);
   const bool swap = simple[1].is_expanded() && (algorithm == binary_add || algorithm == binary_mul);
@@ -57,11 +53,11 @@ std::optional<Plan> add_scaled(const Layout& out, const Layout& in) {
   const auto add = plan(dnnl::algorithm::binary_add, simplified({out, out, in}),
                         {{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC_0, 0}, {DNNL_ARG_SRC_1, 1}, scale}, attr);
   if (!add) return std::nullopt;
-  return Plan{add->name, [run = add->run](Data data, const double* scalars) {
-                float factor = float(scalars[0]);
-                std::byte* operands[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
-                run(operands, nullptr);
-              }};
+  return add->with_run([run = add->run](Data data, const double* scalars) {
+    float factor = float(scalars[0]);
+    std::byte* operands[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
+    run(operands, nullptr);
+  });
 }
 
 }  // namespace tinydnn::onednn

@@ -43,8 +43,9 @@ bool is_too_large_to_convolve(const Call& call) {
 
 // When it takes the channels in blocks, it rounds the last one up to a pair. So it reads the next
 // pixel's first channel, which may be NaN or lie outside the tensor (434be9c5a0).
-bool reads_past_odd_channels(std::string_view implementation, const Call& call) {
-  const int64_t summed = call.operands[1].shape[1] / int64_t(call.settings[8]);
+bool reads_past_odd_channels(std::string_view implementation, const Call& call,
+                             const Convolution& settings) {
+  const int64_t summed = call["input"].shape[1] / settings.groups;
   return older_than(3, 10) && contains(implementation, "brg") &&
          contains(implementation, "avx512_core_bf16") && summed % 2 && summed > 32;
 }
@@ -79,36 +80,40 @@ bool matmul_is_faulty(std::string_view implementation, const Layout& out, const 
          });
 }
 
-bool convolution_is_faulty(std::string_view implementation, const Call& call) {
-  if (reads_past_odd_channels(implementation, call) || is_too_large_to_convolve(call)) return true;
+bool convolution_is_faulty(std::string_view implementation, const Call& call,
+                           const Convolution& settings) {
+  if (reads_past_odd_channels(implementation, call, settings) || is_too_large_to_convolve(call))
+    return true;
   if (!implementation.starts_with("brg") || !contains(implementation, "amx") ||
       contains(implementation, "1x1"))
     return false;
-  const Dims& weight = call.operands[2].shape;
-  const auto stride = call.pair(0);
+  const Dims& weight = call["weight"].shape;
+  const auto stride = settings.stride;
   // AMX sizes its copy of the input as if no rows were skipped, and overruns it (c3d821b6ac).
   if (stride[0] > weight[2]) return true;
   // It folds columns into channels, but pads the weights as if it had not (eddf2aed4e, in part).
-  return older_than(3, 13) && std::gcd(weight[3], stride[1]) > 1 && call.pair(4)[1] == 0 &&
-         weight[1] % 2 == 0 && weight[1] % 32;
+  return older_than(3, 13) && std::gcd(weight[3], stride[1]) > 1 &&
+         settings.padding_before[1] == 0 && weight[1] % 2 == 0 && weight[1] % 32;
 }
 
-bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call) {
-  return reads_past_odd_channels(implementation, call) || is_too_large_to_convolve(call);
+bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call,
+                                      const Convolution& settings) {
+  return reads_past_odd_channels(implementation, call, settings) || is_too_large_to_convolve(call);
 }
 
 // With large weights it takes one row of the kernel at a time, and a row that the stride skips
 // applies the bias and the post-ops to the partial sums (56825411fc).
-bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call) {
+bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call,
+                                        const Convolution& settings) {
   return older_than(3, 4) && implementation.starts_with("brg") &&
-         contains(implementation, "strided") && call.operands[0].dtype == DType::Float32 &&
-         call.pair(0)[0] > 1 && call.operands[2].shape[2] > 1;
+         contains(implementation, "strided") && call["result"].dtype == DType::Float32 &&
+         settings.stride[0] > 1 && call["weight"].shape[2] > 1;
 }
 
 // No release mends any of these.
-bool weight_gradient_is_faulty(const Call& call) {
-  const Layout &weight = call.operands[0], &input = call.operands[3];
-  const auto stride = call.pair(0), dilation = call.pair(2);
+bool weight_gradient_is_faulty(const Call& call, const Convolution& settings) {
+  const Layout &weight = call["weight_grad"], &input = call["input"];
+  const auto stride = settings.stride, dilation = settings.dilation;
   // The bf16 kernels give wrong gradients for some dilations, and read memory that they never wrote
   // when the image is small beside the stride or the kernel.
   if (input.dtype == DType::BFloat16 &&
@@ -128,11 +133,11 @@ bool has_huge_image(const Call& call) {
   });
 }
 
-bool pooling_is_faulty(const Call& call, bool gradient) {
+bool pooling_is_faulty(const Call& call, const Pooling& settings, bool gradient) {
   if (has_huge_image(call)) return true;
   if (call.operands[0].dtype != DType::BFloat16) return false;
-  const auto stride = call.pair(0), size = call.pair(8);
-  const bool is_max = call.settings[kPoolingKind] == 0, training = call.settings[11];
+  const auto stride = settings.stride, size = settings.size;
+  const bool is_max = settings.kind == Pooling::Max, training = settings.training;
   if (is_max && !older_than(3, 8)) return false;
   // Indices that need more than a byte are stored and loaded as if they were bf16 (bc30f902c8).
   if (is_max && training && size[0] * size[1] >= 256) return true;
@@ -142,19 +147,20 @@ bool pooling_is_faulty(const Call& call, bool gradient) {
 
 // Positions are computed in float32. The linear gradient finds its elements by one formula and
 // their weights by another, so it may go to the wrong neighbour once the two round differently.
-bool resampling_is_faulty(const Call& call, bool gradient) {
+bool resampling_is_faulty(const Call& call, const Resampling& settings, bool gradient) {
   const Dims &to = call.operands[0].shape, &from = call.operands[1].shape;
   return has_huge_image(call) || std::ranges::any_of(std::array{2, 3}, [&](int axis) {
-           return gradient && call.settings[0] && to[axis] * from[axis] > 1 << 23;
+           return gradient && settings.linear && to[axis] * from[axis] > 1 << 23;
          });
 }
 
 // To balance its threads, the recurrent primitive looks for a divisor of the number of rows. If
 // there is none, 3.2 divides by zero, and later versions skip the last row (a0d449e7b3).
-bool recurrence_needs_one_thread(const Call& call, int inputs_at, bool gradient, int threads) {
-  const Dims& state = call.operands[inputs_at + 1].shape;
-  const int64_t batch = state[0], hidden = state[1], inputs = call.operands[inputs_at].shape.back();
-  const auto cell = Cell(call.settings[0]);
+bool recurrence_needs_one_thread(const Call& call, const Recurrence& settings, bool gradient,
+                                 int threads) {
+  const Dims& state = call["h"].shape;
+  const int64_t batch = state[0], hidden = state[1], inputs = call["input"].shape.back();
+  const auto cell = settings.cell;
   const bool searches = cell == Cell::Tanh || (cell == Cell::Lstm && gradient);
   if (!searches || batch * std::max(inputs, hidden) <= 8192) return false;
   // From 100 threads it may also reject every divisor.

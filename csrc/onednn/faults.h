@@ -9,6 +9,10 @@
 namespace tinydnn::onednn {
 
 struct Call;
+struct Convolution;
+struct Pooling;
+struct Recurrence;
+struct Resampling;
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;
@@ -21,17 +25,21 @@ bool older_than(int major, int minor, int patch = 0);
 bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads);
 bool matmul_is_faulty(std::string_view implementation, const Layout& out, const Layout& a,
                       const Layout& b);
-bool convolution_is_faulty(std::string_view implementation, const Call& call);
+bool convolution_is_faulty(std::string_view implementation, const Call& call,
+                           const Convolution& settings);
 // For the input's gradient, or the transposed convolution.
-bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call);
-bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call);
-bool weight_gradient_is_faulty(const Call& call);
-bool pooling_is_faulty(const Call& call, bool gradient);
-bool resampling_is_faulty(const Call& call, bool gradient);
+bool transposed_convolution_is_faulty(std::string_view implementation, const Call& call,
+                                      const Convolution& settings);
+bool deconvolution_repeats_its_epilogue(std::string_view implementation, const Call& call,
+                                        const Convolution& settings);
+bool weight_gradient_is_faulty(const Call& call, const Convolution& settings);
+bool pooling_is_faulty(const Call& call, const Pooling& settings, bool gradient);
+bool resampling_is_faulty(const Call& call, const Resampling& settings, bool gradient);
 bool has_huge_image(const Call& call);
 
-// Whether a recurrent layer, whose inputs start at that operand, is right only on one thread.
-bool recurrence_needs_one_thread(const Call& call, int inputs_at, bool gradient, int threads);
+// Whether a recurrent layer is right only on one thread.
+bool recurrence_needs_one_thread(const Call& call, const Recurrence& settings, bool gradient,
+                                 int threads);
 
 // Makes it safe for a signal to arrive while this thread, with a team of `threads`, runs a
 // primitive.

@@ -1,6 +1,8 @@
-// Planners for oneDNN's layers. Images are 4-D and channels-last. "?" marks an optional operand.
+// Planners for oneDNN's layers. Images are 4-D and channels-last.
+// kernels/layers.cpp declares the operands of each.
 #pragma once
 
+#include "core/kernel.h"
 #include "core/threads.h"
 #include "onednn/primitive.h"
 
@@ -10,17 +12,10 @@ namespace tinydnn::onednn {
 constexpr int64_t kLongestSum = 1 << 17;
 
 // Every operand is described to oneDNN from its real layout, so it refuses those that do not fit.
-struct Call {
-  const Layouts& operands;
-  const std::vector<bool>& present;
-  const std::vector<double>& settings;
-  Epilogue epilogue{};  // for a convolution, plain or transposed
-
+struct Call : Problem {
+  dnnl::memory::desc desc(std::string_view name) const { return desc(index(name)); }
   dnnl::memory::desc desc(int i) const {
     return present[i] ? describe(operands[i]) : dnnl::memory::desc();
-  }
-  dnnl::memory::dims pair(int first, int64_t add = 0) const {
-    return {int64_t(settings[first]) + add, int64_t(settings[first + 1]) + add};
   }
   // One argument for each present operand, the first `outputs` of them written.
   std::vector<Argument> arguments(std::initializer_list<int> names, int outputs) const {
@@ -34,51 +29,106 @@ struct Call {
     }
     return result;
   }
-  // Whether operand `i` is the workspace that a backward primitive expects.
-  bool fits_workspace(int i, const Plan& plan) const {
-    return plan.workspace == (present[i] ? operands[i].numel() : 0);
+  // Whether the workspace is the one that a backward primitive expects.
+  bool fits_workspace(const Plan& plan) const {
+    return plan.workspace == (has("workspace") ? (*this)["workspace"].numel() : 0);
   }
 };
 
-// Settings, in (height, width) pairs: stride, dilation, padding before, padding after; groups.
-// result <- input, weight, bias?
-std::optional<Plan> convolution(const Call& call);
-// The same operands, for the convolution's transpose.
-std::optional<Plan> deconvolution(const Call& call);
-// input's gradient <- result's gradient, weight
-std::optional<Plan> convolution_input_gradient(const Call& call);
-// weight's gradient, bias's gradient? <- result's gradient, input
-std::optional<Plan> convolution_weight_gradient(const Call& call);
+using Pair = std::array<int64_t, 2>;  // height, width
 
-// Settings: the same four pairs; the window's size; the kind; whether backward will follow.
-// The kind is 0 for max, 1 for an average that counts padding, and 2 for one that does not.
-constexpr int kPoolingKind = 10;
-// result, workspace? <- input
-std::optional<Plan> pooling(const Call& call);
-// input's gradient <- result's gradient, workspace?
-std::optional<Plan> pooling_gradient(const Call& call);
+inline dnnl::memory::dims dims(Pair pair, int64_t add = 0) {
+  return {pair[0] + add, pair[1] + add};
+}
 
-// Setting: whether it is linear, not nearest. Each has one output and one input.
-std::optional<Plan> resampling(const Call& call);
-std::optional<Plan> resampling_gradient(const Call& call);
+// How a window moves over an image.
+struct Sliding {
+  Pair stride, dilation, padding_before, padding_after;
 
-// Setting: eps. result, batch mean?, batch variance? <- input, scale?, shift?, mean?, variance?
-std::optional<Plan> batch_norm(const Call& call);
-// Settings: eps; whether the statistics were given.
-// gradients of input, scale?, shift? <- result's gradient, input, mean, variance, scale?
-std::optional<Plan> batch_norm_gradient(const Call& call);
-// Over the rows of a matrix. Setting: eps. result, mean, variance <- input, scale?, shift?
-std::optional<Plan> layer_norm(const Call& call);
-// Setting: eps. The operands are batch_norm_gradient's.
-std::optional<Plan> layer_norm_gradient(const Call& call);
+  void fields(auto field) {
+    field("stride", stride);
+    field("dilation", dilation);
+    field("padding_before", padding_before);
+    field("padding_after", padding_after);
+  }
+};
+
+struct Convolution : Sliding {
+  int64_t groups;
+
+  void fields(auto field) {
+    Sliding::fields(field);
+    field("groups", groups);
+  }
+};
+std::optional<Plan> convolution(const Call& call, const Convolution& settings);
+std::optional<Plan> convolution_input_gradient(const Call& call, const Convolution& settings);
+std::optional<Plan> convolution_weight_gradient(const Call& call, const Convolution& settings);
+std::optional<Plan> fused_convolution(const Call& call, const Convolution& settings,
+                                      const Epilogue& epilogue);
+// The transposed convolution.
+std::optional<Plan> fused_deconvolution(const Call& call, const Convolution& settings,
+                                        const Epilogue& epilogue);
+
+struct Pooling : Sliding {
+  enum Kind { Max, AverageWithPadding, Average };
+  Pair size;
+  Kind kind;
+  bool training;  // whether backward will follow
+
+  void fields(auto field) {
+    Sliding::fields(field);
+    field("size", size);
+    field("kind", kind, {"max", "average_with_padding", "average"});
+    field("training", training);
+  }
+};
+std::optional<Plan> pooling(const Call& call, const Pooling& settings);
+std::optional<Plan> pooling_gradient(const Call& call, const Pooling& settings);
+
+struct Resampling {
+  bool linear;  // or else nearest
+
+  void fields(auto field) { field("linear", linear); }
+};
+std::optional<Plan> resampling(const Call& call, const Resampling& settings);
+std::optional<Plan> resampling_gradient(const Call& call, const Resampling& settings);
+
+struct Norm {
+  double eps;
+
+  void fields(auto field) { field("eps", eps); }
+};
+struct BatchNormGradient {
+  double eps;
+  bool batch_statistics;  // whether the mean and the variance depend on the input
+
+  void fields(auto field) {
+    field("eps", eps);
+    field("batch_statistics", batch_statistics);
+  }
+};
+std::optional<Plan> batch_norm(const Call& call, const Norm& settings);
+std::optional<Plan> batch_norm_gradient(const Call& call, const BatchNormGradient& settings);
+// Over the rows of a matrix.
+std::optional<Plan> layer_norm(const Call& call, const Norm& settings);
+std::optional<Plan> layer_norm_gradient(const Call& call, const Norm& settings);
 
 enum class Cell { Tanh, Lstm, Gru };  // not relu, whose primitive loses NaN
+struct Recurrence {
+  Cell cell;
+  bool reverse;   // whether it runs from the end
+  bool training;  // whether backward will follow
+
+  void fields(auto field) {
+    field("cell", cell, {"tanh", "lstm", "gru"});
+    field("reverse", reverse);
+    field("training", training);
+  }
+};
 // One layer in one direction. Sequences are [time, batch, features], states [batch, hidden], and
-// weights [gates * hidden, features]. Settings: the cell; whether it runs from the end; whether
-// backward will follow.
-// output, last h, last c?, workspace? <- input, h, c?, input weight, hidden weight, bias
-std::optional<Plan> recurrent(const Call& call);
-// the six inputs' gradients <- those inputs, the three results, their gradients, workspace
-std::optional<Plan> recurrent_gradient(const Call& call);
+// weights [gates * hidden, features].
+std::optional<Plan> recurrent(const Call& call, const Recurrence& settings);
+std::optional<Plan> recurrent_gradient(const Call& call, const Recurrence& settings);
 
 }  // namespace tinydnn::onednn

@@ -16,25 +16,24 @@ int threads_of(const Call& call) { return threads_for(call.operands[0].numel());
 
 // Threads share a single image by channels, while the kernels around this one share it by rows, so
 // each would fetch half of its data from the other's cache. As a batch of rows it is shared alike.
-Layouts rows_as_batch(Layouts operands) {
-  for (Layout& x : operands)
+Call rows_as_batch(Call call) {
+  for (Layout& x : call.operands)
     if (x.rank() == 4 && x.shape[0] == 1)
       x = Layout::channels_last({x.shape[2], x.shape[1], 1, x.shape[3]}, x.dtype);
-  return operands;
+  return call;
 }
 
 template <class Forward, class Backward>
-std::optional<Plan> gradient(const Call& call, bool given_statistics) {
-  const Flags options = flags(call.present[1], call.present[2], given_statistics);
-  const auto desc = call.desc(0);
-  const float eps = float(call.settings[0]);
+std::optional<Plan> gradient(const Call& call, float eps, bool given_statistics) {
+  const Flags options = flags(call.has("scale_grad"), call.has("shift_grad"), given_statistics);
+  const auto desc = call.desc("input_grad");
   auto arguments = call.arguments(
       {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC,
        DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE},
       3);
   // oneDNN 3.2's layer norm insists on being given the shift, which it does not read.
-  if (call.present[2] && std::is_same_v<Forward, dnnl::layer_normalization_forward>)
-    arguments.push_back({DNNL_ARG_SHIFT, 2, call.desc(2)});
+  if (call.has("shift_grad") && std::is_same_v<Forward, dnnl::layer_normalization_forward>)
+    arguments.push_back({DNNL_ARG_SHIFT, call.index("shift_grad"), call.desc("shift_grad")});
   return primitive(threads_of(call), arguments, [&] {
     const typename Forward::primitive_desc hint(engine(), forward_training, desc, desc, eps,
                                                 options, attributes());
@@ -45,45 +44,45 @@ std::optional<Plan> gradient(const Call& call, bool given_statistics) {
 
 }  // namespace
 
-std::optional<Plan> batch_norm(const Call& original) {
+std::optional<Plan> batch_norm(const Call& original, const Norm& settings) {
   if (has_huge_image(original)) return std::nullopt;
-  const Layouts operands = rows_as_batch(original.operands);
-  const Call call{operands, original.present, original.settings};
-  const bool given = call.present[6];
+  const Call call = rows_as_batch(original);
+  const bool given = call.has("mean");
   const auto arguments =
       call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC, DNNL_ARG_SCALE,
                       DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE},
                      3);
   return primitive(threads_of(call), arguments, [&] {
     return dnnl::batch_normalization_forward::primitive_desc(
-        engine(), given ? forward_inference : forward_training, call.desc(3), call.desc(0),
-        float(call.settings[0]), flags(call.present[4], call.present[5], given), attributes());
+        engine(), given ? forward_inference : forward_training, call.desc("input"),
+        call.desc("result"), float(settings.eps),
+        flags(call.has("scale"), call.has("shift"), given), attributes());
   });
 }
 
-std::optional<Plan> batch_norm_gradient(const Call& call) {
+std::optional<Plan> batch_norm_gradient(const Call& call, const BatchNormGradient& settings) {
   if (has_huge_image(call)) return std::nullopt;
   return gradient<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
-      {rows_as_batch(call.operands), call.present, call.settings}, call.settings[1]);
+      rows_as_batch(call), float(settings.eps), !settings.batch_statistics);
 }
 
-std::optional<Plan> layer_norm(const Call& call) {
-  if (call.operands[0].shape.back() > 8 * kLongestSum) return std::nullopt;  // in 8 lanes or more
+std::optional<Plan> layer_norm(const Call& call, const Norm& settings) {
+  if (call["result"].shape.back() > 8 * kLongestSum) return std::nullopt;  // in 8 lanes or more
   const auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE,
                                          DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
                                         3);
   return primitive(threads_of(call), arguments, [&] {
     return dnnl::layer_normalization_forward::primitive_desc(
-        engine(), forward_training, call.desc(3), call.desc(0), float(call.settings[0]),
-        flags(call.present[4], call.present[5], false), attributes());
+        engine(), forward_training, call.desc("input"), call.desc("result"), float(settings.eps),
+        flags(call.has("scale"), call.has("shift"), false), attributes());
   });
 }
 
-std::optional<Plan> layer_norm_gradient(const Call& call) {
-  const bool sums_rows = call.present[1] || call.present[2];
-  if (sums_rows && call.operands[0].shape[0] > kLongestSum) return std::nullopt;
-  return gradient<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(call,
-                                                                                         false);
+std::optional<Plan> layer_norm_gradient(const Call& call, const Norm& settings) {
+  const bool sums_rows = call.has("scale_grad") || call.has("shift_grad");
+  if (sums_rows && call["input_grad"].shape[0] > kLongestSum) return std::nullopt;
+  return gradient<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(
+      call, float(settings.eps), false);
 }
 
 }  // namespace tinydnn::onednn

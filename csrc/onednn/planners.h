@@ -2,10 +2,8 @@
 // Operands come outputs first, and have a dtype that `working_type` leaves as it is.
 #pragma once
 
-#include <string_view>
-
 #include "core/plan.h"
-#include "core/trusted.h"
+#include "loops/formulas.h"
 
 namespace tinydnn::onednn {
 
@@ -18,26 +16,32 @@ DType working_type(DType dtype);
 // On fewer elements a loop is done sooner than a primitive, and a new shape compiles nothing.
 constexpr int64_t kFewestElements = 32768;
 
-// An activation or its gradient, by its formula's name, and the inputs that it gets right.
+// An activation or its gradient, and the inputs that it gets right.
 struct Eltwise {
   Plan plan;
   std::optional<Trusted> trusted;  // absent if it needs no repair
 };
-std::optional<Eltwise> eltwise(std::string_view formula, double first, double second, int64_t count,
-                               DType dtype);
+std::optional<Eltwise> eltwise(const loops::Formula& formula, const loops::Parameters& parameters,
+                               int64_t count, DType dtype);
 
 // What follows a convolution or a matmul while its result is still in registers.
 struct Epilogue {
   enum class Residual { None, BeforeActivation, AfterActivation };
-  std::string_view activation;         // a formula's name, or empty
-  double first = 0, second = 0;        // its parameters
-  Residual residual = Residual::None;  // operand 4, which lies like the result
-};
-// Whether an activation can be part of an epilogue: oneDNN has it, and it needs no repair.
-bool is_post_op(std::string_view activation, double first, double second);
+  const loops::Formula* activation = nullptr;
+  loops::Parameters parameters{};
+  Residual add_residual = Residual::None;  // it is operand 4, and has the result's strides
 
-// add, sub, mul or div. The operands have one shape; an input may be broadcast.
-std::optional<Plan> binary(std::string_view formula, const Layouts& operands);
+  void fields(auto field) {
+    field("activation", activation);
+    field("parameters", parameters);
+    field("add_residual", add_residual, {"none", "before_activation", "after_activation"});
+  }
+};
+// The algorithm with which oneDNN can apply an epilogue's activation, if it needs no repair.
+std::optional<loops::Eltwise> post_op(const Epilogue& epilogue);
+
+// The operands have one shape; an input may be broadcast.
+std::optional<Plan> binary(const loops::Formula& formula, const Layouts& operands);
 // out += scale * in, where `in` is broadcast. Scalar: the scale.
 std::optional<Plan> add_scaled(const Layout& out, const Layout& in);
 

@@ -89,18 +89,16 @@ Packing packing(const Argument& argument, const dnnl::memory::desc& wanted, bool
   return result;
 }
 
-using Run = decltype(Plan::run);
-
-Run packed(Run run, Packing packing, const std::vector<Argument>& arguments) {
+Plan::Run packed(Plan::Run run, Packing packing, const std::vector<Argument>& arguments) {
   const int count = 1 + std::ranges::max(arguments, {}, &Argument::operand).operand;
-  return [=](Data data, const double*) {
+  return [=](Data data, Context context) {
     auto reorder = [&](Data pair) {
       static const std::string implementation = "onednn:reorder";
       const Span span(Activity::Reorder, "reorder", implementation);
       packing.reorder->run(pair);
     };
     const bool read = packing.access == Access::Read;
-    Kept own;
+    Kept own, *kept = context.kept;
     Kept& copy = read && kept && kept->operand == packing.operand ? *kept : own;
     SmallVector<std::byte*, 8> operands(data, data + count);
     if (packing.reorder && !copy.buffer.data()) copy.buffer = Buffer(packing.bytes);
@@ -109,7 +107,7 @@ Run packed(Run run, Packing packing, const std::vector<Argument>& arguments) {
     if (packing.access == Access::AddTo) std::memset(pair[0], 0, packing.bytes);
     if (packing.reorder && read && !copy.valid) reorder(pair);
     copy.valid = true;
-    run(operands.begin(), nullptr);
+    run(operands.begin(), context);
     if (packing.reorder && !read) reorder(pair);
   };
 }
@@ -160,7 +158,7 @@ std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
     }
     auto runner = std::make_shared<Runner>(pd, arguments, threads);
     Plan plan{"onednn:" + implementation, [runner](Data data, const double*) { runner->run(data); },
-              int64_t(pd.workspace_desc().get_size())};
+              int64_t(pd.workspace_desc().get_size()), Backend::Onednn};
     for (const Packing& each : packings) plan.run = packed(plan.run, each, arguments);
     return plan;
   } catch (const dnnl::error&) {

@@ -8,9 +8,12 @@ using Desc = dnnl::memory::desc;
 
 // The nine tensors of a layer, or their gradients, with the extra dims that oneDNN wants.
 struct Tensors {
+  int inputs, results;
   Desc input, h, c, input_weight, hidden_weight, bias, output, last_h, last_c;
 
-  Tensors(const Call& call, int inputs, int results) {
+  // The six inputs and the three results each start at the operand that is named.
+  Tensors(const Call& call, const char* first_input, const char* first_result)
+      : inputs(call.index(first_input)), results(call.index(first_result)) {
     const int64_t hidden = call.operands[inputs + 1].shape.back();
     auto state = [&](int i) {
       return call.present[i] ? call.desc(i).reshape({1, 1, call.operands[i].shape[0], hidden})
@@ -30,8 +33,7 @@ struct Tensors {
   }
 
   // `flag` turns an argument's name into its gradient's.
-  void list(std::vector<Argument>& all, int inputs, int results, int flag, Access of_inputs,
-            Access of_results) const {
+  void list(std::vector<Argument>& all, int flag, Access of_inputs, Access of_results) const {
     // Backward adds into the gradients of the weights and the bias.
     const Access of_weights = of_inputs == Access::Read ? Access::Read : Access::AddTo;
     for (const Argument& each : std::initializer_list<Argument>{
@@ -66,12 +68,12 @@ static_assert(DNNL_ARG_DIFF_BIAS == DNNL_ARG_BIAS + kGradient &&
               DNNL_ARG_DIFF_DST_ITER_C == DNNL_ARG_DST_ITER_C + kGradient);
 
 // The forward descriptor, or with `gradients` the backward one.
-dnnl::primitive_desc_base describe_layer(const Call& call, const Tensors& values,
+dnnl::primitive_desc_base describe_layer(const Recurrence& settings, const Tensors& values,
                                          const Tensors* gradients) {
-  const auto direction = call.settings[1] ? dnnl::rnn_direction::unidirectional_right2left
+  const auto direction = settings.reverse ? dnnl::rnn_direction::unidirectional_right2left
                                           : dnnl::rnn_direction::unidirectional_left2right;
   const auto kind =
-      call.settings[2] ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
+      settings.training ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
   auto make = [&]<class Forward, class Backward>(auto descs,
                                                  auto activation) -> dnnl::primitive_desc_base {
     auto start = [&](dnnl::prop_kind way) {
@@ -85,7 +87,7 @@ dnnl::primitive_desc_base describe_layer(const Call& call, const Tensors& values
         std::tuple_cat(start(dnnl::prop_kind::backward), (gradients->*descs)(),
                        std::tuple(forward, attributes())));
   };
-  const auto cell = Cell(call.settings[0]);
+  const auto cell = settings.cell;
   if (cell == Cell::Lstm)
     return make.operator()<dnnl::lstm_forward, dnnl::lstm_backward>(&Tensors::with_cell,
                                                                     std::tuple());
@@ -98,31 +100,31 @@ dnnl::primitive_desc_base describe_layer(const Call& call, const Tensors& values
 }
 
 // Threads meet at every time step, so what counts is the work of one.
-int threads_of(const Call& call, int inputs, bool gradient) {
-  const int64_t batch = call.operands[inputs + 1].shape[0];
-  const int threads = threads_for(batch * call.operands[inputs + 4].numel() / 8);
-  return recurrence_needs_one_thread(call, inputs, gradient, threads) ? 1 : threads;
+int threads_of(const Call& call, const Recurrence& settings, bool gradient) {
+  const int64_t batch = call["h"].shape[0];
+  const int threads = threads_for(batch * call["hidden_weight"].numel() / 8);
+  return recurrence_needs_one_thread(call, settings, gradient, threads) ? 1 : threads;
 }
 
 }  // namespace
 
-std::optional<Plan> recurrent(const Call& call) {
-  const Tensors values(call, 4, 0);
+std::optional<Plan> recurrent(const Call& call, const Recurrence& settings) {
+  const Tensors values(call, "input", "output");
   std::vector<Argument> arguments;
-  values.list(arguments, 4, 0, 0, Access::Read, Access::Write);
-  if (call.present[3]) arguments.push_back({DNNL_ARG_WORKSPACE, 3});
-  return primitive(threads_of(call, 4, false), arguments,
-                   [&] { return describe_layer(call, values, nullptr); });
+  values.list(arguments, 0, Access::Read, Access::Write);
+  if (call.has("workspace")) arguments.push_back({DNNL_ARG_WORKSPACE, call.index("workspace")});
+  return primitive(threads_of(call, settings, false), arguments,
+                   [&] { return describe_layer(settings, values, nullptr); });
 }
 
-std::optional<Plan> recurrent_gradient(const Call& call) {
-  const Tensors values(call, 6, 12), gradients(call, 0, 15);
-  std::vector<Argument> arguments{{DNNL_ARG_WORKSPACE, 18}};
-  values.list(arguments, 6, 12, 0, Access::Read, Access::Read);
-  gradients.list(arguments, 0, 15, kGradient, Access::Write, Access::Read);
-  const auto plan = primitive(threads_of(call, 6, true), arguments,
-                              [&] { return describe_layer(call, values, &gradients); });
-  return plan && call.fits_workspace(18, *plan) ? plan : std::nullopt;
+std::optional<Plan> recurrent_gradient(const Call& call, const Recurrence& settings) {
+  const Tensors values(call, "input", "output"), gradients(call, "input_grad", "output_grad");
+  std::vector<Argument> arguments{{DNNL_ARG_WORKSPACE, call.index("workspace")}};
+  values.list(arguments, 0, Access::Read, Access::Read);
+  gradients.list(arguments, kGradient, Access::Write, Access::Read);
+  const auto plan = primitive(threads_of(call, settings, true), arguments,
+                              [&] { return describe_layer(settings, values, &gradients); });
+  return plan && call.fits_workspace(*plan) ? plan : std::nullopt;
 }
 
 }  // namespace tinydnn::onednn

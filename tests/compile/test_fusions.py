@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinydnn as td
-from tinydnn import nn
+from tinydnn import _core, nn
 from tinydnn.nn import functional as F
 
 needs_onednn = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
@@ -80,6 +80,19 @@ def test_a_layer_takes_in_its_bias_and_any_activation(kind, name):
     rows = replayed(lambda layer, x: ACTIVATIONS[name](layer(x)), *layer_and_input(kind))
     (only,) = kernels(rows)
     assert only.startswith(kind.split(",")[0]) and only.endswith(f" + {name}")
+
+
+@layers
+@pytest.mark.parametrize(
+    "formula", [each for each in _core.formulas() if each.is_activation], ids=lambda f: f.name
+)
+def test_every_activation_formula_fuses_into_a_layer(kind, formula):
+    def block(layer, x):
+        constants = (0.5, 2.0)[: formula.parameter_count]
+        return _core.wrap(getattr(_core, formula.name)(layer(x)._array, *constants))
+
+    (only,) = kernels(replayed(block, *layer_and_input(kind)))
+    assert only.startswith(kind.split(",")[0]) and only.endswith(f" + {formula.name}")
 
 
 @layers
@@ -205,5 +218,5 @@ def test_the_gradient_of_a_sum_or_mean_is_folded_into_its_consumer(reduce):
         return reduce((x + model.weight).tanh(), 1).square().sum()
 
     rows = replayed(loss, nn.Linear(50, 40, bias=False), td.randn(40, 50), training=True)
-    assert "spread" not in [row.key for row in rows]
-    assert any("spread + tanh_backward" in row.fused for row in rows)
+    assert "broadcast_to" not in [row.key for row in rows]
+    assert any("broadcast_to + tanh_backward" in row.fused for row in rows)

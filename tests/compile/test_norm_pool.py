@@ -7,7 +7,8 @@ import pytest
 
 import tinydnn as td
 import tinydnn.nn.functional as F
-from tinydnn import nn
+from tinydnn import _core, nn
+from tinydnn._ops.activation import _activation, _flat
 
 pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
 
@@ -233,3 +234,16 @@ def test_inference_leaves_a_convolution_its_batch_norm():
                 y = compiled(x)
         np.testing.assert_allclose(y.numpy(), model(x).numpy(), atol=1e-5)
     assert "norm_pool" not in [row.key for row in profile.key_averages()]
+
+
+@pytest.mark.parametrize(
+    "formula", [each for each in _core.formulas() if each.gradient], ids=lambda f: f.name
+)
+def test_every_activation_formula_and_its_gradient_fuse_with_batch_norm(formula):
+    def forward(model, x):
+        constants = (0.5, 2.0)[: formula.parameter_count]
+        return [_activation(formula.name, _flat)(model(x), False, *constants)]
+
+    assert fusions(norm(8), images(3, 8, 6, 6), forward) == sorted(
+        [f"batch_norm + {formula.name}", f"{formula.gradient.name} + batch_norm_gradient"]
+    )

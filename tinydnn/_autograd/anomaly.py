@@ -15,8 +15,6 @@ from tinydnn._autograd.modes import Scope
 from tinydnn._autograd.tape import Node, Tensor
 from tinydnn._numpy import array_to_numpy
 
-_READ_THEIR_OUTPUTS = ("index_put", "SGD", "sparse SGD", "Adam", "all_reduce")
-
 
 class _Detector(threading.local):
     enabled = False  # for the whole process
@@ -100,11 +98,14 @@ def has_nan(arrays: Iterable[_core.Array | None]) -> bool:
 
 
 def _inspect(
-    op: str, outputs: list[_core.Array | None], inputs: list[_core.Array | None]
+    kernel: _core.Kernel,
+    op: str,
+    outputs: list[_core.Array | None],
+    inputs: list[_core.Array | None],
 ) -> Callable[[], None] | None:
     if detector.in_rule:
         return None
-    given = has_nan(inputs + outputs if op in _READ_THEIR_OUTPUTS else inputs)
+    given = has_nan(inputs + outputs if kernel.reads_outputs else inputs)
     return lambda: check_results(op, outputs, given)
 
 

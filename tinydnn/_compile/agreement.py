@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tinydnn._compile.recorder import Obstacle
+from tinydnn._compile.recorder import GraphBreak
 from tinydnn._compile.state import MISSING, Place
 from tinydnn._compile.structure import Fixed, same, tensors_in
 from tinydnn._compile.trace import Store, Trace
@@ -18,15 +18,17 @@ class Verdict:
     guards: list[tuple[Place, Any]] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)  # of values that hold no tensors
     moving: list[Place] = field(default_factory=list)
-    changed_outside: Obstacle | None = None  # so these are two different steps
-    unsteady: Obstacle | None = None  # so the step may never repeat
+    changed_outside: GraphBreak | None = None  # so these are two different steps
+    unsteady: GraphBreak | None = None  # so the step may never repeat
 
 
 def compare(trace: Trace, earlier: Trace) -> Verdict:
     verdict, settings = Verdict(unsteady=trace.doubt), trace.settings()
 
-    def obstacle(place: Place, text: str) -> Obstacle:
-        return Obstacle(trace.line_of(place.path), text.format(".".join(place.path) or "an object"))
+    def obstacle(place: Place, text: str) -> GraphBreak:
+        return GraphBreak(
+            trace.line_of(place.path), text.format(".".join(place.path) or "an object")
+        )
 
     for name, (place, value) in trace.guards.items():
         _, before = earlier.guards.get(name, (place, value))
@@ -55,7 +57,7 @@ def compare(trace: Trace, earlier: Trace) -> Verdict:
                 )
 
     if not verdict.unsteady and (line := trace.first_difference(earlier.work())):
-        verdict.unsteady = Obstacle(
+        verdict.unsteady = GraphBreak(
             line, "what it computes differs from call to call; pass data that varies as tensors"
         )
     return verdict

@@ -6,11 +6,10 @@ Calls write memory, so a pass that moves one must ask ``unchanged`` about what i
 from __future__ import annotations
 
 import math
-import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.recording import Settings
@@ -20,22 +19,29 @@ from tinydnn._core import dtype as DType
 Shape = tuple[int, ...]
 F32 = DType.float32
 
-# Kernels that read their outputs as well as write them.
-UPDATES = frozenset(("SGD", "sparse SGD", "Adam", "index_put", "random", "row_update", "callback"))
-# Kernels that may raise or have other effects, and so run even if nothing reads their results.
-CHECKS = frozenset(("gather", "nll_loss", "check_range", "index_put", "callback"))
+# What csrc declares about each kernel and each elementwise formula, by name.
+KERNELS = {kernel.name: kernel for kernel in _core.kernels()}
+FORMULAS = {formula.name: formula for formula in _core.formulas()}
+_POSITIONS = {
+    name: {
+        slot.name: (is_output, index)
+        for is_output, slots in ((True, kernel.outputs), (False, kernel.inputs))
+        for index, slot in enumerate(slots)
+    }
+    for name, kernel in KERNELS.items()
+}
 
 
 @dataclass(eq=False)
 class Block:
-    """A piece of memory. No two overlap if either is written."""
+    """A piece of memory. Two blocks may overlap only if neither is written."""
 
     # A temporary is made by the step; the caller passes an input; a held one outlives the step.
     kind: Literal["temporary", "input", "held", "constant"]
     bytes: int
-    array: Array | None = None  # in a held or constant one
+    array: Array | None = None  # the memory of a held or constant block
     versioned: bool = False  # whether a write to it must count for autograd
-    reordering: _core.Reordering | None = None  # in one that is returned
+    reordering: _core.Reordering | None = None  # how a returned block shows its elements
 
 
 class Ref(NamedTuple):
@@ -83,7 +89,7 @@ class Ref(NamedTuple):
         return Ref(self.block, self.offset, shape, strides, self.dtype)
 
     def lies_like(self, other: Ref) -> bool:
-        """Whether both have one shape, and put their elements equally far from their first."""
+        """Whether both have the same shape and strides, ignoring axes of one element."""
         return self.broadcast_to(self.shape)[2:4] == other.broadcast_to(other.shape)[2:4]
 
     def is_same(self, other: Ref) -> bool:
@@ -102,17 +108,47 @@ class Ref(NamedTuple):
 
 @dataclass(eq=False)
 class Call:
-    """One `launch`. The kernel's source says what its operands and attributes are."""
+    """One `launch`. ``call[name]`` is the operand that the kernel declares under that name."""
 
     kernel: str
     outputs: list[Ref | None]
     inputs: list[Ref | None]
-    attributes: tuple[int, ...] = ()
-    ops: list[str] = field(default_factory=list)  # the recorded ops that it stands for
+    attributes: dict[str, Any] = field(default_factory=dict)
+    ops: list[str] = field(default_factory=list)  # the recorded ops, for the profiler to show
     scalars: Sequence[float] = ()
     settings: Settings | None = None  # where its scalars come from, if they may change
     setup: bool = False  # whether it runs only when the weights that it reads have been written
     position: float = 0
+
+    @staticmethod
+    def of(kernel: str, attributes: dict[str, Any], /, **operands: Ref | None) -> Call:
+        """A call with operands given by name. Optional ones may be left out."""
+        declared = KERNELS[kernel]
+
+        def take(slot: _core.Slot) -> Ref | None:
+            return operands.pop(slot.name, None) if slot.optional else operands.pop(slot.name)
+
+        outputs, inputs = list(map(take, declared.outputs)), list(map(take, declared.inputs))
+        assert not operands, f"{kernel} has no operands called {list(operands)}"
+        return Call(kernel, outputs, inputs, attributes)
+
+    @property
+    def declaration(self) -> _core.Kernel:
+        return KERNELS[self.kernel]
+
+    def get(self, name: str) -> Ref | None:
+        """An optional operand, or the first of a variadic one."""
+        is_output, index = _POSITIONS[self.kernel][name]
+        return (self.outputs if is_output else self.inputs)[index]
+
+    def __getitem__(self, name: str) -> Ref:
+        ref = self.get(name)
+        assert ref is not None, f"{self.kernel} was given no {name}"
+        return ref
+
+    def __setitem__(self, name: str, ref: Ref) -> None:
+        is_output, index = _POSITIONS[self.kernel][name]
+        (self.outputs if is_output else self.inputs)[index] = ref
 
     @property
     def out(self) -> Ref:
@@ -127,28 +163,28 @@ class Call:
     @property
     def formula(self) -> str | None:
         """The name of an elementwise call's formula."""
-        return _core.formula_name(self.attributes[0]) if self.kernel == "elementwise" else None
+        return self.attributes["formula"].name if self.kernel == "elementwise" else None
 
     def reads(self) -> list[Ref]:
-        return self.given + self.writes() if self.kernel in UPDATES else self.given
+        return self.given + self.writes() if self.declaration.reads_outputs else self.given
 
     def writes(self) -> list[Ref]:
         return [ref for ref in self.outputs if ref]
 
-    def plan(self) -> str | None:
-        """The implementation that it would run. None if its kernel declines."""
+    def has_plan(self) -> bool:
+        """False if the kernel declines these operands."""
         layouts = [ref and ref.layout() for ref in self.outputs + self.inputs]
-        return _core.plan_name(self.kernel, layouts, self.attributes)
-
-
-def from_attribute(bits: int) -> float:
-    return float(struct.unpack("d", struct.pack("q", bits))[0])
+        return _core.has_plan(self.declaration, layouts, self.attributes)
 
 
 def elementwise(formula: str, out: Ref, *inputs: Ref) -> Call:
     """A call that computes in float32."""
-    attributes = (_core.formula_number(formula), F32.value, 0, 0, 0)
+    attributes = dict(formula=FORMULAS[formula], parameters=(0, 0), compute=F32, in_place=False)
     return Call("elementwise", [out], list(inputs), attributes, [formula])
+
+
+def copy(result: Ref, input: Ref, op: str = "copy") -> Call:
+    return Call("copy", [result], [input], ops=[op])
 
 
 class Graph:
@@ -157,7 +193,7 @@ class Graph:
     def __init__(self, calls: Iterable[Call], inputs: list[Block], results: list[Ref]) -> None:
         self.inputs, self.results = inputs, results
         self.returned = {ref.block for ref in results}
-        self.assembled: set[Block] = set()  # whose writers each fill a part of their own
+        self.assembled: set[Block] = set()  # blocks whose writers fill disjoint parts
         # Dicts serve as sets that keep their order.
         self._calls: dict[Call, None] = {}
         self._readers: defaultdict[Block, dict[Call, None]] = defaultdict(dict)
@@ -166,7 +202,7 @@ class Graph:
             self.add(call, position)
 
     def __iter__(self) -> Iterator[Call]:
-        """The calls as they are now, in order, less those that are removed before their turn."""
+        """The current calls in order, skipping any that are removed during the iteration."""
         return (call for call in self.ordered() if call in self._calls)
 
     def __contains__(self, call: Call) -> bool:
@@ -176,7 +212,7 @@ class Graph:
         return sorted(self._calls, key=lambda call: call.position)
 
     def renumber(self) -> None:
-        """Give each call a position of its own, so that what lies between two is not in doubt."""
+        """Give each call a distinct position, so that comparing positions gives their order."""
         for position, call in enumerate(self.ordered()):
             call.position = position
 
@@ -216,7 +252,7 @@ class Graph:
         return list(self._writers[block])
 
     def is_private(self, block: Block) -> bool:
-        """Whether nothing sees the block but the calls."""
+        """Whether the block is a temporary that the step does not return."""
         return block.kind == "temporary" and block not in self.returned
 
     def producer(self, ref: Ref) -> Call | None:

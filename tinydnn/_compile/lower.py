@@ -8,14 +8,14 @@ from collections import defaultdict
 from tinydnn import _core
 from tinydnn._autograd.recording import Settings
 from tinydnn._compile.graph import Block, Call, Graph, Ref
-from tinydnn._compile.passes.invariants import LAYERS, WEIGHT, is_steady
+from tinydnn._compile.passes.invariants import is_steady
 from tinydnn._core import Place, Program, Use, dtype
 
 _ALIGNMENT = 64
 
 
 def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
-    """The program takes the numbers, followed by those of each of the settings."""
+    """The program, its fixed scalars, and the settings whose scalars follow them on each run."""
     calls, program = graph.ordered(), Program()
     offsets, arena_bytes = _arena(graph, calls)
     kept = {call: weight for call in calls if (weight := _steady_weight(graph, call))}
@@ -56,9 +56,15 @@ def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
         operands = [ref and place(ref) for ref in call.outputs + call.inputs]
         fused = " + ".join(call.ops) if len(call.ops) > 1 else ""
         name = call.kernel if fused else call.ops[0]
-        steady = len(call.outputs) + WEIGHT if call in kept else -1
         program.add_step(
-            call.kernel, operands, call.attributes, first, name, fused, call.setup, steady
+            call.declaration,
+            operands,
+            call.attributes,
+            first,
+            name,
+            fused,
+            call.setup,
+            call in kept,
         )
     for ref in graph.results:
         program.add_result(place(ref))
@@ -66,7 +72,7 @@ def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
 
 
 def _steady_weight(graph: Graph, call: Call) -> Ref | None:
-    weight = call.inputs[WEIGHT] if call.kernel in LAYERS else None
+    weight = call[name] if (name := call.declaration.keeps) else None
     return weight if weight and is_steady(graph, weight.block) else None
 
 
@@ -99,7 +105,7 @@ def _arena(graph: Graph, calls: list[Call]) -> tuple[dict[Block, int], int]:
             offsets[call.out.block] = offsets[old]
             dying[call].remove(old)
             if call.kernel == "elementwise":
-                call.attributes = (*call.attributes[:-1], True)
+                call.attributes["in_place"] = True
         for block in (ref.block for ref in itertools.chain(call.given, call.writes())):
             if block not in last or block in offsets:
                 continue
@@ -129,7 +135,10 @@ def _overwritable(call: Call, dying: list[Block]) -> Block | None:
         or not call.out.is_whole()
     ):
         return None
-    if call.kernel == "chain" and 0 in call.attributes[3:-7:7]:  # an earlier link writes the result
+    # Register 0 is the result. If a link before the last writes it, later ones may need the input.
+    if call.kernel == "chain" and any(
+        link["result"] == 0 for link in call.attributes["links"][:-1]
+    ):
         return None
     for block in dying:
         refs = [ref for ref in call.given if ref.block is block]

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.caller import Line, users_line
 from tinydnn._autograd.recording import Notes
-from tinydnn._compile.graph import Block, Call, Ref
+from tinydnn._compile.graph import Block, Call, Ref, copy
 from tinydnn._core import Array, Memory, dtype
 from tinydnn._numpy import array_to_numpy
 
 _tags = itertools.count(1)
 
 
-class Obstacle(NamedTuple):
+class GraphBreak(NamedTuple):
     """Why a step cannot be replayed."""
 
     line: Line
@@ -34,7 +34,7 @@ class Recorder(Notes):
         self.calls: list[Call] = []
         self.lines: list[Line] = []
         self.inputs: list[Block] = []
-        self.obstacle: Obstacle | None = None
+        self.graph_break: GraphBreak | None = None
         self.blocks: dict[int, tuple[Block, Memory]] = {}  # by the memory's id
         self.contents: dict[Block, bytes] = {}  # what Python put in a block, not a kernel
         self.first_new = _core.storages_made()
@@ -50,9 +50,9 @@ class Recorder(Notes):
         return _core.tagged(array, tag)
 
     def refuse(self, reason: str) -> None:
-        self.obstacle = self.obstacle or Obstacle(users_line(), reason)
+        self.graph_break = self.graph_break or GraphBreak(users_line(), reason)
         if self._fullgraph:
-            raise RuntimeError(self.obstacle.message())
+            raise RuntimeError(self.graph_break.message())
 
     def ref(self, array: Array, written: bool = False) -> Ref:
         tagged = self._tagged.get(_core.tag_of(array))
@@ -87,10 +87,10 @@ class Recorder(Notes):
         op: str,
         outputs: list[Array | None],
         inputs: list[Array | None],
-        attributes: tuple[int, ...],
+        attributes: dict[str, Any],
         scalars: list[float],
     ) -> None:
-        if self.obstacle:
+        if self.graph_break:
             return
         read = [self.ref(array) if array else None for array in inputs]
         written = [self.ref(array, True) if array else None for array in outputs]
@@ -108,7 +108,7 @@ class Recorder(Notes):
         self._exposed.add(memory.id)  # NumPy is filling a new tensor
 
     def with_constants(self, results: list[Ref]) -> list[Call]:
-        """The calls, made to start from what Python put in their blocks."""
+        """The calls, after copies that restore the initial values of blocks that Python filled."""
         changing = {ref.block for call in self.calls for ref in call.writes()}
         changing.update(ref.block for ref in results)
         fills = []
@@ -120,7 +120,7 @@ class Recorder(Notes):
                 continue
             to = Ref(block, 0, array.shape, (1,), dtype.uint8)
             source = to._replace(block=Block("constant", block.bytes, array))
-            fills.append(Call("copy", [to], [source], (), ["copy"]))
+            fills.append(copy(to, source))
         return fills + self.calls
 
     def has_hidden_aliases(self) -> bool:

@@ -20,7 +20,7 @@ from tinydnn._autograd.tape import node_of
 from tinydnn._compile.agreement import compare, lasting_guards
 from tinydnn._compile.check import checked
 from tinydnn._compile.mentions import Mentions
-from tinydnn._compile.recorder import Obstacle
+from tinydnn._compile.recorder import GraphBreak
 from tinydnn._compile.replay import Guards, Replay
 from tinydnn._compile.state import Place, State
 from tinydnn._compile.structure import Leaves
@@ -46,7 +46,7 @@ class Step:
         self._mentions = Mentions()
         self._moving: dict[Hashable, Place] = {}  # places whose tensors count as arguments
         self._calls, self._spent, self._warned = 0, 0.0, False
-        self._churn: Obstacle | None = None
+        self._churn: GraphBreak | None = None
         self._lock = threading.Lock()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -82,7 +82,7 @@ class Step:
                     return known.finish(tensors)
                 if known.overlaps > _MOST_OVERLAPS:
                     reason = "it writes memory that two of its tensors share; clone() one of them"
-                    self._report(Obstacle(self._line(), reason))
+                    self._report(GraphBreak(self._line(), reason))
                 return self._function(*args, **kwargs)
         return self._record(key, args, kwargs)
 
@@ -95,7 +95,7 @@ class Step:
                 "its arguments keep changing; pass tensors of a few shapes, and a number that "
                 "varies as a 0-d tensor"
             )
-            self._report(self._churn or Obstacle(self._line(), reason))
+            self._report(self._churn or GraphBreak(self._line(), reason))
         if spent_all or self._lock.locked():
             return self._function(*args, **kwargs)
         with self._lock:
@@ -179,7 +179,7 @@ class Step:
             table.setdefault(its_key, []).append(each)
         self._known = table
 
-    def _report(self, obstacle: Obstacle) -> None:
+    def _report(self, obstacle: GraphBreak) -> None:
         if self._fullgraph:
             raise RuntimeError(obstacle.message())
         if not self._warned:

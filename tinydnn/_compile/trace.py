@@ -13,7 +13,7 @@ from tinydnn._autograd.recording import Settings, recording
 from tinydnn._autograd.tape import Node, node_of, wrap
 from tinydnn._compile.graph import Block, Graph, Ref
 from tinydnn._compile.mentions import Mentions
-from tinydnn._compile.recorder import Obstacle, Recorder
+from tinydnn._compile.recorder import GraphBreak, Recorder
 from tinydnn._compile.state import MOST_PLACES, Path, Place, State, has_grad, item
 from tinydnn._compile.structure import Leaves, same, tensors_in
 from tinydnn._tensor import Tensor
@@ -53,8 +53,8 @@ class Trace:
         self.moving: list[Place] = []  # places whose tensors should have been inputs
         self.stores: list[Store] = []
         self.cleared: list[Tensor] = []  # whose old gradients it drops without a look
-        self.obstacle: Obstacle | None = None  # in what the step does
-        self.doubt: Obstacle | None = None  # that may pass, such as state made on first use
+        self.obstacle: GraphBreak | None = None  # in what the step does
+        self.doubt: GraphBreak | None = None  # that may pass, such as state made on first use
 
     def run(self, step: Callable[[], Any], given: Any, places: list[Place], fullgraph: bool) -> Any:
         """Run the step eagerly. The inputs are the tensors in `given` and in `places`."""
@@ -76,7 +76,7 @@ class Trace:
         try:
             result = _core.observe(recorder, lambda: self._mentions.collect(step))
             self.complete = len(self._mentions.code) == known  # whether the state missed nothing
-            self.obstacle = recorder.obstacle
+            self.obstacle = recorder.graph_break
             if modes != (mode.enabled, _core.settings()):
                 self._refuse("it leaves the grad mode or a global setting changed")
             if outline != Leaves(self._inputs).outline(given):
@@ -103,7 +103,7 @@ class Trace:
         return next((Line(*lines[name]) for name in reversed(path) if name in lines), self._line)
 
     def _refuse(self, reason: str, path: Path = ()) -> None:
-        self.obstacle = self.obstacle or Obstacle(self.line_of(path), reason)
+        self.obstacle = self.obstacle or GraphBreak(self.line_of(path), reason)
 
     def _read_effects(
         self, result: Any, held: list[tuple[Place, Any]], owners: list[_Owner]
@@ -260,7 +260,7 @@ class Trace:
                 line = next(
                     at for call, at in calls if any(r.block is block for r in call.writes())
                 )
-                self.doubt = Obstacle(
+                self.doubt = GraphBreak(
                     line,
                     "it makes a tensor that it keeps in a growing list or an object; "
                     "return the tensor instead",
@@ -301,7 +301,7 @@ class Trace:
             (
                 call.kernel,
                 plain(call.outputs + call.inputs),
-                call.attributes,
+                call.declaration.encode(call.attributes),
                 id(call.settings.group)
                 if call.settings and call.settings.keys
                 else repr(call.scalars),

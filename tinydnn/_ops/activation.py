@@ -21,15 +21,16 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
-def _activation(
-    name: str, curvature: Callable[..., Tensor], saves_result: bool = False
-) -> Callable[..., Tensor]:
+def _activation(name: str, curvature: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The op ``(input, inplace, *constants)`` for the formulas `name` and `name`_backward.
 
     The second formula is ``(grad, saved, *constants) -> grad * slope``, where `saved` is the input
     or the result. ``curvature(saved, *constants)`` is the slope's derivative by `saved`.
     """
-    forward, backward = getattr(_core, name), getattr(_core, name + "_backward")
+    formula = next(each for each in _core.formulas() if each.name == name)
+    assert formula.gradient
+    forward, backward = getattr(_core, name), getattr(_core, formula.gradient.name)
+    saves_result = formula.gradient_takes_result
 
     def apply(input: Tensor, inplace: bool = False, *constants: float) -> Tensor:
         if inplace:
@@ -82,14 +83,14 @@ def _softplus_curvature(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(x * beta > threshold, 0, beta * _bell(x * beta))
 
 
-_relu = _activation("relu", _flat, saves_result=True)
+_relu = _activation("relu", _flat)
 _hardtanh = _activation("hardtanh", _flat)
 _leaky_relu = _activation("leaky_relu", _flat)
 _hardsigmoid = _activation("hardsigmoid", _flat)
 _hardswish = _activation("hardswish", lambda x: cast(x.abs() < 3, x.dtype) / 3)
 _elu = _activation("elu", lambda x, alpha: where(x > 0, 0, alpha * exp(x.clamp(max=0))))
-_sigmoid = _activation("sigmoid", lambda y: 1 - 2 * y, saves_result=True)
-_tanh = _activation("tanh", lambda y: -2 * y, saves_result=True)
+_sigmoid = _activation("sigmoid", lambda y: 1 - 2 * y)
+_tanh = _activation("tanh", lambda y: -2 * y)
 _softplus = _activation("softplus", _softplus_curvature)
 _logsigmoid = _activation("logsigmoid", lambda x: -_bell(x))
 _silu = _activation("silu", lambda x: _bell(x) * (2 - x * tanh(x / 2)))

@@ -69,7 +69,7 @@ def check_range(
 
     The first value outside takes the place of "{}" in the message.
     """
-    kind = (RuntimeError, IndexError, ValueError).index(error)
+    kind = _core.ErrorType[error.__name__]
     _core.check_range(input._array, low, high, kind, message)
 
 

@@ -147,7 +147,7 @@ def _image(shape: Sequence[int], x: Array, w: Array) -> Array:
 
 
 def _weight_gradient(
-    dw: Array, db: Array | None, grad: Array, x: Array, settings: Sequence[int]
+    dw: Array, db: Array | None, grad: Array, x: Array, settings: dict[str, object]
 ) -> bool:
     """Fill `dw` and `db`, unless oneDNN declines. A long sum is made of some images at a time."""
     batch, _, height, width = grad.shape
@@ -172,7 +172,7 @@ def _direct(
 ) -> Tensor:
     counts = windows.counts(op, input._array.shape)
     shape = (input._array.shape[0], weight._array.shape[0], *counts)
-    settings = (*windows.settings(), groups)
+    settings = windows.settings(groups=groups)
 
     def definition(x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         rows = w.reshape(groups, len(w) // groups, -1)
@@ -216,7 +216,7 @@ def _transposed(
         raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} gives a size of {size}")
     shape = (batch, weight._array.shape[1] * groups, *size)
     after = tuple(windows.after[i] - extra[i] for i in (0, 1))
-    settings = (*windows._replace(after=after).settings(), groups)
+    settings = windows._replace(after=after).settings(groups=groups)
 
     def definition(x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         rows = w.reshape(groups, len(w) // groups, -1)

@@ -84,7 +84,7 @@ def batch_norm(
     def forward(x: Array, *others: Array | None) -> Computed:
         y = _core.empty_image(x.shape, x.dtype, channels_last)
         moments = [_core.empty(shape[1:2], _F32) for _ in range(2 * training)]
-        done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], [eps])
+        done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], {"eps": eps})
         return ([y, *moments], moments) if done else None
 
     def gradient(
@@ -92,7 +92,9 @@ def batch_norm(
     ) -> Arrays | None:
         found = [_core.empty_image(x.shape, x.dtype, channels_last), like(w, _F32), like(b, _F32)]
         operands = [grads[0], x, *moments[-2:], w]
-        done = _core.batch_norm_gradient(found, operands, [eps, not training])
+        done = _core.batch_norm_gradient(
+            found, operands, {"eps": eps, "batch_statistics": training}
+        )
         return [*found, None, None] if done else None
 
     y, *moments = fused("batch_norm", (images, weight, bias, *given), definition, forward, gradient)
@@ -134,7 +136,7 @@ def layer_norm(
     def forward(x: Array, w: Array | None, b: Array | None) -> Computed:
         y, moments = _core.empty(shape, x.dtype), [_core.empty(rows[:1], _F32) for _ in range(2)]
         done = _core.layer_norm(
-            [y.view(rows), *moments], [x.reshape(rows), flat(w), flat(b)], [eps]
+            [y.view(rows), *moments], [x.reshape(rows), flat(w), flat(b)], {"eps": eps}
         )
         return ([y], moments) if done else None
 
@@ -143,7 +145,9 @@ def layer_norm(
     ) -> Arrays | None:
         dx, dw, db = _core.empty(shape, x.dtype), like(w, _F32), like(b, _F32)
         operands = [grads[0].reshape(rows), x.reshape(rows), *moments, flat(w)]
-        done = _core.layer_norm_gradient([dx.view(rows), flat(dw), flat(db)], operands, [eps])
+        done = _core.layer_norm_gradient(
+            [dx.view(rows), flat(dw), flat(db)], operands, {"eps": eps}
+        )
         return (dx, dw, db) if done else None
 
     return fused("layer_norm", (input, weight, bias), definition, forward, gradient)[0]

@@ -19,7 +19,7 @@ from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, image_like, pair
 
-_MAX, _AVERAGE_WITH_PADDING, _AVERAGE = range(3)  # the kernel's kinds
+_MAX, _AVERAGE_WITH_PADDING, _AVERAGE = "max", "average_with_padding", "average"
 
 
 def _windows(
@@ -51,10 +51,10 @@ def _windows(
     return windows._replace(after=tuple(after))
 
 
-def _pool(op: str, images: Tensor, windows: Windows, kind: int) -> Tensor:
+def _pool(op: str, images: Tensor, windows: Windows, kind: str) -> Tensor:
     full = images._array.shape
     counts = windows.counts(op, full)
-    settings = (*windows.settings(), *windows.size, kind, will_differentiate(images))
+    settings = windows.settings(size=windows.size, kind=kind, training=will_differentiate(images))
 
     def definition(x: Tensor) -> Tensor:
         if kind == _MAX:
@@ -173,7 +173,7 @@ def avg_pool2d(
     return _avg_pool("avg_pool2d", 2, input, settings, *options)
 
 
-def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: int) -> Tensor:
+def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) -> Tensor:
     def layer(images: Tensor) -> Tensor:
         plane = images.shape[2:]
         given = output_size if isinstance(output_size, Sequence) else [output_size] * dims

@@ -14,7 +14,7 @@ from tinydnn._ops.join import cat, stack
 from tinydnn._ops.linalg import linear
 
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
-_KERNEL_CELLS = {"RNN_TANH": 0, "LSTM": 1, "GRU": 2}
+_KERNEL_CELLS = {"RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
 _FEWEST_STEPS = 3  # the primitive packs its weights on every call, which fewer do not repay
 _F32 = dtype.float32
 
@@ -64,7 +64,8 @@ def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bo
     is_gru = mode == "GRU"
     inputs = (input, state[0], state[1] if mode == "LSTM" else None, *weights[:2])
     inputs += (_kernel_bias(mode, weights, size),)
-    settings = (_KERNEL_CELLS.get(mode, 0), reverse, will_differentiate(*inputs))
+    training = will_differentiate(*inputs)
+    settings = {"cell": _KERNEL_CELLS.get(mode), "reverse": reverse, "training": training}
 
     def definition(x: Tensor, h: Tensor, c: Tensor | None, *parameters: Tensor) -> list[Tensor]:
         own, hidden, bias = parameters

@@ -56,7 +56,7 @@ def _spread(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Te
         return _total("sum", outer, dims, True).view(reduced) * scale
 
     array = grad._array
-    out = _core.spread(array.view(_kept(shape, dims)), shape, scale)
+    out = _core.broadcast(array.view(_kept(shape, dims)), shape, scale)
     return record("spread", out, (grad, gather_back, array.shape))
 
 

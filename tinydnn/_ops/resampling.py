@@ -149,10 +149,10 @@ def _resample(
         if not primitive_agrees:
             return None
         y = image_like(x, (*full[:2], *(axis.wanted for axis in axes)))
-        return ([y], ()) if _core.resampling([y], [x], [linear]) else None
+        return ([y], ()) if _core.resampling([y], [x], {"linear": linear}) else None
 
     def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:
         dx = _core.empty_image(full, grads[0].dtype, channels_last)
-        return [dx] if _core.resampling_gradient([dx], grads, [linear]) else None
+        return [dx] if _core.resampling_gradient([dx], grads, {"linear": linear}) else None
 
     return fused("interpolate", (images,), definition, forward, gradient, linear=True)[0]

@@ -67,8 +67,15 @@ class Windows(NamedTuple):
     before: Pair  # padding
     after: Pair
 
-    def settings(self) -> Pair:
-        return self.stride + self.dilation + self.before + self.after
+    def settings(self, **others: object) -> dict[str, object]:
+        """The attributes of a convolution or pooling kernel."""
+        return {
+            "stride": self.stride,
+            "dilation": self.dilation,
+            "padding_before": self.before,
+            "padding_after": self.after,
+            **others,
+        }
 
     def reach(self, axis: int) -> int:
         return self.dilation[axis] * (self.size[axis] - 1) + 1

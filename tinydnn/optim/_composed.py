@@ -54,7 +54,7 @@ def _negative_rate(group: _Group) -> Tensor:
     """As a 0-d tensor that a compiled step fills anew on every call."""
     one = ones((), dtype=dtype.float64)._array
     settings = Settings(group, lambda group: (-float(group["lr"]),), ("lr",))
-    return wrap(settings.passed_to(lambda numbers: _core.spread(one, (), *numbers)))
+    return wrap(settings.passed_to(lambda numbers: _core.broadcast(one, (), *numbers)))
 
 
 class Composed(Optimizer):

@@ -16,19 +16,19 @@ from tinydnn._compile.passes import (
 
 PASSES = (
     simplify.rename_overwritten,
-    simplify.drop_copies,
-    simplify.drop_repeats,
-    simplify.drop_unused,
+    simplify.eliminate_copies,
+    simplify.eliminate_common_subexpressions,
+    simplify.eliminate_dead_code,
     rows.fuse_row_products,
-    simplify.fold_spreads,
-    epilogues.name_activations,
+    simplify.fold_broadcasts,
+    epilogues.recognize_activations,
     norm_pool.fuse_norm_pool,
     epilogues.fuse_epilogues,
     concat.write_in_place,
     invariants.hoist,
     epilogues.pack_weights,
     chains.fuse_chains,
-    simplify.drop_unused,
+    simplify.eliminate_dead_code,
     copies.copy_by_rows,
 )
 

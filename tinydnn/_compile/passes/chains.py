@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tinydnn import _core
-from tinydnn._compile.graph import F32, Block, Call, Graph, Ref
+from tinydnn._compile.graph import F32, FORMULAS, Block, Call, Graph, Ref
 from tinydnn._core import dtype
 
 _MOST_OPERANDS, _MOST_REGISTERS = 12, 20  # as in csrc/loops/chain.h
@@ -15,16 +17,16 @@ def _is_link(call: Call) -> bool:
     if call.setup:
         return False
     if call.kernel == "copy":
-        return call.out.dtype in _FLOATS and call.given[0].dtype in (*_FLOATS, dtype.bool)
+        return call.out.dtype in _FLOATS and call["input"].dtype in (*_FLOATS, dtype.bool)
     return (
         call.kernel == "elementwise"
-        and call.attributes[1] == F32.value
+        and call.attributes["compute"] is F32
         and call.out.dtype in (*_FLOATS, dtype.bool)
     )
 
 
 def fuse_chains(graph: Graph) -> None:
-    """Each op takes in the chains that computed its inputs, which then run in its place."""
+    """Merge each op with the chains that compute its inputs. The result runs where the op did."""
     chain_of: dict[Call, list[Call]] = {}
     for call in graph:
         if not _is_link(call):
@@ -48,7 +50,7 @@ def _can_join(graph: Graph, earlier: list[Call], later: list[Call]) -> bool:
     chain, shape = earlier + later, later[0].out.shape
     if earlier[0].out.shape != shape or len(chain) > _MOST_LINKS:
         return False
-    # Going tile by tile is right only if all agree on where each element of a written block is.
+    # Running tile by tile is right only if every link views a written block in the same way.
     written = {call.out.block: call.out for call in chain}
     for ref in (ref for call in chain for ref in call.given + call.writes()):
         if ref.block in written and not ref.is_same(written[ref.block]):
@@ -92,10 +94,13 @@ def _encode(graph: Graph, chain: list[Call]) -> Call | None:
     last_read = {ref.block: call for call in chain for ref in call.given}
     current: dict[Block, int] = {}  # the register that holds each block's newest values
     free = list(range(_MOST_REGISTERS - 1, len(operands) - 1, -1))
-    attributes: list[int] = []
+    links: list[dict[str, Any]] = []
 
-    def link(formula: int, parameters: tuple[int, ...], result: int, sources: list[int]) -> None:
-        attributes.extend((formula, *parameters, result, *sources, *[0] * (3 - len(sources))))
+    def link(
+        formula: _core.Formula, parameters: tuple[float, ...], result: int, sources: list[int]
+    ) -> None:
+        inputs = (*sources, 0, 0)[:3]
+        links.append(dict(formula=formula, parameters=parameters, result=result, inputs=inputs))
 
     for call in chain:
         sources = [
@@ -118,13 +123,8 @@ def _encode(graph: Graph, chain: list[Call]) -> Call | None:
         # As in eager, the next op sees a bfloat16 result rounded. Storing it rounds it too.
         rounds = out.dtype is dtype.bfloat16 and out.block in last_read
         if call.kernel == "elementwise":
-            link(call.attributes[0], call.attributes[2:4], result, sources)
+            link(call.attributes["formula"], call.attributes["parameters"], result, sources)
             sources = [result]
         if rounds or call.kernel == "copy":
-            link(
-                _core.formula_number("round_to_bfloat16" if rounds else "identity"),
-                (0, 0),
-                result,
-                sources,
-            )
-    return Call("chain", list(outputs), list(inputs), tuple(attributes))
+            link(FORMULAS["round_to_bfloat16" if rounds else "identity"], (0, 0), result, sources)
+    return Call("chain", list(outputs), list(inputs), {"links": links})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tinydnn._compile.graph import Call, Graph, Ref
+from tinydnn._compile.graph import Call, Graph, Ref, copy
 
 # Kernels that are as fast on operands with gaps.
 _ANY_STRIDES = frozenset(("elementwise", "copy", "cat", "attention", "attention_backward"))
@@ -15,21 +15,22 @@ def write_in_place(graph: Graph) -> None:
             continue
         out = call.out
         writers = graph.writers(out.block)
-        # A place must be written once. The other writers of a block that has moved are its peers.
+        # Each place must be written only once. An assembled block has other writers, but they fill
+        # other parts of it.
         movable = out.block.kind == "temporary" and (
             len(writers) == 1 or out.block in graph.assembled
         )
         copies = []
         for piece, place in zip(
-            call.given, out.pieces(call.given, call.attributes[0]), strict=True
+            call.given, out.pieces(call.given, call.attributes["axis"]), strict=True
         ):
             once = sum(ref.block is piece.block for ref in call.given) == 1
             if piece.numel and not (movable and once and _move(graph, call, piece, place)):
-                copies.append(Call("copy", [place], [piece], (), ["cat"]))
+                copies.append(copy(place, piece, "cat"))
         if len(copies) < len(call.given) or not out.is_dense():
             graph.remove(call)
-            for copy in copies:
-                graph.add(copy, call.position)
+            for each in copies:
+                graph.add(each, call.position)
 
 
 def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:

@@ -10,13 +10,13 @@ def copy_by_rows(graph: Graph) -> None:
         if call.kernel not in ("copy", "cat"):
             continue
         is_cat = call.kernel == "cat"
-        places = call.out.pieces(call.given, call.attributes[0]) if is_cat else [call.out]
+        places = call.out.pieces(call.given, call.attributes["axis"]) if is_cat else [call.out]
         pairs = [pair for pair in zip(places, call.given, strict=True) if pair[1].numel]
         if all(_shares_rows(*pair) for pair in pairs):
             graph.remove(call)
             for to, source in pairs:
                 graph.add(
-                    Call("copy_rows", [to], [source], (), call.ops, setup=call.setup), call.position
+                    Call("copy_rows", [to], [source], ops=call.ops, setup=call.setup), call.position
                 )
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tinydnn import _core
-from tinydnn._compile.graph import F32, Call, Graph, Ref, elementwise, from_attribute
-from tinydnn._compile.passes.invariants import WEIGHT, is_steady
+from tinydnn._compile.graph import F32, Call, Graph, Ref, elementwise
+from tinydnn._compile.passes.invariants import is_steady
 from tinydnn._core import dtype
 
 _FUSED = {
@@ -12,26 +14,18 @@ _FUSED = {
     "convolution_input_gradient": "fused_deconvolution",
     "matmul": "fused_matmul",
 }
-_ACTIVATIONS = {
-    "relu", "hardtanh", "leaky_relu", "elu", "sigmoid", "tanh", "hardsigmoid", "hardswish",
-    "softplus", "logsigmoid", "silu", "gelu", "gelu_tanh", "mish", "softplus_tanh",
-}  # fmt: skip
-_NO_ACTIVATION = (-1, 0, 0)
-_NO_RESIDUAL, _BEFORE_ACTIVATION, _AFTER_ACTIVATION = range(3)
-_PACK = 4  # the attribute that asks for packed weights
-_GATED = {"softplus_tanh": "mish", "sigmoid": "silu", "hardsigmoid": "hardswish"}  # x * gate(x)
 
 
-def name_activations(graph: Graph) -> None:
+def recognize_activations(graph: Graph) -> None:
     """Turn an activation that is spelled out, such as ``x * tanh(softplus(x))``, into one op."""
     for call in graph:
         while (
             call.formula
-            and call.attributes[1] == F32.value
+            and call.attributes["compute"] is F32
             and (reader := graph.consumer(call.out))
         ):
             x, others = call.given[0], [ref for ref in reader.given if not ref.is_same(call.out)]
-            beta, threshold = map(from_attribute, call.attributes[2:4])
+            beta, threshold = call.attributes["parameters"]
             # From 10 on, tanh is 1 whether or not softplus has passed its threshold.
             if (
                 (call.formula, reader.formula, others) == ("softplus", "tanh", [])
@@ -40,35 +34,37 @@ def name_activations(graph: Graph) -> None:
             ):
                 name = "softplus_tanh"
             elif (
-                call.formula in _GATED
+                (gated := call.attributes["formula"].gated)
                 and reader.formula == "mul"
                 and len(others) == 1
                 and others[0].is_same(x)
             ):
-                name = _GATED[call.formula]
+                name = gated
             else:
                 break
             if reader.out.shape != x.shape or not graph.unchanged([x], call, reader):
                 break
             fused = elementwise(name, reader.out, x)
-            fused.attributes = (*fused.attributes[:-1], reader.attributes[-1])
+            fused.attributes["in_place"] = reader.attributes["in_place"]
             call = graph.replace([call, reader], fused)
 
 
 class _Layer:
-    """A layer that takes in the calls after it, one at a time."""
+    """A layer, with the calls after it that have been fused into it so far."""
 
     def __init__(self, graph: Graph, call: Call) -> None:
         self.graph, self.calls, self.out = graph, [call], call.out
-        self.input, self.weight = call.given[:2]
-        self.bias = call.inputs[2] if len(call.inputs) > 2 else None
+        self.input, self.weight = call["input"], call["weight"]
+        self.bias = None if call.kernel == "convolution_input_gradient" else call.get("bias")
         self.channels = call.out.shape[-1 if call.kernel == "matmul" else 1]
-        self.activation: tuple[int, ...] = _NO_ACTIVATION
+        self.activation: _core.Formula | None = None
+        self.parameters = (0.0, 0.0)
         self.residual: Ref | None = None
-        self.order = _NO_RESIDUAL
+        self.add_residual = "none"
         self.folding: list[Call] = []
 
     def take(self, call: Call) -> bool:
+        """Fuse the only reader of the result too, if that is possible."""
         graph, out = self.graph, call.out
         mine = [ref for ref in call.given if ref.block is self.out.block]
         others = [ref for ref in call.given if ref.block is not self.out.block]
@@ -81,9 +77,10 @@ class _Layer:
             graph.unchanged(each.given, each, call) for each in self.calls
         ):
             return False
-        untouched = self.activation == _NO_ACTIVATION and not self.residual
-        if call.formula in _ACTIVATIONS and self.activation == _NO_ACTIVATION:
-            self.activation = (call.attributes[0], *call.attributes[2:4])
+        untouched = not self.activation and not self.residual
+        if call.formula and call.attributes["formula"].is_activation and not self.activation:
+            self.activation = call.attributes["formula"]
+            self.parameters = call.attributes["parameters"]
         elif (
             call.formula == "add"
             and others[0].dtype is not out.dtype
@@ -104,7 +101,7 @@ class _Layer:
             and others[0].dtype is out.dtype
         ):
             self.residual = self._laid_out(others[0])
-            self.order = _BEFORE_ACTIVATION if untouched else _AFTER_ACTIVATION
+            self.add_residual = "before_activation" if untouched else "after_activation"
         elif not (untouched and call.kernel == "batch_norm" and self._fold(call, mine[0])):
             return False
         self.calls.append(call)
@@ -123,13 +120,13 @@ class _Layer:
 
     def _fold(self, norm: Call, input: Ref) -> bool:
         """Scale the weights and the bias by a batch norm with given statistics."""
-        _, gain, shift, mean, variance = norm.inputs
+        gain, shift, mean, variance = map(norm.get, ("scale", "shift", "mean", "variance"))
         layer = self.calls[0]
         axis = {"convolution": 0, "convolution_input_gradient": 1}.get(
             layer.kernel, len(self.weight.shape) - 1
         )
         if (
-            not (mean and variance and input is norm.inputs[0])
+            not (mean and variance and input is norm["input"])
             or self.weight.shape[axis] != self.channels
         ):
             return False
@@ -141,7 +138,7 @@ class _Layer:
             self.folding.append(elementwise(formula, out, *inputs))
             return out
 
-        scale = op("rsqrt", op("add", variance, Ref.number(from_attribute(norm.attributes[1]))))
+        scale = op("rsqrt", op("add", variance, Ref.number(norm.attributes["eps"])))
         scale = op("mul", scale, gain) if gain else scale
         rank = len(self.weight.shape) - axis
         self.weight = op(
@@ -156,12 +153,22 @@ class _Layer:
 
     def call(self) -> Call:
         first = self.calls[0]
-        attributes = (*self.activation, self.order, False, *first.attributes)
-        return Call(
+        attributes: dict[str, Any] = {
+            **first.attributes,
+            "activation": self.activation,
+            "parameters": self.parameters,
+            "add_residual": self.add_residual,
+        }
+        if first.kernel == "matmul":
+            attributes["pack"] = False
+        return Call.of(
             _FUSED[first.kernel],
-            [self.out],
-            [self.input, self.weight, self.bias, self.residual],
             attributes,
+            result=self.out,
+            input=self.input,
+            weight=self.weight,
+            bias=self.bias,
+            residual=self.residual,
         )
 
 
@@ -176,7 +183,7 @@ def fuse_epilogues(graph: Graph) -> None:
         only_added = (
             call.kernel == "convolution_input_gradient" and len(layer.calls) == 2 and layer.residual
         )
-        if len(layer.calls) > 1 and not only_added and (fused := layer.call()).plan():
+        if len(layer.calls) > 1 and not only_added and (fused := layer.call()).has_plan():
             for number, each in enumerate(layer.folding, -len(layer.folding)):
                 graph.add(each, layer.calls[-1].position + number / 64)
             graph.replace(layer.calls, fused)
@@ -185,8 +192,8 @@ def fuse_epilogues(graph: Graph) -> None:
 def pack_weights(graph: Graph) -> None:
     """Let oneDNN lay out the steady weights of a matmul as it likes. Convolutions always do."""
     for call in graph:
-        if call.kernel in ("matmul", "fused_matmul") and is_steady(graph, call.given[WEIGHT].block):
+        if call.kernel in ("matmul", "fused_matmul") and is_steady(graph, call["weight"].block):
             if call.kernel == "matmul" and _core.onednn_enabled():
                 call = graph.replace([call], _Layer(graph, call).call())
             if call.kernel == "fused_matmul":
-                call.attributes = (*call.attributes[:_PACK], True, *call.attributes[_PACK + 1 :])
+                call.attributes["pack"] = True

@@ -2,20 +2,9 @@
 
 from __future__ import annotations
 
-from tinydnn._compile.graph import Block, Graph
+from tinydnn._compile.graph import Block, Call, Graph
 
-LAYERS = frozenset(
-    (
-        "convolution",
-        "convolution_input_gradient",
-        "matmul",
-        "fused_convolution",
-        "fused_deconvolution",
-        "fused_matmul",
-    )
-)
-WEIGHT, BIAS = 1, 2  # among a layer's inputs
-_CHEAP = frozenset(("elementwise", "copy", "cat", "reduce", "arange", "spread"))
+_CHEAP = frozenset(("elementwise", "copy", "cat", "reduce", "arange", "broadcast_to"))
 
 
 def is_steady(graph: Graph, block: Block) -> bool:
@@ -26,8 +15,20 @@ def is_steady(graph: Graph, block: Block) -> bool:
     return block.kind != "input" and not writers
 
 
+def _parameters(call: Call) -> list[Block]:
+    """The blocks of a layer's weight and bias. Other calls have none."""
+    declared = call.declaration
+    if not declared.keeps:
+        return []
+    names = (slot.name for slot in declared.inputs if slot.name in (declared.keeps, "bias"))
+    return [ref.block for ref in map(call.get, names) if ref]
+
+
 def hoist(graph: Graph) -> None:
-    """Move into the setup what only constants decide, and what turns weights into other weights."""
+    """Move loop-invariant calls into the setup, which runs only after the weights have changed.
+
+    These are the calls on constants, and those that compute a layer's parameters from others.
+    """
     candidates, constant = set(), set()
     for call in graph:
         out = call.out
@@ -43,13 +44,7 @@ def hoist(graph: Graph) -> None:
             candidates.add(out.block)
         if all(block in constant or block.kind == "constant" for block in blocks):
             constant.add(out.block)
-    weights = [
-        ref.block
-        for call in graph
-        if call.kernel in LAYERS
-        for ref in call.inputs[WEIGHT : BIAS + 1]
-        if ref
-    ]
+    weights = [block for call in graph for block in _parameters(call)]
     wanted = [*constant, *weights]
     while wanted:
         if (block := wanted.pop()) in candidates:

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import itertools
 
-from tinydnn._compile.graph import F32, Call, Graph, Ref, from_attribute
-from tinydnn._compile.passes.invariants import LAYERS
+from tinydnn._compile.graph import F32, Call, Graph, Ref
 
 _FEWEST_CHANNELS = 4  # as in csrc/loops/lanes.h
 _STAGES = ("batch_norm", "elementwise", "pooling")
@@ -25,14 +24,18 @@ def fuse_norm_pool(graph: Graph) -> None:
 
 def _window(pool: Call) -> tuple[int, ...] | None:
     """The size of a max pooling's windows, if they lie side by side without padding."""
-    settings = [int(from_attribute(bits)) for bits in pool.attributes[1:12]]
-    size = settings[8:10]
-    return tuple(size) if settings == [*size, 1, 1, 0, 0, 0, 0, *size, 0] else None
+    size: tuple[int, ...] = pool.attributes["size"]
+    tiles = (
+        pool.attributes["stride"] == size
+        and pool.attributes["dilation"] == (1, 1)
+        and pool.attributes["padding_before"] == pool.attributes["padding_after"] == (0, 0)
+    )
+    return size if tiles and pool.attributes["kind"] == "max" else None
 
 
 def _is_stage(call: Call) -> bool:
     if call.kernel == "elementwise":
-        return len(call.inputs) == 1 and call.attributes[1] == F32.value
+        return len(call.inputs) == 1 and call.attributes["compute"] is F32
     return (
         _window(call) not in (None, (1, 1)) if call.kernel == "pooling" else call.kernel in _STAGES
     )
@@ -59,37 +62,45 @@ def _same(a: Ref | None, b: Ref | None) -> bool:
     return _shaped(a, b.shape) == _shaped(b, b.shape) if a and b else a is b
 
 
-def _statistics(norm: Call) -> list[Ref | None]:
-    return norm.outputs[1:] if norm.outputs[1] else norm.inputs[3:]
+def _statistics(norm: Call) -> dict[str, Ref | None]:
+    """The mean and variance that a batch norm uses, whether it measures them or is given them."""
+    prefix = "batch_" if norm.get("batch_mean") else ""
+    return {name: norm.get(prefix + name) for name in ("mean", "variance")}
 
 
 def _gradients(graph: Graph, stage: Call) -> list[Call]:
     """The calls that carry a gradient back through a stage."""
-    x = stage.given[0]
     if stage.kernel == "pooling":
-        return graph.readers(workspace.block) if (workspace := stage.outputs[1]) else []
+        return graph.readers(workspace.block) if (workspace := stage.get("workspace")) else []
     if stage.kernel == "batch_norm":
-        saved = [x, *_statistics(stage), stage.inputs[1]]
+        shared = {"input": stage["input"], "scale": stage.get("scale"), **_statistics(stage)}
         return [
             call
-            for call in graph.readers(x.block)
+            for call in graph.readers(stage["input"].block)
             if call.kernel == "batch_norm_gradient"
-            and call.attributes[1] == stage.attributes[1]
-            and all(map(_same, call.inputs[1:], saved))
+            and call.attributes["eps"] == stage.attributes["eps"]
+            and all(_same(call.get(name), ref) for name, ref in shared.items())
         ]
+    formula = stage.attributes["formula"]
+    candidates = stage.given * formula.gradient_takes_input
+    candidates += [stage.out] * formula.gradient_takes_result
     return [
         call
-        for saved in (x, stage.out)
+        for saved in candidates
         for call in graph.readers(saved.block)
-        if call.formula == f"{stage.formula}_backward"
-        and call.attributes[1:4] == stage.attributes[1:4]
+        if call.formula == formula.gradient.name
+        and all(call.attributes[key] == stage.attributes[key] for key in ("compute", "parameters"))
         and call.given[0].shape == call.given[1].shape
         and _same(call.given[1], saved)
     ]
 
 
 def _is_chain(graph: Graph, calls: list[Call], members: list[Call]) -> bool:
-    """Whether each call feeds the next, none but `members` looks on, and the first can wait."""
+    """Whether `calls` can become one call in the place of the last.
+
+    Each must feed the next, and only `members` may read the values in between, which will not be
+    stored. The first call's inputs must keep their values until the last call's position.
+    """
     first, last = calls[0], calls[-1]
     return (
         all(
@@ -109,7 +120,7 @@ def _fuse(graph: Graph, stages: Stages) -> bool:
     norm, activation, pool = map(stages.get, _STAGES)
     forward, outer = list(stages.values()), pool or norm
     assert outer
-    shape, first = outer.given[0].shape, forward[0]
+    shape, first = outer["input"].shape, forward[0]
     x, y = _shaped(first.given[0], shape), _shaped(forward[-1].out, outer.out.shape)
     if not (x and y and x.strides[1] == 1 and x.is_dense() and shape[1] >= _FEWEST_CHANNELS):
         return False
@@ -120,18 +131,20 @@ def _fuse(graph: Graph, stages: Stages) -> bool:
     backward = [call for calls in found for call in calls]
     if not _is_chain(graph, forward, forward + backward):
         return False
-    measures = bool(norm and norm.outputs[1])
+    measures = bool(norm and norm.get("batch_mean"))
     if not (backward or measures):
         layer = graph.producer(x)
         if layer and layer.kernel == "batch_norm":
             layer = graph.producer(layer.given[0])
         if layer and layer.formula == "add" and layer.given[1].numel == shape[1]:  # a bias
             layer = graph.producer(layer.given[0])
-        if layer and layer.kernel in LAYERS:  # it can take these in itself, for nothing
+        if layer and layer.declaration.keeps:  # fusing them into that layer costs less
             return False
 
-    given = [x, *_statistics(norm), *norm.inputs[1:3]] if norm else [x, None, None, None, None]
-    grad = dx = slope = None
+    given: dict[str, Ref | None] = {"input": x}
+    if norm:
+        given.update(_statistics(norm), scale=norm.get("scale"), shift=norm.get("shift"))
+    grad = dx = None
     if backward:
         grad, dx = _shaped(backward[0].given[0], y.shape), _shaped(backward[-1].out, shape)
         if not (
@@ -139,29 +152,26 @@ def _fuse(graph: Graph, stages: Stages) -> bool:
             and dx
             and all(len(calls) == 1 for calls in found)
             and _is_chain(graph, backward, backward)
-            and graph.unchanged(filter(None, given), first, backward[-1])
+            and graph.unchanged(filter(None, given.values()), first, backward[-1])
         ):
             return False
-        slope = next((call for call in backward if call.formula), None)
 
-    reads_result = bool(activation and slope and slope.given[1].block is activation.out.block)
-    reads_result &= not (activation and activation.formula == "relu")  # its input has the same sign
-    attributes = (
-        norm.attributes[1] if norm else 0,
-        measures,
-        activation.attributes[0] if activation else -1,
-        slope.attributes[0] if slope else -1,
-        *(activation.attributes[2:4] if activation else (0, 0)),
-        reads_result,
-        *((pool and _window(pool)) or (1, 1)),
-    )
+    attributes = {
+        "eps": norm.attributes["eps"] if norm else 0,
+        "batch_statistics": measures,
+        "activation": activation and activation.attributes["formula"],
+        "parameters": activation.attributes["parameters"] if activation else (0, 0),
+        "window": _window(pool) if pool else (1, 1),
+    }
     chosen = y._replace(block=Ref.new(y.shape, y.dtype).block, offset=0) if pool and grad else None
-    graph.replace(forward, Call("norm_pool", [y, chosen], given, attributes))
+    graph.replace(forward, Call.of("norm_pool", attributes, result=y, chosen=chosen, **given))
     if norm and measures:
-        moments = Call("channel_moments", norm.outputs[1:], [x], (), ["batch_norm"])
+        moments = Call.of("channel_moments", {}, input=x, **_statistics(norm))
+        moments.ops = ["batch_norm"]
         graph.add(moments, norm.position - 2**-10)
     if backward:
-        outputs = [dx, *(backward[-1].outputs[1:] if norm else (None, None))]
-        inputs = [grad, chosen, *given]
-        graph.replace(backward, Call("norm_pool_gradient", outputs, inputs, attributes))
+        given.update(input_grad=dx, grad=grad, chosen=chosen)
+        if norm:
+            given.update({name: backward[-1].get(name) for name in ("scale_grad", "shift_grad")})
+        graph.replace(backward, Call.of("norm_pool_gradient", attributes, **given))
     return True

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tinydnn._compile.graph import F32, Call, Graph, Ref
+from tinydnn._compile.graph import F32, Call, Graph, Ref, copy
 from tinydnn._core import dtype
 
 _SHORTEST_ROW = 16  # one vector
@@ -71,10 +71,15 @@ def fuse_row_products(graph: Graph) -> None:
 
 
 def _is_row_gather(call: Call) -> bool:
-    if call.kernel != "gather" or len(call.inputs) != 2 or call.attributes[1] != 0:
+    if call.kernel != "gather" or len(call.inputs) != 2 or call.attributes["first_axis"] != 0:
         return False
-    table = call.given[0]
+    table = call["table"]
     return table.dtype is F32 and len(table.shape) == 2 and table.strides[1] == 1
+
+
+def _is_sum(call: Call) -> bool:
+    """Whether it is a sum or a mean."""
+    return call.kernel == "reduce" and call.attributes["reduction"] == "sum"
 
 
 def _as_product(graph: Graph, call: Call) -> _Product | None:
@@ -85,30 +90,31 @@ def _as_product(graph: Graph, call: Call) -> _Product | None:
         or graph.producer(out) is not call
     ):
         return None
-    if call.kernel == "matmul" and not call.inputs[2]:
-        x, y = call.given
+    if call.kernel == "matmul" and not call.get("bias"):
+        x, y = call["input"], call["weight"]
         if math.prod(sorted((*shape[-2:], x.shape[-1]))[:2]) > _MOST_PAIRS:
             return None
         shape = (*shape, x.shape[-1])
-        x, y, spread = _with_axis(x, -1), _with_axis(_transposed(y), -2), _with_axis(out, None)
+        x, y, broadcast = _with_axis(x, -1), _with_axis(_transposed(y), -2), _with_axis(out, None)
     elif call.formula == "mul":
-        (x, y), spread = call.given, out
+        (x, y), broadcast = call.given, out
         total = graph.consumer(out)
         if (
             total
-            and total.ops == ["sum"]
-            and total.given[0].is_same(out)
+            and _is_sum(total)
+            and not total.attributes["mean"]
+            and total["input"].is_same(out)
             and graph.unchanged(call.given, call, total)
         ):
-            calls, out, spread = [call, total], total.out, total.out
-    elif call.ops in (["sum"], ["mean"]):
-        x, shape, spread = call.given[0], call.given[0].shape, out
-        y = Ref.number(out.numel / x.numel if call.ops == ["mean"] else 1)
-    elif call.kernel == "spread":
-        x, y, spread = call.given[0], Ref.number(call.scalars[0]), out
+            calls, out, broadcast = [call, total], total.out, total.out
+    elif _is_sum(call):
+        x, shape, broadcast = call["input"], call["input"].shape, out
+        y = Ref.number(out.numel / x.numel if call.attributes["mean"] else 1)
+    elif call.kernel == "broadcast_to":
+        x, y, broadcast = call["input"], Ref.number(call.scalars[0]), out
     else:
         return None
-    strides = (ref.broadcast_to(shape).strides for ref in (x, y, spread))
+    strides = (ref.broadcast_to(shape).strides for ref in (x, y, broadcast))
     axes = [_Axis(*axis) for axis in zip(shape, *strides, strict=True) if axis[0] > 1]
     return _Product(calls, x, y, out, axes)
 
@@ -163,9 +169,8 @@ def _dots(product: _Product) -> Call | None:
         return None
     b, m, n = axes
     x, y = _view(product.x, "x", b, m, *summed), _view(product.y, "y", b, n, *summed)
-    return Call(
-        "row_dots", [_view(product.out, "out", b, m, n)], [x, None, y, None], (False, False)
-    )
+    result = _view(product.out, "out", b, m, n)
+    return Call.of("row_dots", {"x_wraps": False, "y_wraps": False}, result=result, x=x, y=y)
 
 
 def _mix(product: _Product) -> Call | None:
@@ -182,23 +187,23 @@ def _mix(product: _Product) -> Call | None:
     if not axes:
         return None
     b, m, n = axes
-    inputs = [_view(product.y, "y", b, m, n), _view(product.x, "x", b, n, *along), None]
-    return Call("row_mix", [_view(product.out, "out", b, m, *along)], inputs, (False,))
+    return Call.of(
+        "row_mix",
+        {"rows_wraps": False},
+        result=_view(product.out, "out", b, m, *along),
+        weights=_view(product.y, "y", b, m, n),
+        rows=_view(product.x, "x", b, n, *along),
+    )
 
 
 def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
     """Point a call's rows at the table and the indices that they were gathered from."""
-    for number, at in enumerate((0, 2) if call.kernel == "row_dots" else (1,)):
-        rows = call.inputs[at]
-        gather = rows and graph.producer(rows)
-        if not (
-            rows
-            and gather
-            and _is_row_gather(gather)
-            and graph.unchanged(gather.given, gather, call)
-        ):
+    for name in ("x", "y") if call.kernel == "row_dots" else ("rows",):
+        rows = call[name]
+        gather = graph.producer(rows)
+        if not (gather and _is_row_gather(gather) and graph.unchanged(gather.given, gather, call)):
             continue
-        table, indices = gather.given
+        table, indices = gather["table"], gather["indices"]
         length = table.shape[1]
         if rows.shape[2] != length or any(
             step % length for step in (rows.offset, *rows.strides[:2])
@@ -208,23 +213,15 @@ def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
             plain := Ref.new(indices.shape, dtype.int64)
         ):
             plain = Ref.new(indices.shape, dtype.int64)
-            graph.add(Call("copy", [plain], [indices], (), ["copy"]), gather.position)
+            graph.add(copy(plain, indices), gather.position)
             graph.rewire(gather, {indices: plain})
             indices = plain
         steps = tuple(step // length for step in rows.strides[:2])
         graph.remove(call)
-        call.inputs[at : at + 2] = (
-            table,
-            Ref(
-                indices.block,
-                indices.offset + rows.offset // length,
-                rows.shape[:2],
-                steps,
-                dtype.int64,
-            ),
-        )
-        wraps = not gather.attributes[0]
-        call.attributes = (*call.attributes[:number], wraps, *call.attributes[number + 1 :])
+        offset = indices.offset + rows.offset // length
+        call[name] = table
+        call[f"{name}_indices"] = Ref(indices.block, offset, rows.shape[:2], steps, dtype.int64)
+        call.attributes[f"{name}_wraps"] = not gather.attributes["embedding"]
         call.ops = ["gather", *call.ops]
         graph.add(call, call.position)
         if rows.is_whole():
@@ -232,7 +229,7 @@ def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
 
 
 def _fuse_update(graph: Graph, update: Call) -> None:
-    table, (rows, indices) = update.out, update.given
+    table, rows, indices = update["param"], update["rows"], update["indices"]
     mix = graph.producer(rows)
     if not mix or mix.kernel != "row_mix" or graph.consumer(mix.out) is not update:
         return
@@ -249,7 +246,8 @@ def _fuse_update(graph: Graph, update: Call) -> None:
         return
     if any(ref.block is table.block for ref in mix.given):
         return
-    # Another table's update may come first and change the rows. This one can often go before it.
+    # The fused update reads the mix's inputs later than the mix did. If another table's update
+    # writes them in between, this one moves ahead of it, unless that crosses a use of its table.
     position = update.position
     writes = [call for ref in mix.given for call in graph.writers(ref.block)]
     if between := [call.position for call in writes if mix.position < call.position < position]:
@@ -259,14 +257,8 @@ def _fuse_update(graph: Graph, update: Call) -> None:
         )
         if any(position < call.position < update.position for call in rivals):
             return
-    fused = Call(
-        "row_update",
-        [table],
-        [*mix.inputs, indices],
-        mix.attributes,
-        [],
-        update.scalars,
-        update.settings,
-    )
+    sources = {name: mix.get(name) for name in ("weights", "rows", "rows_indices")}
+    fused = Call.of("row_update", mix.attributes, table=table, table_indices=indices, **sources)
+    fused.scalars, fused.settings = update.scalars, update.settings
     update.position = position
     graph.replace([mix, update], fused)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from tinydnn._compile.graph import CHECKS, F32, UPDATES, Block, Call, Graph, Ref, elementwise
+from tinydnn._compile.graph import F32, Block, Call, Graph, Ref, elementwise
 from tinydnn._core import dtype
 
 
@@ -29,7 +29,7 @@ def rename_overwritten(graph: Graph) -> None:
             old = ref.block
             if old not in current:
                 current[old] = old
-            elif old.kind == "temporary" and call.kernel not in UPDATES and ref.is_whole():
+            elif old.kind == "temporary" and not call.declaration.reads_outputs and ref.is_whole():
                 current[old] = Block("temporary", old.bytes, reordering=old.reordering)
         call.outputs = [ref and renamed(ref) for ref in call.outputs]
         graph.add(call, call.position)
@@ -47,12 +47,12 @@ def _alias(graph: Graph, old: Block, new: Ref) -> None:
         )
 
 
-def drop_copies(graph: Graph) -> None:
-    """Where a copy lies like its source, use one of the two for both."""
+def eliminate_copies(graph: Graph) -> None:
+    """Where a copy has the dtype and strides of its source, let the two share one block."""
     for call in graph:
         if call.kernel != "copy" or graph.producer(to := call.out) is not call:
             continue
-        source = call.given[0]
+        source = call["input"]
         if not (to.is_whole() and source.dtype is to.dtype and source.lies_like(to)):
             continue
         last = max(graph.readers(to.block), key=lambda each: each.position, default=call)
@@ -70,13 +70,13 @@ def drop_copies(graph: Graph) -> None:
             _alias(graph, source.block, to)
 
 
-def drop_repeats(graph: Graph) -> None:
-    """Convert an array once, however many ops ask for that, as they do under autocast."""
+def eliminate_common_subexpressions(graph: Graph) -> None:
+    """Merge identical copies, such as the casts that autocast makes for each op on an array."""
     first: dict[Hashable, Call] = {}
     for call in graph:
         if call.kernel != "copy" or graph.producer(call.out) is not call or not call.out.is_whole():
             continue
-        key = (call.given[0], call.out[1:])
+        key = (call["input"], call.out[1:])
         earlier = first.get(key)
         if (
             earlier
@@ -89,19 +89,23 @@ def drop_repeats(graph: Graph) -> None:
             first[key] = call
 
 
-def drop_unused(graph: Graph) -> None:
+def eliminate_dead_code(graph: Graph) -> None:
     for call in reversed(graph.ordered()):
         blocks = [ref.block for ref in call.writes()]
-        if call.kernel not in CHECKS and all(
+        if not call.declaration.must_run and all(
             graph.is_private(block) and not graph.readers(block) for block in blocks
         ):
             graph.remove(call)
 
 
-def fold_spreads(graph: Graph) -> None:
-    """Let elementwise ops broadcast the gradient of a sum or a mean, not read it written out."""
+def fold_broadcasts(graph: Graph) -> None:
+    """Let elementwise ops broadcast the gradient of a sum or a mean, so it is never stored."""
     for call in graph:
-        if call.kernel != "spread" or call.settings or graph.producer(out := call.out) is not call:
+        if (
+            call.kernel != "broadcast_to"
+            or call.settings
+            or graph.producer(out := call.out) is not call
+        ):
             continue
         readers = graph.readers(out.block)
         plain = all(
@@ -110,11 +114,11 @@ def fold_spreads(graph: Graph) -> None:
             for reader in readers
         )
         if plain and graph.is_private(out.block) and out.dtype in (F32, dtype.bfloat16):
-            small = Ref.new(call.given[0].shape, out.dtype)
+            small = Ref.new(call["input"].shape, out.dtype)
             graph.remove(call)
             graph.add(
-                elementwise("mul", small, call.given[0], Ref.number(call.scalars[0])), call.position
+                elementwise("mul", small, call["input"], Ref.number(call.scalars[0])), call.position
             )
             for reader in readers:
                 graph.rewire(reader, {out: small.broadcast_to(out.shape)})
-                reader.ops = ["spread", *reader.ops]
+                reader.ops = ["broadcast_to", *reader.ops]

@@ -1,0 +1,66 @@
+// Kernels that the compiler puts in place of a gather and a product with the gathered rows.
+// loops/rows.h says what they compute.
+#include "loops/rows.h"
+
+#include "core/kernel.h"
+
+namespace tinydnn::kernels {
+namespace {
+
+// The operand `name` is a table if "<name>_indices" is present, and otherwise the rows themselves.
+// `wraps` says whether negative indices count from the end.
+loops::RowSource source(const Problem& problem, const std::string& name, bool wraps) {
+  const std::string indices = name + "_indices";
+  return {problem[name], problem.has(indices) ? &problem[indices] : nullptr, wraps};
+}
+
+struct Dots {
+  bool x_wraps, y_wraps;
+
+  void fields(auto field) {
+    field("x_wraps", x_wraps);
+    field("y_wraps", y_wraps);
+  }
+};
+
+Plan plan_dots(const Problem& problem, const Dots& dots) {
+  return loops::row_dots(problem["result"], source(problem, "x", dots.x_wraps),
+                         source(problem, "y", dots.y_wraps));
+}
+
+struct Mix {
+  bool rows_wraps;
+
+  void fields(auto field) { field("rows_wraps", rows_wraps); }
+};
+
+Plan plan_mix(const Problem& problem, const Mix& mix) {
+  return loops::row_mix(problem["result"], problem["weights"],
+                        source(problem, "rows", mix.rows_wraps));
+}
+
+Plan plan_update(const Problem& problem, const Mix& mix) {
+  return loops::row_update(problem["table"], problem["weights"],
+                           source(problem, "rows", mix.rows_wraps));
+}
+
+// They check their indices, in the place of the gather that they replace.
+const KernelWith<Dots> kDots{{.name = "row_dots",
+                              .outputs = {"result"},
+                              .inputs = {"x", "x_indices?", "y", "y_indices?"},
+                              .must_run = true},
+                             plan_dots};
+const KernelWith<Mix> kMix{{.name = "row_mix",
+                            .outputs = {"result"},
+                            .inputs = {"weights", "rows", "rows_indices?"},
+                            .must_run = true},
+                           plan_mix};
+const KernelWith<Mix> kUpdate{{.name = "row_update",
+                               .outputs = {"table"},
+                               .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
+                               .reads_outputs = true,
+                               .must_run = true},
+                              plan_update};
+
+}  // namespace
+}  // namespace tinydnn::kernels
