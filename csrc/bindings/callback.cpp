@@ -40,7 +40,7 @@ const KernelWith<Invocation> kCallback{{.name = "callback",
                                         .outputs = {"unused", "results..."},
                                         .inputs = {"inputs..."},
                                         .reads_outputs = true,
-                                        .must_run = true},
+                                        .has_effects = true},
                                        plan_callback};
 
 void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arrays& inputs,

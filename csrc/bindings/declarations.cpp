@@ -6,8 +6,6 @@
 namespace tinydnn {
 namespace {
 
-using loops::Formula;
-
 // The field's name as a dict's key. The strings are made once, and never released.
 nb::handle key_of(const Field& field) {
   static auto& keys = *new std::unordered_map<const char*, PyObject*>;
@@ -88,7 +86,6 @@ nb::object read(const Field& field, const int64_t*& word) {
 }
 
 void bind_formula_traits(nb::module_& module) {
-  using loops::Saved;
   nb::class_<Formula>(module, "Formula")
       .def_ro("name", &Formula::name)
       .def_ro("parameter_count", &Formula::parameters)
@@ -97,12 +94,14 @@ void bind_formula_traits(nb::module_& module) {
           "gradient",
           [](const Formula& f) { return f.gradient ? std::optional(f.gradient) : std::nullopt; },
           nb::rv_policy::reference)
-      .def_prop_ro(
-          "gradient_takes_input",
-          [](const Formula& f) { return f.gradient && f.activation->saved != Saved::Result; })
-      .def_prop_ro(
-          "gradient_takes_result",
-          [](const Formula& f) { return f.gradient && f.activation->saved != Saved::Input; })
+      .def_prop_ro("gradient_takes_input",
+                   [](const Formula& f) {
+                     return f.gradient && f.activation->gradient_takes != GradientTakes::Result;
+                   })
+      .def_prop_ro("gradient_takes_result",
+                   [](const Formula& f) {
+                     return f.gradient && f.activation->gradient_takes != GradientTakes::Input;
+                   })
       .def_prop_ro(
           "gated",
           [](const Formula& f) -> std::optional<std::string> {
@@ -144,7 +143,10 @@ void bind_declarations(nb::module_& module) {
       .def_ro("outputs", &Kernel::outputs)
       .def_ro("inputs", &Kernel::inputs)
       .def_ro("reads_outputs", &Kernel::reads_outputs)
-      .def_ro("must_run", &Kernel::must_run)
+      .def("must_run",
+           [](const Kernel& kernel, Attributes values) {
+             return kernel.must_run(encode_attributes(kernel, values));
+           })
       .def_prop_ro("keeps",
                    [](const Kernel& kernel) {
                      return kernel.keeps ? std::optional<std::string>(kernel.keeps) : std::nullopt;

@@ -32,7 +32,7 @@ Operand read_operand(const char* op, nb::handle value, nb::object& held) {
 
 // Each formula is a function of its inputs, then its parameters, then an optional destination.
 template <size_t... I, size_t... P>
-void bind_formula(nb::module_& module, const loops::Formula& formula, std::index_sequence<I...>,
+void bind_formula(nb::module_& module, const Formula& formula, std::index_sequence<I...>,
                   std::index_sequence<P...>) {
   auto into = [&formula](decltype(I, nb::handle())... values, decltype(P, 0.)... constants,
                          const Array* out) {
@@ -53,13 +53,13 @@ void bind_formula(nb::module_& module, const loops::Formula& formula, std::index
 
 template <size_t Inputs, size_t Parameters = 0>
 void bind_formulas(nb::module_& module) {
-  for (const loops::Formula& formula : loops::formulas())
+  for (const Formula& formula : loops::formulas())
     if (formula.inputs == Inputs && formula.parameters == Parameters)
       bind_formula(module, formula, std::make_index_sequence<Inputs>{},
                    std::make_index_sequence<Parameters>{});
   if constexpr (Parameters < 2)
     bind_formulas<Inputs, Parameters + 1>(module);
-  else if constexpr (Inputs < loops::kMostInputs)
+  else if constexpr (Inputs < kMostInputs)
     bind_formulas<Inputs + 1>(module);
 }
 

@@ -17,14 +17,10 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
+#include "core/formula.h"
 #include "core/small_vector.h"
 
 namespace tinydnn {
-
-namespace loops {
-struct Formula;
-}
 
 using Choices = std::initializer_list<const char*>;
 
@@ -49,7 +45,7 @@ constexpr Field::Kind kind_of() {
   if (std::is_same_v<T, bool>) return Field::Bool;
   if (std::is_same_v<T, double>) return Field::Float;
   if (std::is_same_v<T, DType>) return Field::Dtype;
-  if (std::is_same_v<T, const loops::Formula*>) return Field::Formula;
+  if (std::is_same_v<T, const Formula*>) return Field::Formula;
   if (std::is_same_v<T, std::string>) return Field::Text;
   if (std::is_enum_v<T>) return Field::Enum;
   if (std::is_integral_v<T>) return Field::Int;
@@ -92,10 +88,9 @@ void for_each_scalar(T& value, auto& visit) {
 
 inline void write_text(Dims& words, std::string_view text) {
   words.push_back(std::ssize(text));
-  for (size_t at = 0; at < text.size(); at += 8) {
-    words.push_back(0);
-    text.copy(reinterpret_cast<char*>(&words.back()), 8, at);
-  }
+  const int start = words.size();
+  for (size_t at = 0; at < text.size(); at += 8) words.push_back(0);
+  text.copy(reinterpret_cast<char*>(words.begin() + start), text.size());
 }
 
 // Moves `word` past the text.

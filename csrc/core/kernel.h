@@ -33,7 +33,7 @@ struct Signature {
   std::vector<Slot> outputs, inputs;
   // What a call does besides computing its outputs from its inputs.
   bool reads_outputs = false;  // it depends on their old values, or leaves some of them in place
-  bool must_run = false;       // it may raise or talk to others, so it runs even if it is not used
+  bool has_effects = false;    // it may raise, or communicate with other processes
   // The input from which a plan may derive something to keep between runs. See `Kept`.
   const char* keeps = nullptr;
 
@@ -67,12 +67,17 @@ struct Kernel : Signature {
   // The name under which errors and the profiler show a call, where one kernel serves several ops.
   const char* op(const Dims& words) const { return label ? label(words) : name; }
 
+  // Whether a call has to run even if nothing uses its results.
+  bool must_run(const Dims& words) const { return has_effects || (may_raise && may_raise(words)); }
+
   Field attributes = field_of(name, NoAttributes{});
   std::function<Plan(const Problem&, const Dims& words)> plan;
   const char* (*label)(const Dims& words) = nullptr;
+  bool (*may_raise)(const Dims& words) = nullptr;
 };
 
-// A kernel that has attributes. If they have a method `label`, it names each call.
+// A kernel that has attributes. They may have the methods `label`, which names a call, and
+// `may_raise`, for a kernel that raises only with some attributes.
 template <class Attributes>
 struct KernelWith : Kernel {
   KernelWith(Signature signature, Plan (*planner)(const Problem&, const Attributes&))
@@ -83,6 +88,8 @@ struct KernelWith : Kernel {
     };
     if constexpr (requires(Attributes values) { values.label(); })
       label = [](const Dims& words) { return decode<Attributes>(words).label(); };
+    if constexpr (requires(Attributes values) { values.may_raise(); })
+      may_raise = [](const Dims& words) { return decode<Attributes>(words).may_raise(); };
   }
 };
 

@@ -55,16 +55,15 @@ Plan plan_check(const Problem& problem, const Check& check) {
 }
 
 const KernelWith<Check> kCheck{
-    {.name = "check_range", .outputs = {"unused"}, .inputs = {"input"}, .must_run = true},
+    {.name = "check_range", .outputs = {"unused"}, .inputs = {"input"}, .has_effects = true},
     plan_check};
 
 }  // namespace
 
-void check_range(const Array& x, double low, double high, ErrorType error,
-                 const std::string& message) {
+void check_range(const Array& x, double low, double high, ErrorType error, std::string message) {
   if (x.numel() == 0) return;
   const Array unused = Array::empty({}, DType::Bool);  // a call without a result would not run
-  launch(kCheck, {&unused}, {&x}, {error, message}, {low, high});
+  launch(kCheck, {&unused}, {&x}, {error, std::move(message)}, {low, high});
 }
 
 }  // namespace tinydnn::kernels

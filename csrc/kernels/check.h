@@ -11,7 +11,6 @@ enum class ErrorType { Runtime, Index, Value };
 
 // Raises unless every element is within [low, high], which NaN is not. The first element that is
 // outside replaces "{}" in the message.
-void check_range(const Array& x, double low, double high, ErrorType error,
-                 const std::string& message);
+void check_range(const Array& x, double low, double high, ErrorType error, std::string message);
 
 }  // namespace tinydnn::kernels

@@ -6,11 +6,7 @@
 namespace tinydnn::kernels {
 namespace {
 
-using loops::Formula;
-using loops::Typing;
-
-std::optional<Plan> activation_on_onednn(const Formula& formula,
-                                         const loops::Parameters& parameters,
+std::optional<Plan> activation_on_onednn(const Formula& formula, const Parameters& parameters,
                                          const Layouts& operands) {
   const Layouts dense(operands.size(), operands[0].dense_as(operands[0].dtype));
   return on_onednn(
@@ -25,11 +21,12 @@ std::optional<Plan> activation_on_onednn(const Formula& formula,
 
 struct Elementwise {
   const Formula* formula;
-  loops::Parameters parameters;
+  Parameters parameters;
   DType compute;
   bool in_place;  // whether the result is one of the inputs
 
   const char* label() const { return formula->name; }
+  bool may_raise() const { return formula->divides && !is_float(compute); }
   void fields(auto field) {
     field("formula", formula);
     field("parameters", parameters);
@@ -40,7 +37,7 @@ struct Elementwise {
 
 Plan plan_elementwise(const Problem& problem, const Elementwise& attributes) {
   const Formula& formula = *attributes.formula;
-  const loops::Parameters& parameters = attributes.parameters;
+  const Parameters& parameters = attributes.parameters;
   const Layout& out = problem["result"];
   Layouts operands;
   bool one_dtype = true;
@@ -107,13 +104,13 @@ DType result_type(std::span<const Operand> operands) {
 }
 
 Array elementwise(const Formula& formula, std::span<const Operand> operands,
-                  const loops::Parameters& parameters, const Array* out) {
+                  const Parameters& parameters, const Array* out) {
   const bool predicate = formula.typing == Typing::Predicate;
   const DType common =
       checked_type(formula, result_type(operands.subspan(formula.typing == Typing::Select)));
   const DType compute = compute_type(common), dtype = predicate ? DType::Bool : common;
 
-  std::optional<Array> made[loops::kMostInputs];
+  std::optional<Array> made[kMostInputs];
   Operands inputs;
   Dims shape;
   bool in_place = false;

@@ -75,14 +75,16 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
       {.read = true});
 }
 
-const KernelWith<Gather> kGather{
-    {.name = "gather", .outputs = {"result"}, .inputs = {"table", "indices..."}, .must_run = true},
-    plan_gather};
+const KernelWith<Gather> kGather{{.name = "gather",
+                                  .outputs = {"result"},
+                                  .inputs = {"table", "indices..."},
+                                  .has_effects = true},
+                                 plan_gather};
 const KernelWith<Scatter> kScatter{{.name = "index_put",
                                     .outputs = {"table"},
                                     .inputs = {"values", "indices..."},
                                     .reads_outputs = true,
-                                    .must_run = true},
+                                    .has_effects = true},
                                    plan_scatter};
 
 // The indices broadcast together, and the shape of what they pick.

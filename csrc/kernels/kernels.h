@@ -37,8 +37,8 @@ Array concat(const Arrays& arrays, int64_t dim);
 
 // elementwise.cpp
 DType result_type(std::span<const Operand> operands);
-Array elementwise(const loops::Formula& formula, std::span<const Operand> operands,
-                  const loops::Parameters& parameters, const Array* out);
+Array elementwise(const Formula& formula, std::span<const Operand> operands,
+                  const Parameters& parameters, const Array* out);
 
 // reduce.cpp. No dims means all of them.
 Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean);

@@ -10,9 +10,9 @@ namespace {
 
 struct NormPool {
   double eps;
-  bool batch_statistics;             // whether the mean and the variance depend on the input
-  const loops::Formula* activation;  // null for none
-  loops::Parameters parameters;
+  bool batch_statistics;      // whether the mean and the variance depend on the input
+  const Formula* activation;  // null for none
+  Parameters parameters;
   std::array<int64_t, 2> window;  // also the stride; 1 by 1 for no pooling
 
   void fields(auto field) {
@@ -42,8 +42,9 @@ Plan plan_moments(const Problem& problem) {
 template <auto Pooled, auto Unpooled>
 Plan plan(const Problem& problem, const NormPool& attributes) {
   const auto& [eps, batch_statistics, activation, parameters, window] = attributes;
-  const loops::Formula* slope = activation ? activation->gradient : nullptr;
-  const bool reads_result = slope && activation->activation->saved == loops::Saved::Result;
+  const Formula* slope = activation ? activation->gradient : nullptr;
+  const bool reads_result =
+      slope && activation->activation->gradient_takes == GradientTakes::Result;
   const loops::NormPool settings{eps,        batch_statistics, activation, slope,
                                  parameters, reads_result,     window[0],  window[1]};
   const auto make = window[0] * window[1] > 1 ? Pooled : Unpooled;

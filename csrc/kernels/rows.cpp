@@ -48,18 +48,18 @@ Plan plan_update(const Problem& problem, const Mix& mix) {
 const KernelWith<Dots> kDots{{.name = "row_dots",
                               .outputs = {"result"},
                               .inputs = {"x", "x_indices?", "y", "y_indices?"},
-                              .must_run = true},
+                              .has_effects = true},
                              plan_dots};
 const KernelWith<Mix> kMix{{.name = "row_mix",
                             .outputs = {"result"},
                             .inputs = {"weights", "rows", "rows_indices?"},
-                            .must_run = true},
+                            .has_effects = true},
                            plan_mix};
 const KernelWith<Mix> kUpdate{{.name = "row_update",
                                .outputs = {"table"},
                                .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
                                .reads_outputs = true,
-                               .must_run = true},
+                               .has_effects = true},
                               plan_update};
 
 }  // namespace

@@ -61,7 +61,7 @@ const KernelWith<Softmax> kSoftmaxBackward{
 const KernelWith<Loss> kNllLoss{{.name = "nll_loss",
                                  .outputs = {"result", "divisor"},
                                  .inputs = {"log_probs", "target", "weight?"},
-                                 .must_run = true},
+                                 .has_effects = true},
                                 plan_class_loss<loops::nll_loss>};
 // It need not run for its check of the classes, which the forward kernel has made.
 const KernelWith<Loss> kCrossEntropyBackward{

@@ -51,7 +51,7 @@ const Kernel kSparseSgd{{.name = "sparse SGD",
                          .outputs = {"param", "master?"},
                          .inputs = {"rows", "indices"},
                          .reads_outputs = true,
-                         .must_run = true},
+                         .has_effects = true},
                         plan_sparse_sgd};
 
 // State may come from a user's checkpoint, so nothing about it is taken on trust.

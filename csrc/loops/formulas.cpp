@@ -137,6 +137,11 @@ Formula with_binary(dnnl_alg_kind_t algorithm, Formula formula) {
   return formula;
 }
 
+Formula dividing(Formula formula) {
+  formula.divides = true;
+  return formula;
+}
+
 std::vector<Formula> arithmetic() {
   return {
       with_binary(dnnl_binary_add, op<Common, 2>("add", [](auto a, auto b) { return a + b; })),
@@ -144,9 +149,9 @@ std::vector<Formula> arithmetic() {
       with_binary(dnnl_binary_mul, op<Common, 2>("mul", [](auto a, auto b) { return a * b; })),
       with_binary(dnnl_binary_div, op<Float, 2>("div", [](auto a, auto b) { return a / b; })),
       op<Common, 3>("add_product", [](auto a, auto b, auto c) { return a + b * c; }),
-      op<Numeric, 2>("floor_divide", [](auto a, auto b) { return floor_divide(a, b); }),
-      op<Numeric, 2>("trunc_divide", [](auto a, auto b) { return trunc_divide(a, b); }),
-      op<Numeric, 2>("remainder", [](auto a, auto b) { return remainder(a, b); }),
+      dividing(op<Numeric, 2>("floor_divide", [](auto a, auto b) { return floor_divide(a, b); })),
+      dividing(op<Numeric, 2>("trunc_divide", [](auto a, auto b) { return trunc_divide(a, b); })),
+      dividing(op<Numeric, 2>("remainder", [](auto a, auto b) { return remainder(a, b); })),
       op<Common, 2>("pow", [](auto a, auto b) { return math::pow(a, b); }),
       op<Common, 2>("maximum", [](auto a, auto b) { return math::max(a, b); }),
       op<Common, 2>("minimum", [](auto a, auto b) { return math::min(a, b); }),
@@ -168,7 +173,7 @@ std::vector<Formula> arithmetic() {
       op<Float, 1>("log1p", [](auto x) { return math::log1p(x); }),
       op<Float, 1>("erf", [](auto x) { return math::erf(x); }),
       op<Float, 2>("atan2", [](auto y, auto x) { return math::atan2(y, x); }),
-      op<Numeric, 2>("fmod", [](auto a, auto b) { return fmod(a, b); }),
+      dividing(op<Numeric, 2>("fmod", [](auto a, auto b) { return fmod(a, b); })),
       op<FloatOnly, 1, 2>(
           "keep", []<class T>(T uniform, T p, T scale) { return uniform < p ? T(0) : scale; }),
       op<FloatOnly, 1>("identity", [](auto x) { return x; }),
@@ -192,7 +197,7 @@ std::vector<Formula> logic() {
   };
 }
 
-using Found = std::optional<Eltwise>;
+using Found = std::optional<EltwiseAlgorithm>;
 
 // Where the slope is a few multiplications, the backward primitive is slower than our loop until
 // memory is the limit.
@@ -201,7 +206,9 @@ constexpr int64_t kFewestCheapSlopes = 1 << 19;
 constexpr Trusted kAllButNan{};
 
 // On AVX2 the primitive's tanh gathers from a table, at a third of our loop's speed.
-Found if_tanh_is_fast(Eltwise eltwise) { return isa() >= Isa::Avx512 ? Found(eltwise) : Found(); }
+Found if_tanh_is_fast(EltwiseAlgorithm eltwise) {
+  return isa() >= Isa::Avx512 ? Found(eltwise) : Found();
+}
 
 // oneDNN's softplus has no threshold. Stopping just short of it leaves the edge to the formula.
 Found soft_relu(float beta, float threshold, float lowest) {
@@ -225,7 +232,7 @@ std::vector<ActivationEntry> activations() {
       // The post-op is x * clamp(2^127 x, 0, 1), a relu that keeps NaN. It makes NaN of -inf.
       {op<Numeric, 1>("relu", []<class T>(T x) { return x < 0 ? T(0) : x; }),
        op<FloatOnly, 2>("relu_backward", []<class T>(T g, T y) { return y <= 0 ? T(0) : g; }),
-       {.saved = Saved::Either,
+       {.gradient_takes = GradientTakes::Either,
         .post_op = [](float, float) -> Found { return {{dnnl_eltwise_hardswish, 0x1p127f}}; }}},
       {op<Numeric, 1, 2>("hardtanh",
                          [](auto x, auto low, auto high) { return math::clamp(x, low, high); }),
@@ -256,7 +263,7 @@ std::vector<ActivationEntry> activations() {
         }}},
       {op<Float, 1>("sigmoid", [](auto x) { return math::sigmoid(x); }),
        op<FloatOnly, 2>("sigmoid_backward", [](auto g, auto y) { return g * (1 - y) * y; }),
-       {.saved = Saved::Result,
+       {.gradient_takes = GradientTakes::Result,
         .gated = "silu",
         .forward = [](float, float) -> Found { return {{dnnl_eltwise_logistic}}; },
         .backward = [](float, float) -> Found {
@@ -264,7 +271,7 @@ std::vector<ActivationEntry> activations() {
         }}},
       {op<Float, 1>("tanh", [](auto x) { return math::tanh(x); }),
        op<FloatOnly, 2>("tanh_backward", [](auto g, auto y) { return g * (1 - y * y); }),
-       {.saved = Saved::Result,
+       {.gradient_takes = GradientTakes::Result,
         .forward = [](float, float) -> Found { return if_tanh_is_fast({dnnl_eltwise_tanh}); },
         .backward = [](float, float) -> Found {
           return {{dnnl_eltwise_tanh_use_dst_for_bwd, 0, 0, {}, kFewestCheapSlopes}};

@@ -1,73 +1,12 @@
-// The table of elementwise ops, each as a loop over dense vectors.
+// The table of elementwise ops.
 #pragma once
 
-#include <oneapi/dnnl/dnnl_types.h>
-
-#include <array>
-#include <optional>
 #include <span>
 #include <string_view>
 
-#include "core/dtype.h"
-#include "core/trusted.h"
+#include "core/formula.h"
 
 namespace tinydnn::loops {
-
-constexpr int kMostInputs = 3;
-
-// Constants that are part of an op, such as softplus's beta and threshold.
-using Parameters = std::array<double, 2>;
-
-// out[i] = f(inputs[0][i], ..., parameters...). `out` may be one of the inputs.
-using VectorLoop = void (*)(int64_t n, void* out, const void* const* inputs, const Parameters&);
-
-// How an op's dtype follows from its operands' common one.
-enum class Typing {
-  Common,     // keeps it
-  Numeric,    // keeps it, and refuses bool
-  Float,      // turns integers into the default float
-  FloatOnly,  // refuses integers
-  IntOnly,    // refuses floats
-  Predicate,  // gives bool
-  Select,     // keeps it; the first operand is a condition and has no say
-};
-
-// The oneDNN eltwise algorithm that computes a formula.
-struct Eltwise {
-  dnnl_alg_kind_t algorithm;
-  float alpha = 0, beta = 0;
-  std::optional<Trusted> trusted{};  // the inputs that it gets right; absent if that is all of them
-  int64_t fewest = 4096;             // on fewer elements the loop is faster
-};
-// Takes the formula's parameters. Returns nothing where oneDNN is wrong or slower than the loop.
-using FindEltwise = std::optional<Eltwise> (*)(float first, float second);
-
-// Which value of the forward pass an activation's gradient formula takes.
-enum class Saved { Input, Result, Either };
-
-// What the planners and the compiler's passes need to know about an activation. The defaults are
-// enough for it to be fused into layers, where its own loop then runs.
-struct Activation {
-  Saved saved = Saved::Input;
-  const char* gated = nullptr;  // the formula that computes x * f(x), if there is one
-  FindEltwise forward = nullptr, backward = nullptr;
-  FindEltwise post_op = nullptr;  // by default `forward`, if that gets every input right
-};
-
-struct Formula {
-  const char* name;
-  Typing typing;
-  int inputs, parameters;
-  VectorLoop f32, f64, i64;
-  dnnl_alg_kind_t binary = dnnl_alg_kind_undef;  // oneDNN's binary algorithm for it
-  std::optional<Activation> activation{};
-  // An activation and its gradient formula point at each other.
-  const Formula *gradient = nullptr, *gradient_of = nullptr;
-
-  VectorLoop loop(DType compute) const {
-    return compute == DType::Float32 ? f32 : compute == DType::Float64 ? f64 : i64;
-  }
-};
 
 std::span<const Formula> formulas();
 const Formula& formula(std::string_view name);

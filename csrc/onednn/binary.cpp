@@ -33,7 +33,7 @@ std::optional<Plan> plan(dnnl::algorithm algorithm, const Layouts& operands,
 
 }  // namespace
 
-std::optional<Plan> binary(const loops::Formula& formula, const Layouts& operands) {
+std::optional<Plan> binary(const Formula& formula, const Layouts& operands) {
   using enum dnnl::algorithm;
   const auto algorithm = dnnl::algorithm(formula.binary);
   if (algorithm == undef) return std::nullopt;

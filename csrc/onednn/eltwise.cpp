@@ -6,15 +6,15 @@
 namespace tinydnn::onednn {
 namespace {
 
-std::optional<loops::Eltwise> find(loops::FindEltwise finder, const loops::Parameters& parameters) {
+std::optional<EltwiseAlgorithm> find(FindEltwise finder, const Parameters& parameters) {
   return finder ? finder(float(parameters[0]), float(parameters[1])) : std::nullopt;
 }
 
 }  // namespace
 
-std::optional<loops::Eltwise> post_op(const Epilogue& epilogue) {
+std::optional<EltwiseAlgorithm> post_op(const Epilogue& epilogue) {
   if (!epilogue.activation || !epilogue.activation->activation) return std::nullopt;
-  const loops::Activation& traits = *epilogue.activation->activation;
+  const Activation& traits = *epilogue.activation->activation;
   const auto found = find(traits.post_op ? traits.post_op : traits.forward, epilogue.parameters);
   return found && !found->trusted ? found : std::nullopt;
 }
@@ -36,14 +36,14 @@ dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory:
   return attr;
 }
 
-std::optional<Eltwise> eltwise(const loops::Formula& formula, const loops::Parameters& parameters,
-                               int64_t count, DType dtype) {
+std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& parameters, int64_t count,
+                               DType dtype) {
   const bool is_backward = formula.gradient_of;
   const auto& traits = (is_backward ? *formula.gradient_of : formula).activation;
   if (!traits) return std::nullopt;
   const auto found = find(is_backward ? traits->backward : traits->forward, parameters);
   if (!found || count < found->fewest) return std::nullopt;
-  const loops::Eltwise& f = *found;
+  const EltwiseAlgorithm& f = *found;
   const auto algorithm = dnnl::algorithm(f.algorithm);
 
   const auto desc = describe(Layout::contiguous({count}, dtype));
@@ -57,7 +57,7 @@ std::optional<Eltwise> eltwise(const loops::Formula& formula, const loops::Param
                                                   f.beta, forward_pd(), attributes());
   };
   const int threads = threads_for(count);
-  const int saved = traits->saved == loops::Saved::Result ? DNNL_ARG_DST : DNNL_ARG_SRC;
+  const int saved = traits->gradient_takes == GradientTakes::Result ? DNNL_ARG_DST : DNNL_ARG_SRC;
   const auto plan =
       is_backward ? primitive(threads, {{DNNL_ARG_DIFF_SRC, 0}, {DNNL_ARG_DIFF_DST, 1}, {saved, 2}},
                               backward_pd)

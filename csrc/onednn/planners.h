@@ -2,8 +2,8 @@
 // Operands come outputs first, and have a dtype that `working_type` leaves as it is.
 #pragma once
 
+#include "core/formula.h"
 #include "core/plan.h"
-#include "loops/formulas.h"
 
 namespace tinydnn::onednn {
 
@@ -21,14 +21,14 @@ struct Eltwise {
   Plan plan;
   std::optional<Trusted> trusted;  // absent if it needs no repair
 };
-std::optional<Eltwise> eltwise(const loops::Formula& formula, const loops::Parameters& parameters,
-                               int64_t count, DType dtype);
+std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& parameters, int64_t count,
+                               DType dtype);
 
 // What follows a convolution or a matmul while its result is still in registers.
 struct Epilogue {
   enum class Residual { None, BeforeActivation, AfterActivation };
-  const loops::Formula* activation = nullptr;
-  loops::Parameters parameters{};
+  const Formula* activation = nullptr;
+  Parameters parameters{};
   Residual add_residual = Residual::None;  // it is operand 4, and has the result's strides
 
   void fields(auto field) {
@@ -38,10 +38,10 @@ struct Epilogue {
   }
 };
 // The algorithm with which oneDNN can apply an epilogue's activation, if it needs no repair.
-std::optional<loops::Eltwise> post_op(const Epilogue& epilogue);
+std::optional<EltwiseAlgorithm> post_op(const Epilogue& epilogue);
 
 // The operands have one shape; an input may be broadcast.
-std::optional<Plan> binary(const loops::Formula& formula, const Layouts& operands);
+std::optional<Plan> binary(const Formula& formula, const Layouts& operands);
 // out += scale * in, where `in` is broadcast. Scalar: the scale.
 std::optional<Plan> add_scaled(const Layout& out, const Layout& in);
 

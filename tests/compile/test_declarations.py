@@ -127,3 +127,17 @@ def test_a_call_is_built_and_read_by_the_names_of_its_operands():
     assert call["weight"] is b and call.get("bias") is None
     with pytest.raises(KeyError, match="weight"):
         Call.of("matmul", {}, result=out, input=a)
+
+
+@pytest.mark.parametrize("divide", [td.floor_divide, td.remainder, td.fmod])
+def test_an_unused_integer_division_still_raises_in_a_replay(divide):
+    @td.compile(fullgraph=True)
+    def step(a, b):
+        divide(a, b)
+        return a + 1
+
+    a = td.tensor([4, 5])
+    for _ in range(4):
+        assert step(a, td.tensor([2, 1])).tolist() == [5, 6]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        step(a, td.tensor([2, 0]))

@@ -62,6 +62,11 @@ def operand(op: str, value: object) -> Array | float:
 _core.set_operand_reader(operand)
 
 
+_ERROR_TYPES: dict[type[Exception], _core.ErrorType] = {
+    error: _core.ErrorType[error.__name__] for error in (RuntimeError, IndexError, ValueError)
+}
+
+
 def check_range(
     input: Tensor, low: float, high: float, message: str, error: type[Exception] = RuntimeError
 ) -> None:
@@ -69,8 +74,7 @@ def check_range(
 
     The first value outside takes the place of "{}" in the message.
     """
-    kind = _core.ErrorType[error.__name__]
-    _core.check_range(input._array, low, high, kind, message)
+    _core.check_range(input._array, low, high, _ERROR_TYPES[error], message)
 
 
 def dim_list(op: str, dim: Dims) -> Sequence[int]:

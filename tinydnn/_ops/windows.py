@@ -82,10 +82,8 @@ class Windows(NamedTuple):
 
     def counts(self, op: str, shape: Sequence[int]) -> Pair:
         """How many windows fit down and across an image."""
-        down, across = (
-            shape[2 + axis] + self.before[axis] + self.after[axis] - self.reach(axis)
-            for axis in (0, 1)
-        )
+        down = shape[2] + self.before[0] + self.after[0] - self.reach(0)
+        across = shape[3] + self.before[1] + self.after[1] - self.reach(1)
         if down < 0 or across < 0 or 0 in shape[2:]:
             raise RuntimeError(
                 f"{op}: a kernel of size {self.size} and dilation {self.dilation} does not fit an "

@@ -92,9 +92,8 @@ def eliminate_common_subexpressions(graph: Graph) -> None:
 def eliminate_dead_code(graph: Graph) -> None:
     for call in reversed(graph.ordered()):
         blocks = [ref.block for ref in call.writes()]
-        if not call.declaration.must_run and all(
-            graph.is_private(block) and not graph.readers(block) for block in blocks
-        ):
+        unused = all(graph.is_private(block) and not graph.readers(block) for block in blocks)
+        if unused and not call.declaration.must_run(call.attributes):
             graph.remove(call)
 
 
