@@ -32,7 +32,7 @@ Operand read_operand(const char* op, nb::handle value, nb::object& held) {
 
 // Each formula is a function of its inputs, then its parameters, then an optional destination.
 template <size_t... I, size_t... P>
-void bind_formula(nb::module_& module, const loops::Formula& formula, std::index_sequence<I...>,
+void bind_formula(nb::module_& module, const Formula& formula, std::index_sequence<I...>,
                   std::index_sequence<P...>) {
   auto into = [&formula](decltype(I, nb::handle())... values, decltype(P, 0.)... constants,
                          const Array* out) {
@@ -53,22 +53,22 @@ void bind_formula(nb::module_& module, const loops::Formula& formula, std::index
 
 template <size_t Inputs, size_t Parameters = 0>
 void bind_formulas(nb::module_& module) {
-  for (const loops::Formula& formula : loops::formulas())
+  for (const Formula& formula : loops::formulas())
     if (formula.inputs == Inputs && formula.parameters == Parameters)
       bind_formula(module, formula, std::make_index_sequence<Inputs>{},
                    std::make_index_sequence<Parameters>{});
   if constexpr (Parameters < 2)
     bind_formulas<Inputs, Parameters + 1>(module);
-  else if constexpr (Inputs < loops::kMostInputs)
+  else if constexpr (Inputs < kMostInputs)
     bind_formulas<Inputs + 1>(module);
 }
 
 void bind_layers(nb::module_& module) {
   using kernels::MaybeArrays;
-  for (const kernels::Layer& layer : kernels::layers())
-    module.def(layer.kernel.name, [&layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
-                                           const std::vector<double>& settings) {
-      return kernels::run_layer(layer, outputs, inputs, settings);
+  for (const Kernel* layer : kernels::layers())
+    module.def(layer->name, [layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
+                                    Attributes attributes) {
+      return kernels::run_layer(*layer, outputs, inputs, encode_attributes(*layer, attributes));
     });
   module.attr("LONGEST_SUM") = onednn::kLongestSum;
   module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
@@ -120,7 +120,7 @@ void bind_kernels(nb::module_& module) {
       .def("searchsorted", &kernels::searchsorted)
       .def("extreme", &kernels::extreme)
       .def("locate", &kernels::locate)
-      .def("spread", &kernels::spread)
+      .def("broadcast", &kernels::broadcast)
       .def("matmul", &kernels::matmul)
       .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
       .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "causal"_a,

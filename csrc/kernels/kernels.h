@@ -37,8 +37,8 @@ Array concat(const Arrays& arrays, int64_t dim);
 
 // elementwise.cpp
 DType result_type(std::span<const Operand> operands);
-Array elementwise(const loops::Formula& formula, std::span<const Operand> operands,
-                  const loops::Parameters& parameters, const Array* out);
+Array elementwise(const Formula& formula, std::span<const Operand> operands,
+                  const Parameters& parameters, const Array* out);
 
 // reduce.cpp. No dims means all of them.
 Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean);
@@ -47,7 +47,7 @@ Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
 // Where along `dim` each of `values`, which `extreme` found, first stands.
 Array locate(const Array& x, const Array& values, int64_t dim);
 // `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.
-Array spread(const Array& x, const Dims& shape, double scale);
+Array broadcast(const Array& x, const Dims& shape, double scale);
 
 // scan.cpp. Each works along `dim`.
 Array cumulate(const Array& x, int64_t dim, bool multiply);

@@ -75,18 +75,23 @@ class Windows(NamedTuple):
     before: Pair  # padding
     after: Pair
 
-    def settings(self) -> Pair:
-        return self.stride + self.dilation + self.before + self.after
+    def settings(self, **others: object) -> dict[str, object]:
+        """The attributes of a convolution or pooling kernel."""
+        return {
+            "stride": self.stride,
+            "dilation": self.dilation,
+            "padding_before": self.before,
+            "padding_after": self.after,
+            **others,
+        }
 
     def span(self, axis: int) -> int:
         return self.dilation[axis] * (self.size[axis] - 1) + 1
 
     def counts(self, op: str, shape: Sequence[int]) -> Pair:
         """How many windows fit down and across an image."""
-        down, across = (
-            shape[2 + axis] + self.before[axis] + self.after[axis] - self.span(axis)
-            for axis in (0, 1)
-        )
+        down = shape[2] + self.before[0] + self.after[0] - self.span(0)
+        across = shape[3] + self.before[1] + self.after[1] - self.span(1)
         if down < 0 or across < 0 or 0 in shape[2:]:
             raise RuntimeError(
                 f"{op}: a kernel of size {self.size} and dilation {self.dilation} does not fit an "
