@@ -85,7 +85,7 @@ void bind_array(nb::module_& module) {
       .def("suggests_channels_last", [](const Array& x) { return x.suggests_channels_last(); })
       .def("is_reordered", [](const Array& x) { return bool(x.storage->reordered()); })
       .def("is_dense", [](const Array& x) { return x.is_dense(); })
-      .def("lies_like", [](const Array& x, const Array& other) { return x.lies_like(other); })
+      .def("same_strides", [](const Array& x, const Array& other) { return x.same_strides(other); })
       .def("shares_storage",
            [](const Array& x, const Array& other) { return x.storage == other.storage; })
       .def(

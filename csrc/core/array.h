@@ -78,7 +78,7 @@ struct Array : Layout {
   bool overlaps(const Array& other) const;
   // Whether both name the same elements in the same order.
   bool same_elements(const Array& other) const {
-    return data() == other.data() && dtype == other.dtype && lies_like(other);
+    return data() == other.data() && dtype == other.dtype && same_strides(other);
   }
 };
 

@@ -56,7 +56,7 @@ bool Layout::is_expanded() const {
   return false;
 }
 
-bool Layout::lies_like(const Layout& other) const {
+bool Layout::same_strides(const Layout& other) const {
   if (shape != other.shape) return false;
   for (int axis = 0; axis < rank(); ++axis)
     if (shape[axis] > 1 && strides[axis] != other.strides[axis]) return false;

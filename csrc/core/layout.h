@@ -31,7 +31,7 @@ struct Layout {
   // Whether some axis is broadcast, so that several elements share an address.
   bool is_expanded() const;
   // Whether both put every element at the same offset.
-  bool lies_like(const Layout& other) const;
+  bool same_strides(const Layout& other) const;
   // The axes, outermost first.
   Dims memory_order() const;
 

@@ -4,7 +4,7 @@
 namespace tinydnn {
 
 std::optional<Reordering> Reordering::between(const Layout& shown, const Layout& actual) {
-  if (shown.numel() == 0 || shown.lies_like(actual)) return std::nullopt;
+  if (shown.numel() == 0 || shown.same_strides(actual)) return std::nullopt;
   const Layouts both = simplified({shown, actual});
   return Reordering{both[0].shape, both[0].strides, both[1].strides};
 }

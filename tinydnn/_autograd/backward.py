@@ -161,7 +161,7 @@ def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
     else:
         array = grad._array.alias()
         del grad
-        if not (array.is_sole_owner() and array.lies_like(owner._array)):
+        if not (array.is_sole_owner() and array.same_strides(owner._array)):
             array, shared = _core.empty_like(owner._array, array.dtype), array
             _core.copy_into(array, shared)
         owner._grad = wrap(array)

@@ -88,7 +88,7 @@ class Ref(NamedTuple):
         strides = (0,) * (len(shape) - len(self.shape)) + tuple(s * (n > 1) for n, s in axes)
         return Ref(self.block, self.offset, shape, strides, self.dtype)
 
-    def lies_like(self, other: Ref) -> bool:
+    def same_strides(self, other: Ref) -> bool:
         """Whether both have the same shape and strides, ignoring axes of one element."""
         return self.broadcast_to(self.shape)[2:4] == other.broadcast_to(other.shape)[2:4]
 

@@ -62,7 +62,7 @@ def copy_as(op: str, array: Array, dtype: DType, wanted: MemoryFormat | None) ->
     if preserves(wanted):
         return _core.copy(array, dtype)
     result = allocate(op, array.shape, dtype, wanted)
-    if array.is_reordered() and array.lies_like(result):  # the elements need not be reordered
+    if array.is_reordered() and array.same_strides(result):  # the elements need not be reordered
         return _core.copy(array, dtype)
     _core.copy_into(result, array)
     return result

@@ -205,7 +205,7 @@ class Tensor(Methods, _core.TensorBase):
         array = unwrap("data", value)
         if (
             array.dtype is self.dtype
-            and array.lies_like(self._array)
+            and array.same_strides(self._array)
             and array.is_reordered() == self._array.is_reordered()
             and array.address == self._array.address  # last, since it reorders the memory
         ):

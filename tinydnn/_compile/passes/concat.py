@@ -48,7 +48,7 @@ def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:
         changes[call] = {}
         for ref in (ref for ref in call.given + call.writes() if ref.block is block):
             moved: Ref | None = ref._replace(block=place.block, offset=place.offset + ref.offset)
-            if not place.lies_like(piece):
+            if not place.same_strides(piece):
                 moved = _restrided(ref, piece, place) if call.kernel in _ANY_STRIDES else None
             if not moved:
                 return False

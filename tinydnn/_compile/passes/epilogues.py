@@ -70,7 +70,7 @@ class _Layer:
         others = [ref for ref in call.given if ref.block is not self.out.block]
         # Shapes may differ by a view, but each element must keep its place.
         if len(mine) != 1 or not (
-            mine[0].is_whole() and out.lies_like(mine[0]) and out.dtype is self.out.dtype
+            mine[0].is_whole() and out.same_strides(mine[0]) and out.dtype is self.out.dtype
         ):
             return False
         if graph.producer(out) is not call or not all(
@@ -97,7 +97,7 @@ class _Layer:
         elif (
             call.formula == "add"
             and not self.residual
-            and others[0].lies_like(out)
+            and others[0].same_strides(out)
             and others[0].dtype is out.dtype
         ):
             self.residual = self._laid_out(others[0])

@@ -209,7 +209,7 @@ def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
             step % length for step in (rows.offset, *rows.strides[:2])
         ):
             continue
-        if indices.dtype is not dtype.int64 or not indices.lies_like(
+        if indices.dtype is not dtype.int64 or not indices.same_strides(
             plain := Ref.new(indices.shape, dtype.int64)
         ):
             plain = Ref.new(indices.shape, dtype.int64)
@@ -237,12 +237,12 @@ def _fuse_update(graph: Graph, update: Call) -> None:
     if not (table.dtype is F32 and table.shape[1:] == shape[2:] and table.strides[1] == 1):
         return
     if not (
-        mix.out.lies_like(Ref.new(shape))
+        mix.out.same_strides(Ref.new(shape))
         and rows.is_whole()
-        and rows.lies_like(Ref.new(rows.shape))
+        and rows.same_strides(Ref.new(rows.shape))
     ):
         return
-    if indices.dtype is not dtype.int64 or not indices.lies_like(Ref.new(indices.shape)):
+    if indices.dtype is not dtype.int64 or not indices.same_strides(Ref.new(indices.shape)):
         return
     if any(ref.block is table.block for ref in mix.given):
         return

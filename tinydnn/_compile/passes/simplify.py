@@ -53,7 +53,7 @@ def eliminate_copies(graph: Graph) -> None:
         if call.kernel != "copy" or graph.producer(to := call.out) is not call:
             continue
         source = call["input"]
-        if not (to.is_whole() and source.dtype is to.dtype and source.lies_like(to)):
+        if not (to.is_whole() and source.dtype is to.dtype and source.same_strides(to)):
             continue
         last = max(graph.readers(to.block), key=lambda each: each.position, default=call)
         if (
