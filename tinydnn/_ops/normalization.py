@@ -32,6 +32,11 @@ def _mean(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x.mean(dims, keepdim=True) if x.numel() else x.sum(dims, keepdim=True)
 
 
+def _empty_moments(shape: Sequence[int]) -> list[Array]:
+    """Room for a kernel's mean and variance."""
+    return [_core.empty(shape, _F32), _core.empty(shape, _F32)]
+
+
 def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
     mean = _mean(x, dims)
     return mean, _mean((x - mean).square(), dims)
@@ -83,7 +88,7 @@ def batch_norm(
 
     def forward(x: Array, *others: Array | None) -> Computed:
         y = _core.empty_image(x.shape, x.dtype, channels_last)
-        moments = [_core.empty(shape[1:2], _F32) for _ in range(2 * training)]
+        moments = _empty_moments(shape[1:2]) if training else []
         done = _core.batch_norm([y, *(moments or (None, None))], [x, *others], {"eps": eps})
         return ([y, *moments], moments) if done else None
 
@@ -134,7 +139,7 @@ def layer_norm(
         return array and array.reshape(rows[1:])
 
     def forward(x: Array, w: Array | None, b: Array | None) -> Computed:
-        y, moments = _core.empty(shape, x.dtype), [_core.empty(rows[:1], _F32) for _ in range(2)]
+        y, moments = _core.empty(shape, x.dtype), _empty_moments(rows[:1])
         done = _core.layer_norm(
             [y.view(rows), *moments], [x.reshape(rows), flat(w), flat(b)], {"eps": eps}
         )
