@@ -130,7 +130,7 @@ class _Window(NamedTuple):
         return _Window(outer.shape, outer.strides, inner.shape, inner.strides, offset)
 
     def lay_out(self, values: Array) -> tuple[Array, Array]:
-        """A copy of `values` that lies like the base, and the window into it."""
+        """A copy of `values` with the strides of the base, and the window into it."""
         axes = zip(self.base_shape, self.base_strides, strict=True)
         extent = 1 + sum(max(size - 1, 0) * stride for size, stride in axes)
         whole = _core.empty((extent,), values.dtype)

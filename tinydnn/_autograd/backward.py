@@ -170,7 +170,7 @@ def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
 
 
 def _add_in_float32(owner: Tensor, total: Tensor, grad: Tensor) -> None:
-    """Add to a bfloat16 ``.grad`` through a float32 copy, which gives way where it was written."""
+    """Add to a bfloat16 ``.grad`` through a float32 copy, which follows writes to the ``.grad``."""
     if owner._grad_sum is None or owner._grad_sum.shape != total.shape:
         owner._grad_sum = total.float()._array
     exact = wrap(owner._grad_sum)

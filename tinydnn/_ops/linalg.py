@@ -27,7 +27,7 @@ def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -
     )
 
 
-# The gradient of a transposed view lies as the view does, so its base gets one that needs no copy.
+# The gradient of a transposed view is transposed too, so that its base gets one that needs no copy.
 def _left_gradient(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool, is_view: bool) -> Tensor:
     if is_view:
         return _left_gradient(grad, b, not flip_a, flip_b, False).transpose(-1, -2)

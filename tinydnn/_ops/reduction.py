@@ -40,24 +40,24 @@ def _total(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tens
     out = _core.sum(array, dims, bool(keepdim), mean)
     scale = out.numel / array.numel if mean and array.numel else 1.0
     # A product's rules broadcast as they multiply, so a sum of one need not write its gradient out.
-    rule = _expand if input._node and input._node._name == "mul" else _spread
+    rule = _expand if input._node and input._node._name == "mul" else _broadcast
     return record(name, out, (input, rule, array.shape, tuple(dims), scale))
 
 
 def _expand(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
     if mode.enabled:
-        return _spread(grad, shape, dims, scale)
+        return _broadcast(grad, shape, dims, scale)
     array = grad._array if scale == 1 else _core.mul(grad, scale)
     return wrap(array.view(_kept(shape, dims)).expand(shape))
 
 
-def _spread(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
+def _broadcast(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
     def gather_back(outer: Tensor, reduced: Shape) -> Tensor:
         return _total("sum", outer, dims, True).view(reduced) * scale
 
     array = grad._array
     out = _core.broadcast(array.view(_kept(shape, dims)), shape, scale)
-    return record("spread", out, (grad, gather_back, array.shape))
+    return record("broadcast", out, (grad, gather_back, array.shape))
 
 
 @numpy_keywords

@@ -40,11 +40,11 @@ def _lower_first(a: Point, b: Point) -> tuple[Point, Point]:
 
 
 def strong_wolfe(
-    probe: Callable[[float], Point], start: Point, t: float, reach: float, retries: int
+    probe: Callable[[float], Point], start: Point, t: float, longest_move: float, retries: int
 ) -> Point:
     """The best point found by probing at `t`, and at most `retries` more times.
 
-    `reach` is how far the fastest parameter moves for a unit of `t`.
+    `longest_move` is how far the fastest parameter moves for a unit of `t`.
     """
 
     def descends(point: Point) -> bool:
@@ -70,7 +70,7 @@ def strong_wolfe(
     crowded = False
     for _ in range(used, retries):
         least, most = sorted((best.t, other.t))
-        if (most - least) * reach < _RESOLUTION:
+        if (most - least) * longest_move < _RESOLUTION:
             break
         t, margin = _cubic_minimum(best, other, least, most), (most - least) / 10
         # A probe near an end barely narrows the bracket, so two in a row are not allowed.

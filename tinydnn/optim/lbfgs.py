@@ -95,10 +95,10 @@ class LBFGS(Optimizer):
             start = Point(0, loss, _dot(grad, direction), grad)
             if start.slope > -tolerance:
                 break
-            origin, reach = self._flat_weights(), _largest(direction)
+            origin, longest_move = self._flat_weights(), _largest(direction)
             along = functools.partial(probe, origin, direction)
             if group["line_search_fn"]:
-                end = strong_wolfe(along, start, t, reach, limit - state["func_evals"])
+                end = strong_wolfe(along, start, t, longest_move, limit - state["func_evals"])
                 self._move_to(origin.add(direction, alpha=end.t))
             elif remaining:
                 end = along(t)
@@ -106,7 +106,7 @@ class LBFGS(Optimizer):
                 self._move_to(origin.add(direction, alpha=t))
                 break
             state["t"], loss, grad = end.t, end.loss, end.grad
-            stalled = reach * end.t <= tolerance or abs(loss - start.loss) < tolerance
+            stalled = longest_move * end.t <= tolerance or abs(loss - start.loss) < tolerance
             if stalled or state["func_evals"] >= limit:
                 break
         return first_loss
