@@ -426,61 +426,36 @@ class Tensor(Methods, _core.TensorBase):
             named.get(dtype) or getattr(dtype, "dtype", dtype), memory_format=memory_format
         )
 
+    def _converted(self, dtype: DType, memory_format: MemoryFormat | None) -> Tensor:
+        return self.to(dtype, memory_format=memory_format) if memory_format else self._cast(dtype)
+
     def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(bfloat16)``"""
-        return (
-            self.to(DType.bfloat16, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.bfloat16)
-        )
+        return self._converted(DType.bfloat16, memory_format)
 
     def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(float32)``"""
-        return (
-            self.to(DType.float32, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.float32)
-        )
+        return self._converted(DType.float32, memory_format)
 
     def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(float64)``"""
-        return (
-            self.to(DType.float64, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.float64)
-        )
+        return self._converted(DType.float64, memory_format)
 
     def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(int64)``"""
-        return (
-            self.to(DType.int64, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.int64)
-        )
+        return self._converted(DType.int64, memory_format)
 
     def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(int32)``"""
-        return (
-            self.to(DType.int32, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.int32)
-        )
+        return self._converted(DType.int32, memory_format)
 
     def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(uint8)``"""
-        return (
-            self.to(DType.uint8, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.uint8)
-        )
+        return self._converted(DType.uint8, memory_format)
 
     def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(bool)``"""
-        return (
-            self.to(DType.bool, memory_format=memory_format)
-            if memory_format
-            else self._cast(DType.bool)
-        )
+        return self._converted(DType.bool, memory_format)
 
 
 _core.set_tensor_type(Tensor, np.ndarray, refresh_view)
