@@ -67,7 +67,8 @@ def test_calls_have_the_operands_that_their_kernels_declare():
             assert all(a or slot.optional for slot, a in zip(slots, arrays, strict=False)), op
 
     inspected(check)
-    assert seen >= {"SGD", "sparse SGD", "Adam", "random", "index_put", "cat", "attention"}
+    assert seen >= {"SGD", "sparse SGD", "Adam", "random", "index_put", "cat"}
+    assert ("attention" in seen) == td.backends.onednn.enabled  # or else its definition runs
 
 
 def test_only_kernels_that_declare_it_read_their_outputs():
