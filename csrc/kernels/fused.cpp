@@ -1,6 +1,7 @@
 // Kernels that only the compiler calls, each standing for several of the others.
 #include "kernels/staging.h"
 #include "loops/chain.h"
+#include "loops/convolution.h"
 #include "loops/map.h"
 #include "onednn/layers.h"
 
@@ -100,10 +101,13 @@ Plan plan_convolution(const Problem& problem, const FusedConvolution& fused) {
     return (Transposed ? onednn::fused_deconvolution : onednn::fused_convolution)(
         call, fused.convolution, epilogue);
   };
-  if (auto plan = on_primitive(problem, wanted, fused.epilogue, make)) return *plan;
-  const char* plain = Transposed ? "convolution_input_gradient" : "convolution";
-  return with_epilogue(problem, plain_plan(plain, problem, encode(fused.convolution)),
-                       fused.epilogue, Transposed && problem.has("bias"));
+  const Plan plain = plain_plan(Transposed ? "convolution_input_gradient" : "convolution", problem,
+                                encode(fused.convolution));
+  // Our loops save more than the epilogue's own pass costs, except on an input of few channels.
+  if (!plain.run || plain.backend == Backend::Onednn ||
+      problem["input"].shape[1] <= loops::kFewChannels)
+    if (auto plan = on_primitive(problem, wanted, fused.epilogue, make)) return *plan;
+  return with_epilogue(problem, plain, fused.epilogue, Transposed && problem.has("bias"));
 }
 
 struct FusedMatmul {

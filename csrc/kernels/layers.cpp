@@ -1,9 +1,9 @@
 // The table of oneDNN's layers, and staging their operands.
 #include "kernels/layers.h"
 
+#include "kernels/convolution.h"
 #include "kernels/staging.h"
 #include "loops/batch_norm.h"
-#include "loops/convolution.h"
 #include "loops/norm_pool.h"
 #include "loops/pooling.h"
 #include "onednn/layers.h"
@@ -47,11 +47,6 @@ Plan plan_layer(const Problem& problem, const Settings& settings) {
     plan = on_onednn(dtype, problem.operands, wanted, make, {outputs});
   }
   return plan.value_or(Plan{"declined", nullptr});
-}
-
-loops::Windows windows_of(const onednn::Sliding& sliding, onednn::Pair size) {
-  using onednn::dims;
-  return {dims(sliding.stride), dims(sliding.dilation), dims(sliding.padding_before), dims(size)};
 }
 
 std::optional<Plan> repaired_pooling(const Call& call, const onednn::Pooling& settings) {
@@ -98,39 +93,14 @@ std::optional<Plan> batch_norm_gradient(const Call& call,
   });
 }
 
-// The loop for a convolution or for its weight gradient, where that is faster than oneDNN.
-std::optional<Plan> convolution_loop(const Problem& problem, const Convolution& settings,
-                                     bool gradient) {
-  const char* bias = gradient ? "bias_grad" : "bias";
-  Problem wanted = problem;
-  Layout &result = wanted[gradient ? "grad" : "result"], &input = wanted["input"];
-  Layout& weight = wanted[gradient ? "weight_grad" : "weight"];
-  for (const Layout* each : {&result, &input, &weight})
-    if (each->rank() != 4 || each->numel() == 0 || !onednn::takes(each->dtype)) return std::nullopt;
-  // Groups fail this test too.
-  if (input.shape[1] != weight.shape[1] || result.shape[1] != weight.shape[0] ||
-      input.shape[0] != result.shape[0] ||
-      (problem.has(bias) && wanted[bias].shape != Dims{weight.shape[0]}))
-    return std::nullopt;
-  // The loop computes in float32, at half the rate of bf16 instructions.
-  if (onednn::working_type(input.dtype) != DType::Float32) return std::nullopt;
-
-  result = Layout::channels_last(result.shape, input.dtype);
-  if (input.shape[1] > loops::kFewChannels || !input.is_contiguous())
-    input = Layout::channels_last(input.shape, input.dtype);
-  weight = loops::weight_layout(weight.shape);
-  wanted[bias] = wanted[bias].contiguous_as(DType::Float32);
-  const loops::Windows windows = windows_of(settings, {weight.shape[2], weight.shape[3]});
-  const auto plan = gradient ? loops::convolution_weight_gradient(result, input, windows)
-                             : loops::convolution(result, input, windows);
-  if (!plan) return std::nullopt;
-  return staged(*plan, problem.operands, wanted.operands, {1 + gradient});
-}
-
-template <auto Make, bool Gradient>
+template <auto Make, Pass Which>
 Plan plan_convolution(const Problem& problem, const Convolution& settings) {
-  const auto loop = convolution_loop(problem, settings, Gradient);
-  return loop ? *loop : plan_layer<Make>(problem, settings);
+  auto direct = [&](const Problem& given) {
+    const auto own = direct_convolution(Which, given, settings);
+    return own ? *own : plan_layer<Make>(given, settings);
+  };
+  const auto fast = winograd_convolution(Which, problem, settings, direct);
+  return fast ? *fast : direct(problem);
 }
 
 const KernelWith<Convolution> kConvolution{
@@ -138,19 +108,19 @@ const KernelWith<Convolution> kConvolution{
      .outputs = {{"result", Image}},
      .inputs = {{"input", Image}, {"weight", Plain}, {"bias?", Float32}},
      .keeps = "weight"},
-    plan_convolution<onednn::convolution, false>};
+    plan_convolution<onednn::convolution, Pass::Forward>};
 // This is also the transposed convolution, and its operands are named for that role.
 const KernelWith<Convolution> kConvolutionInputGradient{
     {.name = "convolution_input_gradient",
      .outputs = {{"result", Image}},
      .inputs = {{"input", Image}, {"weight", Plain}},
      .keeps = "weight"},
-    plan_layer<onednn::convolution_input_gradient>};
+    plan_convolution<onednn::convolution_input_gradient, Pass::InputGradient>};
 const KernelWith<Convolution> kConvolutionWeightGradient{
     {.name = "convolution_weight_gradient",
      .outputs = {{"weight_grad", Plain}, {"bias_grad?", Float32}},
      .inputs = {{"grad", Image}, {"input", Image}}},
-    plan_convolution<onednn::convolution_weight_gradient, true>};
+    plan_convolution<onednn::convolution_weight_gradient, Pass::WeightGradient>};
 const KernelWith<onednn::Pooling> kPooling{
     {.name = "pooling",
      .outputs = {{"result", Image}, {"workspace?", Workspace}},

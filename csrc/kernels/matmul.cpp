@@ -84,6 +84,11 @@ Array multiply(const char* op, const Array& a, const Array& b, const Array* bias
 
 }  // namespace
 
+Plan plan_product(const Layout& out, const Layout& a, const Layout& b, bool bias) {
+  const Layout row = Layout::contiguous({out.shape.back()}, out.dtype);
+  return plan_matmul({&kMatmul, {out, a, b, row}, {true, true, true, bias}});
+}
+
 Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b) {
   if (a.rank() < 2 || b.rank() < 2)
     fail("matmul", "expected matrices, got shapes ", a.shape, " and ", b.shape);

@@ -185,6 +185,10 @@ Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, b
 
 }  // namespace
 
+Plan plan_sum(const Layout& out, const Layout& in) {
+  return plan_reduce({&kReduce, {out, in}, {true, true}}, {Reduction::Sum, false});
+}
+
 Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean) {
   if (mean && !is_float(x.dtype))
     fail("mean", "expected a floating-point tensor, got ", x.dtype, "; call .float() first");

@@ -71,6 +71,14 @@ Plan in_sequence(Plan first, Plan second) {
   return both;
 }
 
+Plan on_operands(Plan plan, std::vector<int> positions) {
+  return plan.with_run([positions, run = plan.run](Data data, const double* scalars) {
+    SmallVector<std::byte*, 8> picked;
+    for (int i : positions) picked.push_back(i == kAbsent ? nullptr : data[i]);
+    run(picked.begin(), scalars);
+  });
+}
+
 Layouts all_contiguous(const Layouts& operands, DType dtype) {
   Layouts result;
   for (const Layout& operand : operands) result.push_back(operand.contiguous_as(dtype));

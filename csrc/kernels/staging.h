@@ -9,6 +9,10 @@ namespace tinydnn::kernels {
 // A copy between layouts of one shape: a oneDNN reorder, or a loop.
 Plan plan_copy(const Layout& to, const Layout& from);
 
+// The plans of the matmul and reduce kernels, for other planners to build on.
+Plan plan_product(const Layout& out, const Layout& a, const Layout& b, bool bias);
+Plan plan_sum(const Layout& out, const Layout& in);
+
 struct Outputs {
   int count = 1;
   bool read = false;  // whether the plan reads them before it writes
@@ -19,6 +23,10 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
 
 // Runs one plan and then the other on the same operands.
 Plan in_sequence(Plan first, Plan second);
+
+// Runs a plan on some of the operands, given by their positions.
+constexpr int kAbsent = -1;
+Plan on_operands(Plan plan, std::vector<int> positions);
 
 // Each operand's shape, contiguous, in `dtype`.
 Layouts all_contiguous(const Layouts& operands, DType dtype);

@@ -33,6 +33,10 @@ struct Tiles {
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
 };
 
+// A row pitch for `floats` elements. Rows that lie an odd number of cache lines apart are spread
+// over all of the cache's sets.
+constexpr int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
 // Room for packed blocks; a thread has one at a time. Up to a size it is the same memory each time,
 // because a buffer from the pool may last have been in another core's cache.
 class Scratch {

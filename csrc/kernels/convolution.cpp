@@ -1,0 +1,138 @@
+// Choosing among our own plans for a convolution, and staging their operands.
+#include "kernels/convolution.h"
+
+#include "kernels/staging.h"
+#include "loops/convolution.h"
+#include "loops/im2col.h"
+#include "loops/winograd.h"
+
+namespace tinydnn::kernels {
+namespace {
+
+using enum Pass;
+using onednn::Pair;
+
+// A pass's operands in float32, named for their roles in the forward convolution.
+struct Roles {
+  Pass pass;
+  const Problem& actual;
+  const onednn::Convolution& settings;
+  Problem wanted{actual.signature, all_contiguous(actual.operands, DType::Float32), actual.present};
+  Layout& result = wanted[pass == Forward ? "result" : pass == InputGradient ? "input" : "grad"];
+  Layout& input = wanted[pass == InputGradient ? "result" : "input"];
+  Layout& weight = wanted[pass == WeightGradient ? "weight_grad" : "weight"];
+  const char* bias = pass == Forward ? "bias" : "bias_grad";
+  bool has_bias = pass != InputGradient && actual.has(bias);
+  DType dtype = actual["input"].dtype;
+
+  // Whether our plans serve the operands at all. If so, it makes them channels-last.
+  bool prepare() {
+    // They compute in float32, at half the rate of bf16 instructions.
+    if (!onednn::takes(dtype) || onednn::working_type(dtype) != DType::Float32) return false;
+    for (Layout* each : {&result, &input, &weight}) {
+      if (each->rank() != 4 || each->numel() == 0) return false;
+      *each = Layout::channels_last(each->shape, DType::Float32);
+    }
+    // Groups fail this test too.
+    return input.shape[1] == weight.shape[1] && result.shape[1] == weight.shape[0] &&
+           input.shape[0] == result.shape[0] &&
+           (!has_bias || wanted[bias].shape == Dims{weight.shape[0]});
+  }
+
+  Pair size() const { return {weight.shape[2], weight.shape[3]}; }
+  loops::Windows windows() const { return windows_of(settings, size()); }
+
+  Plan and_bias_gradient(const Plan& plan) const {
+    if (!has_bias) return plan;
+    const Layout sums = Layout::contiguous({1, result.shape[1], 1, 1}, DType::Float32);
+    return plan.with_run(in_sequence(plan, on_operands(plan_sum(sums, result), {1, 2})).run);
+  }
+  Plan staged(const Plan& plan) const {
+    return kernels::staged(plan, actual.operands, wanted.operands, {1 + (pass == WeightGradient)});
+  }
+};
+
+// A kernel that covers the whole image makes a linear layer.
+std::optional<Plan> as_product(Roles& r) {
+  if (r.size() != Pair{r.input.shape[2], r.input.shape[3]} || r.settings.dilation != Pair{1, 1} ||
+      r.settings.padding_before != Pair{} || r.result.shape[2] * r.result.shape[3] != 1)
+    return std::nullopt;
+  // Both must flatten in one order, so it is the smaller that gets reordered.
+  if (r.weight.shape[0] > r.input.shape[0])
+    for (Layout* each : {&r.input, &r.weight}) *each = each->contiguous_as(each->dtype);
+  auto rows = [](const Layout& x) {
+    return Layout::contiguous({x.shape[0], x.numel() / x.shape[0]}, x.dtype);
+  };
+  const Layout y = rows(r.result), x = rows(r.input), w = rows(r.weight);
+  if (r.pass == Forward) return r.staged(plan_product(y, x, w.permuted({1, 0}), r.has_bias));
+  if (r.pass == InputGradient)
+    return r.staged(on_operands(plan_product(x, y, w, false), {0, 1, 2, kAbsent}));
+  const Plan product = plan_product(w, y.permuted({1, 0}), x, false);
+  return r.staged(r.and_bias_gradient(on_operands(product, {0, 2, 3, kAbsent})));
+}
+
+std::optional<Plan> by_patches(Roles& r) {
+  if (r.pass == InputGradient) return std::nullopt;
+  r.result.dtype = r.input.dtype = r.dtype;
+  if (r.input.shape[1] <= loops::kFewChannels && r.actual["input"].is_contiguous())
+    r.input = r.actual["input"];
+  r.weight = loops::weight_layout(r.weight.shape);
+  const auto planner = r.pass == Forward ? loops::convolution : loops::convolution_weight_gradient;
+  const auto plan = planner(r.result, r.input, r.windows());
+  return plan ? std::optional(r.staged(*plan)) : std::nullopt;
+}
+
+std::optional<Plan> by_window_matrix(Roles& r) {
+  if (r.pass == InputGradient)
+    if (const auto plan = loops::col2im_input_gradient(r.result, r.input, r.windows()))
+      return r.staged(*plan);
+  if (r.pass == WeightGradient)
+    if (const auto plan = loops::im2col_weight_gradient(r.result, r.input, r.windows()))
+      return r.staged(r.and_bias_gradient(on_operands(*plan, {0, 2, 3})));
+  return std::nullopt;
+}
+
+}  // namespace
+
+loops::Windows windows_of(const onednn::Sliding& sliding, Pair size) {
+  using onednn::dims;
+  return {dims(sliding.stride), dims(sliding.dilation), dims(sliding.padding_before), dims(size)};
+}
+
+std::optional<Plan> direct_convolution(Pass pass, const Problem& problem,
+                                       const onednn::Convolution& settings) {
+  for (const auto planner : {as_product, by_patches, by_window_matrix})
+    if (Roles roles{pass, problem, settings}; roles.prepare())
+      if (auto plan = planner(roles)) return plan;
+  return std::nullopt;
+}
+
+std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
+                                         const onednn::Convolution& settings,
+                                         const std::function<Plan(const Problem&)>& direct) {
+  Roles r{pass, problem, settings};
+  if (!r.prepare() || r.size() != Pair{3, 3} || settings.stride != Pair{1, 1} ||
+      settings.dilation != Pair{1, 1})
+    return std::nullopt;
+  const Pair padding = settings.padding_before;
+  // The input's gradient is a convolution too, with the weight's first two axes swapped.
+  const loops::Attempt attempt =
+      pass == Forward ? loops::winograd(r.result, r.input, padding, false)
+      : pass == InputGradient
+          ? loops::winograd(r.input, r.result, {2 - padding[0], 2 - padding[1]}, true)
+          : loops::winograd_weight_gradient(r.result, r.input, padding);
+  if (!attempt) return std::nullopt;
+  r.weight = pass == InputGradient ? Layout::ordered(r.weight.shape, DType::Float32, {2, 3, 0, 1})
+                                   : loops::weight_layout(r.weight.shape);
+  const Plan again = direct(r.wanted);
+  if (!again.run) return std::nullopt;
+  const Plan plan{"loop:winograd", [=](Data d, Context) {
+                    const bool skip = pass == WeightGradient;
+                    std::byte* operands[] = {d[0], d[1 + skip], d[2 + skip],
+                                             pass == Forward ? d[3] : nullptr};
+                    if (!attempt(operands)) again.run(d, nullptr);
+                  }};
+  return r.staged(pass == WeightGradient ? r.and_bias_gradient(plan) : plan);
+}
+
+}  // namespace tinydnn::kernels

@@ -1,0 +1,25 @@
+// 3x3 convolutions with a stride of 1, by Winograd's minimal filtering F(2x2, 3x3): 16 products
+// for four pixels, in place of 36.
+#pragma once
+
+#include "core/plan.h"
+
+namespace tinydnn::loops {
+
+// All operands are float32, and there is one group. Images are channels-last, and the weight lies
+// as `weight_layout` says. `padding` is that above and to the left of the input.
+//
+// The method subtracts neighbouring elements, and so would turn an infinity into NaN. A run
+// therefore returns whether its result is finite; if not, the caller computes it another way.
+// Each planner returns nothing where the transforms cost more than they save.
+using Attempt = std::function<bool(Data)>;
+
+// result <- input, weight, bias?
+// With `flipped`, the weight is turned by 180 degrees, as it is in the gradient of the input.
+Attempt winograd(const Layout& result, const Layout& input, std::array<int64_t, 2> padding,
+                 bool flipped);
+// weight's gradient <- result's gradient, input
+Attempt winograd_weight_gradient(const Layout& result, const Layout& input,
+                                 std::array<int64_t, 2> padding);
+
+}  // namespace tinydnn::loops

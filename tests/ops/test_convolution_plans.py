@@ -1,0 +1,109 @@
+"""Convolutions by Winograd's method, by the matrix of their windows, and as one product."""
+
+import numpy as np
+import pytest
+
+import tinydnn as td
+import tinydnn.nn.functional as F
+
+pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+
+FORWARD, INPUT, WEIGHT = "convolution", "convolution_input_gradient", "convolution_weight_gradient"
+
+
+def run(layer, operands, settings):
+    """The result and every gradient, and the plan of each kernel."""
+    operands = [each.detach().requires_grad_() for each in operands]
+    with td.profiler.profile() as profile:
+        y = layer(*operands, **settings)
+        seed = td.tensor(np.random.default_rng(0).integers(-99, 99, y.shape) / 64).to(y.dtype)
+        found = [y.detach(), *td.autograd.grad(y, operands, seed)]
+    return found, {row.key: row.implementation for row in profile.key_averages()}
+
+
+def check(layer, operands, settings, tolerance=3e-6):
+    found, plans = run(layer, operands, settings)
+    exact, _ = run(layer, [each.double() for each in operands], settings)
+    for ours, theirs in zip(found, exact, strict=True):
+        limit = tolerance * theirs[theirs.isfinite()].abs().max().item()
+        np.testing.assert_allclose(ours.double().numpy(), theirs.numpy(), rtol=0, atol=limit)
+    return plans
+
+
+def check_both_ways(shape, kernel, settings, **options):
+    """Check a convolution and its transpose. Returns the former's plans."""
+    x, w = td.randn(shape), td.randn(kernel)
+    if settings.get("padding") != "same":
+        y = F.conv2d(x, w, **settings).contiguous(memory_format=td.channels_last)
+        check(F.conv_transpose2d, [y, w, td.randn(kernel[1])], settings, **options)
+    return check(F.conv2d, [x, w, td.randn(kernel[0])], settings, **options)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    ("shape", "filters", "padding"),
+    [
+        ((6, 16, 16, 16), 16, 1),
+        ((7, 19, 13, 15), 37, "same"),
+        ((20, 70, 9, 12), 17, 0),
+        ((3, 32, 21, 18), 80, (3, 0)),
+        ((90, 24, 2, 8), 16, (1, 2)),
+    ],
+)
+def test_winograd_matches_the_definition(threads, count, shape, filters, padding):
+    threads(count)
+    plans = check_both_ways(shape, (filters, shape[1], 3, 3), {"padding": padding})
+    assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:winograd"
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("operand", [0, 1])
+def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, operand, value):
+    threads(2)
+    operands = [td.randn(6, 16, 16, 16), td.randn(20, 16, 3, 3), td.randn(20)]
+    operands[operand][5, 3, 1, 1] = value
+    assert check(F.conv2d, operands, {})[FORWARD] == "loop:winograd"
+
+
+def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
+    threads(1)
+    x, w = td.full((6, 16, 16, 16), 3e38), td.full((16, 16, 3, 3), 1e-3)
+    td.testing.assert_close(F.conv2d(x, w), F.conv2d(x.double(), w.double()).float())
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "settings"),
+    [
+        ((15, 32, 14, 14), (64, 32, 4, 4), {"stride": 2, "padding": 1}),
+        ((21, 7, 15, 12), (5, 7, 3, 2), {"stride": (2, 3), "padding": (2, 1), "dilation": (1, 2)}),
+        ((30, 19, 13, 13), (33, 19, 1, 1), {"stride": 3}),
+        ((6, 1, 28, 28), (3, 1, 4, 4), {"stride": 2, "padding": 1}),
+        ((12, 3, 3, 4), (7, 3, 3, 3), {"padding": 5, "dilation": (3, 1)}),
+    ],
+)
+def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel, settings):
+    threads(count)
+    plans = check_both_ways(shape, kernel, settings)
+    assert (plans[INPUT], plans[WEIGHT]) == ("loop:col2im", "loop:im2col")
+
+
+@pytest.mark.parametrize(("batch", "filters"), [(1, 1), (9, 1), (9, 4), (3, 21)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_kernel_that_covers_the_image_is_one_product(batch, filters, stride):
+    plans = check_both_ways((batch, 6, 5, 7), (filters, 6, 5, 7), {"stride": stride})
+    assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:gemm"
+
+
+def test_without_bf16_instructions_they_serve_bfloat16(python):
+    code = f"""
+import runpy, tinydnn as td
+tests = runpy.run_path({__file__!r})
+td.set_num_threads(2)
+for size, stride, plan in (3, 1, "winograd"), (3, 2, "col2im"), (16, 1, "gemm"):
+    shapes = (6, 16, 16, 16), (16, 16, size, size), (16,)
+    operands = [td.randn(each).bfloat16() for each in shapes]
+    plans = tests["check"](td.nn.functional.conv2d, operands, {{"stride": stride}}, 2**-8)
+    assert plans[tests["INPUT"]] == "loop:" + plan
+"""
+    python(code, ONEDNN_MAX_CPU_ISA="AVX2")
