@@ -114,24 +114,28 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
   if (!r.prepare() || r.size() != Pair{3, 3} || settings.stride != Pair{1, 1} ||
       settings.dilation != Pair{1, 1})
     return std::nullopt;
+  const Layout& given = problem[pass == WeightGradient ? "weight_grad" : "weight"];
+  if (given.is_dense() && given.strides[2] == 3 * given.strides[3])
+    r.weight.strides = given.strides;
+  namespace winograd = loops::winograd;
   const Pair padding = settings.padding_before;
   // The input's gradient is a convolution too, with the weight's first two axes swapped.
-  const loops::Attempt attempt =
-      pass == Forward ? loops::winograd(r.result, r.input, padding, false)
+  const winograd::Attempt attempt =
+      pass == Forward ? winograd::convolution(r.result, r.input, r.weight, padding, false)
       : pass == InputGradient
-          ? loops::winograd(r.input, r.result, {2 - padding[0], 2 - padding[1]}, true)
-          : loops::winograd_weight_gradient(r.result, r.input, padding);
+          ? winograd::convolution(r.input, r.result, r.weight.permuted({1, 0, 2, 3}),
+                                  {2 - padding[0], 2 - padding[1]}, true)
+          : winograd::weight_gradient(r.result, r.input, r.weight, padding);
   if (!attempt) return std::nullopt;
-  r.weight = pass == InputGradient ? Layout::ordered(r.weight.shape, DType::Float32, {2, 3, 0, 1})
-                                   : loops::weight_layout(r.weight.shape);
   const Plan again = direct(r.wanted);
   if (!again.run) return std::nullopt;
-  const Plan plan{"loop:winograd", [=](Data d, Context) {
-                    const bool skip = pass == WeightGradient;
-                    std::byte* operands[] = {d[0], d[1 + skip], d[2 + skip],
-                                             pass == Forward ? d[3] : nullptr};
-                    if (!attempt(operands)) again.run(d, nullptr);
-                  }};
+  const Plan plan{
+      "loop:winograd", [=](Data d, Context context) {
+        const bool skip = pass == WeightGradient;
+        std::byte* operands[] = {d[0], d[1 + skip], d[2 + skip], pass == Forward ? d[3] : nullptr};
+        Kept* kept = context.kept && context.kept->operand == 2 ? context.kept : nullptr;
+        if (!attempt(operands, kept)) again.run(d, nullptr);
+      }};
   return r.staged(pass == WeightGradient ? r.and_bias_gradient(plan) : plan);
 }
 
