@@ -2,6 +2,7 @@
 #include "kernels/layers.h"
 
 #include "kernels/convolution.h"
+#include "kernels/recurrent.h"
 #include "kernels/staging.h"
 #include "loops/batch_norm.h"
 #include "loops/norm_pool.h"
@@ -182,7 +183,7 @@ const KernelWith<onednn::Recurrence> kRecurrent{{.name = "recurrent",
                                                             {"input_weight", Plain},
                                                             {"hidden_weight", Plain},
                                                             {"bias", Float32}}},
-                                                plan_layer<onednn::recurrent, false>};
+                                                plan_layer<recurrent, false>};
 const KernelWith<onednn::Recurrence> kRecurrentGradient{
     {.name = "recurrent_gradient",
      .outputs = {{"input_grad", Float32},
@@ -204,7 +205,7 @@ const KernelWith<onednn::Recurrence> kRecurrentGradient{
                 {"last_h_grad", Float32},
                 {"last_c_grad?", Float32},
                 {"workspace?", Workspace}}},
-    plan_layer<onednn::recurrent_gradient, false>};
+    plan_layer<recurrent_gradient, false>};
 
 const Kernel* const kLayers[] = {&kConvolution,
                                  &kConvolutionInputGradient,
