@@ -123,10 +123,11 @@ void bind_kernels(nb::module_& module) {
       .def("broadcast", &kernels::broadcast)
       .def("matmul", &kernels::matmul)
       .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
-      .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "causal"_a,
-           "scale"_a)
+      .def("dropout", &kernels::dropout)
+      .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "seed"_a.none(),
+           "causal"_a, "scale"_a, "p"_a)
       .def("attention_backward", &kernels::attention_backward, "grad"_a, "q"_a, "k"_a, "v"_a,
-           "mask"_a.none(), "causal"_a, "scale"_a)
+           "mask"_a.none(), "seed"_a.none(), "causal"_a, "scale"_a, "p"_a)
       .def("softmax", &kernels::softmax)
       .def("softmax_backward", &kernels::softmax_backward)
       .def("gather", &kernels::gather)

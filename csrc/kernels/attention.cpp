@@ -8,8 +8,12 @@ namespace {
 
 struct Attention {
   bool causal;
+  double dropout;  // its probability, if there is a seed
 
-  void fields(auto field) { field("causal", causal); }
+  void fields(auto field) {
+    field("causal", causal);
+    field("dropout", dropout);
+  }
 };
 
 // The inputs may have batch shapes that only broadcast to the outputs'. Scalar: the scale.
@@ -25,27 +29,31 @@ Plan plan_attention(const Problem& problem, const Attention& attributes) {
   for (Layout* x : {&wide["query"], &wide["key"], &wide["value"]})
     widen(*x, x->shape[x->rank() - 2], x->shape.back());
   if (problem.has("mask")) widen(wide["mask"], wide["query"].shape[row], wide["key"].shape[row]);
-  return Loop(wide.operands, attributes.causal);
+  return Loop(wide.operands, attributes.causal, attributes.dropout);
 }
 
-const KernelWith<Attention> kAttention{
-    {.name = "attention", .outputs = {"result"}, .inputs = {"query", "key", "value", "mask?"}},
-    plan_attention<loops::attention>};
+const KernelWith<Attention> kAttention{{.name = "attention",
+                                        .outputs = {"result"},
+                                        .inputs = {"query", "key", "value", "mask?", "seed?"}},
+                                       plan_attention<loops::attention>};
 const KernelWith<Attention> kAttentionBackward{
     {.name = "attention_backward",
      .outputs = {"query_grad", "key_grad", "value_grad"},
-     .inputs = {"query", "key", "value", "mask?", "grad"}},
+     .inputs = {"query", "key", "value", "mask?", "seed?", "grad"}},
     plan_attention<loops::attention_backward>};
 
 // The shape of the result, if the loop serves these arguments.
-std::optional<Dims> result_shape(const Array& q, const Array& k, const Array& v,
-                                 const Array* mask) {
+std::optional<Dims> result_shape(const Array& q, const Array& k, const Array& v, const Array* mask,
+                                 const Array* seed, double p) {
+  if (seed) check_dropout(*seed, p);
   if (q.dtype != DType::Float32 && q.dtype != DType::BFloat16) return std::nullopt;
   Dims shape;
-  for (const Array* x : {&q, &k, &v}) {
+  for (int seen = 0; const Array* x : {&q, &k, &v}) {
     if (x->rank() < 2 || x->dtype != q.dtype || x->numel() == 0) return std::nullopt;
-    shape = broadcast_shapes("scaled_dot_product_attention", shape,
-                             {x->shape.begin(), x->shape.end() - 2});
+    const Dims batch{x->shape.begin(), x->shape.end() - 2};
+    // The loop draws for each head anew, so heads must not share their weights.
+    if (seed && ++seen == 3 && !broadcasts_to(batch, shape)) return std::nullopt;
+    shape = broadcast_shapes("scaled_dot_product_attention", shape, batch);
   }
   shape.push_back(q.shape[q.rank() - 2]);
   shape.push_back(k.shape[k.rank() - 2]);
@@ -68,21 +76,22 @@ bool follows_query(const Array& q, const Array& k, const Array& v, const Array* 
 }  // namespace
 
 std::optional<Array> attention(const Array& q, const Array& k, const Array& v, const Array* mask,
-                               bool causal, double scale) {
-  const std::optional<Dims> shape = result_shape(q, k, v, mask);
+                               const Array* seed, bool causal, double scale, double p) {
+  const std::optional<Dims> shape = result_shape(q, k, v, mask, seed, p);
   if (!shape) return std::nullopt;
   // One query fills one lane of each vector, so against many keys plain dot products are faster.
   if (q.shape[q.rank() - 2] == 1 && k.numel() >= 1 << 17 && q.dtype == DType::Float32)
     return std::nullopt;
   Array out = Array::empty(follows_query(q, k, v, mask) ? q.dense_as(q.dtype)
                                                         : Layout::contiguous(*shape, q.dtype));
-  launch(kAttention, {&out}, {&q, &k, &v, mask}, {causal}, {scale});
+  launch(kAttention, {&out}, {&q, &k, &v, mask, seed}, {causal, p}, {scale});
   return out;
 }
 
 Arrays attention_backward(const Array& grad, const Array& q, const Array& k, const Array& v,
-                          const Array* mask, bool causal, double scale) {
-  if (result_shape(q, k, v, mask) != grad.shape || grad.dtype != q.dtype)
+                          const Array* mask, const Array* seed, bool causal, double scale,
+                          double p) {
+  if (result_shape(q, k, v, mask, seed, p) != grad.shape || grad.dtype != q.dtype)
     fail("scaled_dot_product_attention", "a ", grad.dtype, " gradient of shape ", grad.shape,
          " does not fit the result");
   // Each has the strides of its input, so undoing the views that made the input copies nothing.
@@ -92,8 +101,8 @@ Arrays attention_backward(const Array& grad, const Array& q, const Array& k, con
     std::copy(x->shape.end() - 2, x->shape.end(), shape.end() - 2);
     grads.push_back(Array::empty(x->broadcast_to(shape).dense_as(q.dtype)));
   }
-  launch(kAttentionBackward, {&grads[0], &grads[1], &grads[2]}, {&q, &k, &v, mask, &grad}, {causal},
-         {scale});
+  launch(kAttentionBackward, {&grads[0], &grads[1], &grads[2]}, {&q, &k, &v, mask, seed, &grad},
+         {causal, p}, {scale});
   return grads;
 }
 

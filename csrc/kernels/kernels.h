@@ -60,12 +60,18 @@ Array searchsorted(const Array& sorted, const Array& values, bool right);
 Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b);
 Array linear(const Array& x, const Array& weight, const Array* bias);
 
-// attention.cpp. Nothing if the loop does not serve the arguments. The mask is f32.
+// dropout.cpp. The key, one int64, determines the mask. The last `shared` dims share each draw.
+Array dropout(const Array& x, const Array& key, double p, int64_t shared);
+void check_dropout(const Array& key, double p);
+
+// attention.cpp. Nothing if the loop does not serve the arguments. The mask is f32. With a `seed`,
+// the weights go through `dropout` with that key.
 std::optional<Array> attention(const Array& q, const Array& k, const Array& v, const Array* mask,
-                               bool causal, double scale);
+                               const Array* seed, bool causal, double scale, double p);
 // The gradients of q, k and v, each with the result's batch shape.
 Arrays attention_backward(const Array& grad, const Array& q, const Array& k, const Array& v,
-                          const Array* mask, bool causal, double scale);
+                          const Array* mask, const Array* seed, bool causal, double scale,
+                          double p);
 
 // softmax.cpp
 Array softmax(const Array& x, int64_t dim, bool log);

@@ -3,6 +3,7 @@
 // the number of keys.
 #include "loops/attention.h"
 
+#include "loops/dropout.h"
 #include "loops/fold.h"
 #include "loops/odometer.h"
 #include "loops/tiles.h"
@@ -41,6 +42,8 @@ struct Strip {
   int64_t live;      // keys past these are known to weigh nothing
   int64_t diagonal;  // the last key that the first query may see
   float scale;
+  const DropoutMask<float>* dropout;  // or null
+  uint32_t first, step;               // its numbers for the first weight, and from query to query
 
   template <class Visit>
   void each(int64_t begin, int64_t end, const Visit& visit) const {
@@ -52,8 +55,20 @@ struct Strip {
   }
 };
 
+// Calls `visit(place, lane, factor)` for each live weight, with dropout's factor.
+void each_factor(const Strip& s, const auto& visit) {
+  const DropoutMask<float> mask = *s.dropout;
+  uint32_t numbers[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = s.first + lane * s.step;
+  for (int64_t key = 0; key < s.live; ++key) {
+#pragma omp simd simdlen(kLanes)
+    for (int lane = 0; lane < kLanes; ++lane)
+      visit(key * s.pitch + lane, lane, mask[numbers[lane] + uint32_t(key)]);
+  }
+}
+
 // Turns scores into weights. `mask`, if there is one, has the same layout as the scores.
-void weigh(float* x, const float* mask, Strip s) {
+void weigh(float* x, float* mask, Strip s) {
   float top[kLanes], total[kLanes] = {}, sees[kLanes];
   std::fill_n(top, kLanes, kBlocked);
   std::fill_n(sees, kLanes, mask ? 0.f : 1.f);
@@ -74,26 +89,37 @@ void weigh(float* x, const float* mask, Strip s) {
     s.each(0, s.live,
            [&](int64_t at, int lane, bool future) { add(at, lane, future ? kBlocked : 0.f); });
   }
-  s.each(0, s.live,
-         [&](int64_t at, int lane, bool) { total[lane] += x[at] = math::exp(x[at] - top[lane]); });
+  s.each(0, s.live, [&](int64_t at, int lane, bool) {
+    total[lane] += x[at] = math::exp_to_one(x[at] - top[lane]);
+  });
   for (int lane = 0; lane < kLanes; ++lane) total[lane] = sees[lane] / total[lane];
-  s.each(0, s.live, [&](int64_t at, int lane, bool) { x[at] *= total[lane]; });
+  if (s.dropout)
+    each_factor(s, [&](int64_t at, int lane, float factor) { x[at] *= total[lane] * factor; });
+  else
+    s.each(0, s.live, [&](int64_t at, int lane, bool) { x[at] *= total[lane]; });
   s.each(s.live, s.keys, [&](int64_t at, int, bool) { x[at] = 0; });
 }
 
-// Turns the gradient of the weights into that of the unscaled scores.
-void weigh_backward(float* grad, const float* weights, Strip s) {
+// Turns the gradient of the weights into that of the unscaled scores, and applies any dropout to
+// the weights.
+void weigh_backward(float* grad, float* weights, Strip s) {
   float total[kLanes] = {};
-  s.each(0, s.live, [&](int64_t at, int lane, bool) { total[lane] += grad[at] * weights[at]; });
+  if (s.dropout)
+    each_factor(s, [&](int64_t at, int lane, float factor) {
+      total[lane] += (grad[at] *= factor) * weights[at];
+    });
+  else
+    s.each(0, s.live, [&](int64_t at, int lane, bool) { total[lane] += grad[at] * weights[at]; });
   s.each(0, s.keys, [&](int64_t at, int lane, bool) {
     grad[at] = weights[at] * (grad[at] - total[lane]) * s.scale;
   });
+  if (s.dropout) each_factor(s, [&](int64_t at, int, float factor) { weights[at] *= factor; });
 }
 
 template <class T, bool Backward>
 class Attention {
  public:
-  Attention(const Layouts& operands, bool causal) : causal_(causal) {
+  Attention(const Layouts& operands, bool causal, double p) : causal_(causal), p_(p) {
     const int row = operands[0].rank() - 2;
     queries_ = operands[kQuery].shape[row], features_ = operands[kQuery].shape.back();
     keys_ = operands[kValue].shape[row], values_ = operands[kValue].shape.back();
@@ -101,7 +127,7 @@ class Attention {
     block_ = keys_ > 256 ? 4 * kLanes : 2 * kLanes;
     heads_.shape = {operands[0].shape.begin(), operands[0].shape.end() - 2};
     for (int i = 0; i < kCount; ++i)
-      heads_.strides[i] = operands[i].rank() ? operands[i].strides : Dims(row + 2, 0);
+      heads_.strides[i] = i != kSeed && operands[i].rank() ? operands[i].strides : Dims(row + 2, 0);
     threads_ = threads_for(heads_.count() * queries_ * keys_ * (4 + (features_ + values_) / 16));
   }
 
@@ -111,14 +137,15 @@ class Attention {
       const Scratch scratch(lay_out(room, nullptr, data[kMask]) * int64_t(sizeof(float)));
       lay_out(room, scratch.data<float>(), data[kMask]);
       heads_.walk(begin, end, [&](const Offsets& offsets, const Dims&) {
-        head(room, data, offsets, float(scalars[0]));
+        head(room, data, offsets, begin++, float(scalars[0]));
       });
     });
   }
 
  private:
   static constexpr int kQuery = Backward ? 3 : 1, kKey = kQuery + 1, kValue = kQuery + 2;
-  static constexpr int kMask = kQuery + 3, kGrad = kQuery + 4, kCount = kGrad + Backward;
+  static constexpr int kMask = kQuery + 3, kSeed = kQuery + 4, kGrad = kQuery + 5;
+  static constexpr int kCount = kGrad + Backward;
   using Offsets = std::array<int64_t, kCount>;
 
   // One head's keys and values, and one block of the rest. `out` is the result or its gradient.
@@ -158,7 +185,8 @@ class Attention {
     return causal_ && is_tame_(to.data, rows * to.row);
   }
 
-  void head(const Room& room, Data data, const Offsets& offsets, float scale) const {
+  void head(const Room& room, Data data, const Offsets& offsets, int64_t number,
+            float scale) const {
     auto operand = [&]<class Element = T>(int i) -> Matrix<Element> {
       const int row = heads_.shape.size();
       return {as<Element>(data[i]) + offsets[i], heads_.strides[i][row],
@@ -166,6 +194,7 @@ class Attention {
     };
     const auto& [k, v, q, out, turned, weights, mask, dk, dv, dweights] = room;
     const Floats nothing{};
+    const DropoutMask<float> dropout(data[kSeed] ? *as<uint64_t>(data[kSeed]) : 0, p_);
     bool tame = read(k, operand(kKey), keys_, features_);
     tame &= read(v, operand(kValue), keys_, values_);
     tame &= !data[kMask] && std::abs(scale) < 1e8f;
@@ -184,21 +213,22 @@ class Attention {
         tiles_.pack(turned, block.transposed(), depth, count);
         tiles_.multiply(to, nothing, all, turned, keys, tiles_.padded(count), depth);
       };
-      auto in_strips = [&](auto loop, Floats x, const float* other) {
+      auto in_strips = [&](auto loop, Floats x, float* other, bool drops) {
         for (int64_t i = 0; i < count; i += kLanes)
           loop(x.data + i, other ? other + i : nullptr,
                {keys, block_, skips ? std::min(keys, first + i + kLanes) : keys,
-                causal_ ? first + i : keys, scale});
+                causal_ ? first + i : keys, scale, drops && data[kSeed] ? &dropout : nullptr,
+                uint32_t((number * queries_ + first + i) * keys_), uint32_t(keys_)});
       };
       products(weights, k, q, features_);
       if (data[kMask])
         tiles_.pack(mask, operand.template operator()<float>(kMask).from(first, 0).transposed(),
                     keys, count);
-      in_strips(weigh_, weights, data[kMask] ? mask.data : nullptr);
+      in_strips(weigh_, weights, data[kMask] ? mask.data : nullptr, !Backward);
 
       if constexpr (Backward) {
         products(dweights, v, out, values_);
-        in_strips(weigh_backward_, dweights, weights.data);
+        in_strips(weigh_backward_, dweights, weights.data, true);
         tiles_.multiply(dv, dv, weights, out, keys, values_, count);
         tiles_.multiply(dk, dk, dweights, q, keys, features_, count);
         mix(operand(0).from(first, 0), q, dweights, k, count, features_, keys);
@@ -223,6 +253,7 @@ class Attention {
   }
 
   bool causal_;
+  double p_;
   int64_t queries_, keys_, features_, values_, block_;
   int threads_;
   Odometer<kCount> heads_;
@@ -234,20 +265,20 @@ class Attention {
 };
 
 template <bool Backward>
-Plan plan(const char* name, const Layouts& operands, bool causal) {
+Plan plan(const char* name, const Layouts& operands, bool causal, double p) {
   if (operands[0].dtype == DType::BFloat16)
-    return {name, Attention<bf16, Backward>(operands, causal)};
-  return {name, Attention<float, Backward>(operands, causal)};
+    return {name, Attention<bf16, Backward>(operands, causal, p)};
+  return {name, Attention<float, Backward>(operands, causal, p)};
 }
 
 }  // namespace
 
-Plan attention(const Layouts& operands, bool causal) {
-  return plan<false>("loop:attention", operands, causal);
+Plan attention(const Layouts& operands, bool causal, double p) {
+  return plan<false>("loop:attention", operands, causal, p);
 }
 
-Plan attention_backward(const Layouts& operands, bool causal) {
-  return plan<true>("loop:attention_backward", operands, causal);
+Plan attention_backward(const Layouts& operands, bool causal, double p) {
+  return plan<true>("loop:attention_backward", operands, causal, p);
 }
 
 }  // namespace tinydnn::loops

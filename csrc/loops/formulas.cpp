@@ -174,8 +174,6 @@ std::vector<Formula> arithmetic() {
       op<Float, 1>("erf", [](auto x) { return math::erf(x); }),
       op<Float, 2>("atan2", [](auto y, auto x) { return math::atan2(y, x); }),
       dividing(op<Numeric, 2>("fmod", [](auto a, auto b) { return fmod(a, b); })),
-      op<FloatOnly, 1, 2>(
-          "keep", []<class T>(T uniform, T p, T scale) { return uniform < p ? T(0) : scale; }),
       op<FloatOnly, 1>("identity", [](auto x) { return x; }),
       op<FloatOnly, 1>("round_to_bfloat16", []<class T>(T x) { return cast<T>(cast<bf16>(x)); }),
       periodic("sin", [](auto x) { return math::sin(x); }),

@@ -107,6 +107,14 @@ inline float exp(float x) {
   return (1 + rest) * detail::two_to(a) * (vanishes ? 0.f : detail::two_to(b));
 }
 
+// The same for x <= 0 or NaN, as in softmax, in fewer instructions.
+inline float exp_to_one(float x) {
+  const bool vanishes = x < -104.f;
+  const auto [rest, a, b] = detail::split_exp(vanishes ? 0.f : x);
+  const float scale = detail::two_to(a + b + 64);
+  return (scale * rest + scale) * (vanishes ? 0.f : 0x1p-64f);
+}
+
 inline float expm1(float x) {
   const auto [rest, a, b] = detail::split_exp(clamp(x, -30.f, 89.f));
   const float scale = detail::two_to(a);
@@ -191,6 +199,7 @@ inline float atan2(float y, float x) {
 
 inline double atan2(double y, double x) { return std::atan2(y, x); }
 inline double exp(double x) { return std::exp(x); }
+inline double exp_to_one(double x) { return std::exp(x); }
 inline double expm1(double x) { return std::expm1(x); }
 inline double log(double x) { return std::log(x); }
 inline double log1p(double x) { return std::log1p(x); }

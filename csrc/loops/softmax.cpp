@@ -34,11 +34,13 @@ template <class T>
 void softmax_group(T* __restrict out, const T* in, Rows rows, bool log) {
   const int64_t n = rows.length;
   T largest[kGroupElements], totals[kGroupElements];
+  // The maximum may lose a NaN, which reaches the total all the same.
+  const auto larger = [](T a, T b) { return a > b ? a : b; };
   for (int64_t row = 0; row < rows.count; ++row) {
-    const T top = largest[row] = fold(n, Larger{}, [&](int64_t i) { return in[row * n + i]; });
+    const T top = largest[row] = fold(n, larger, [&](int64_t i) { return in[row * n + i]; });
     for (int64_t i = row * n; i < (row + 1) * n; ++i) out[i] = in[i] - top;
   }
-  exponentiate(out, out, rows.count * n);
+  for (int64_t i = 0; i < rows.count * n; ++i) out[i] = math::exp_to_one(out[i]);
   for (int64_t row = 0; row < rows.count; ++row)
     totals[row] = sum(n, [&](int64_t i) { return out[row * n + i]; });
   for (int64_t row = 0; row < rows.count; ++row)

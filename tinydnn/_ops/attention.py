@@ -10,11 +10,11 @@ from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.arithmetic import add
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
-from tinydnn._ops.dropout import dropout
+from tinydnn._ops.dropout import check_probability, draw_key, masked
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.precision import lowered
 
@@ -57,25 +57,29 @@ def attend(
     scale: float | None = None,
 ) -> Tensor:
     """The values, mixed by `attention_weights`. The kernel never holds all the weights at once."""
+    p = python_scalar(check_probability("dropout", dropout_p))
 
-    def definition(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
-        return dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p) @ v
+    def definition(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, seed: Any) -> Tensor:
+        weights = attention_weights(q, k, bias, is_causal, scale)
+        return (weights if seed is None else masked(weights, seed, p)) @ v
 
-    if dropout_p or will_differentiate(mask) or not query.dtype == key.dtype == value.dtype:
-        return definition(query, key, value, mask)
-    settings = bool(is_causal), _scale_for(query, scale)
+    seed = draw_key() if p else None
+    if will_differentiate(mask) or not query.dtype == key.dtype == value.dtype:
+        return definition(query, key, value, mask, seed)
+    settings = bool(is_causal), _scale_for(query, scale), p
 
-    def forward(q: Array, k: Array, v: Array, bias: Array | None) -> Computed:
-        out = _core.attention(q, k, v, bias, *settings)
+    def forward(*inputs: Any) -> Computed:
+        q, k, v, bias, seed = inputs
+        out = _core.attention(q, k, v, bias, seed, *settings)
         return None if out is None else ([out], ())
 
     def gradient(grads: Sequence[Array], _needs: object, *inputs: Any) -> Arrays:
-        q, k, v, bias = inputs
-        return [*_core.attention_backward(grads[0], q, k, v, bias, *settings), None]
+        q, k, v, bias, seed = inputs
+        return [*_core.attention_backward(grads[0], q, k, v, bias, seed, *settings), None, None]
 
     if mask is not None and mask.dtype is dtype.bfloat16:
         mask = mask.float()
-    inputs = query, key, value, mask
+    inputs = query, key, value, mask, seed
     return fused("scaled_dot_product_attention", inputs, definition, forward, gradient)[0]
 
 
@@ -106,4 +110,5 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         is_bool = unwrap(op, attn_mask).dtype is dtype.bool
         attn_mask = as_bias(~attn_mask, query.dtype) if is_bool else attn_mask.to(query.dtype)
-    return attend(query, key, value, attn_mask, dropout_p, is_causal, scale)
+    result = attend(query, key, value, attn_mask, dropout_p, is_causal, scale)
+    return result.contiguous() if dropout_p else result  # as PyTorch's is

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tinydnn import _core
-from tinydnn._autograd.tape import Tensor, wrap
-from tinydnn._core import Distribution, dtype
+from tinydnn._autograd.tape import Tensor, record, wrap
+from tinydnn._core import Distribution
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.random import draw
 
@@ -17,20 +15,26 @@ def check_probability(op: str, p: float) -> float:
     return p
 
 
+def draw_key() -> Tensor:
+    """What determines one mask."""
+    return wrap(draw(None, Distribution.integer, (), bound=2**63 - 1))
+
+
+def masked(input: Tensor, key: Tensor, p: float, shared: int = 0) -> Tensor:
+    """Dropout with the mask that `key` determines. One draw serves the last `shared` dims."""
+    dropped = _core.dropout(input._array, key._array, p, shared)
+    return record("dropout", dropped, (input, masked, key, p, shared))
+
+
 def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, shared: int) -> Tensor:
-    """One draw serves all of the last `shared` dims."""
     array = unwrap(op, input)
     if not check_probability(op, p) or not training:
         return input
-    shape: Sequence[int] = array.shape[: max(array.ndim - shared, 0)] + (1,) * shared
-    precise = dtype.float64 if array.dtype is dtype.float64 else dtype.float32
-    mask = draw(None, Distribution.uniform, shape, precise)
-    if not shared and array.is_dense():  # laid out like the input, so that both are read in order
-        mask = mask.as_strided(shape, array.strides, 0)
-    # The draws follow the strides, so the order in which the input is stored does not matter.
-    out = _core.empty_like(array, precise) if not shared and array.is_reordered() else mask
-    factors = wrap(_core.keep(mask, p, 1 / (1 - python_scalar(p)) if p < 1 else 0, out))
-    return input.mul_(factors) if inplace else (input * factors).to(array.dtype)
+    real = input if array.is_float or inplace else input.float()
+    dropped = masked(real, draw_key(), python_scalar(p), shared)
+    if inplace:
+        return input.copy_(dropped)
+    return dropped if real is input else dropped.to(array.dtype)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:

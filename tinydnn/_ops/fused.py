@@ -89,7 +89,7 @@ def _precisely(definition: Callable[..., Any], inputs: Sequence[Any]) -> list[Te
     """Run the definition. bfloat16 goes through float32, so that it is rounded only once."""
     rounded = inputs[0].dtype is dtype.bfloat16
     if rounded:
-        inputs = [None if each is None else each.float() for each in inputs]
+        inputs = [x.float() if x is not None and x.is_floating_point() else x for x in inputs]
     before, mode.autocast = mode.autocast, False  # the layer has chosen its dtype already
     try:
         returned = definition(*inputs)
