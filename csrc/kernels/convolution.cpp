@@ -111,21 +111,14 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
                                          const onednn::Convolution& settings,
                                          const std::function<Plan(const Problem&)>& direct) {
   Roles r{pass, problem, settings};
-  if (!r.prepare() || r.size() != Pair{3, 3} || settings.stride != Pair{1, 1} ||
-      settings.dilation != Pair{1, 1})
-    return std::nullopt;
+  if (!r.prepare()) return std::nullopt;
   const Layout& given = problem[pass == WeightGradient ? "weight_grad" : "weight"];
-  if (given.is_dense() && given.strides[2] == 3 * given.strides[3])
-    r.weight.strides = given.strides;
+  if (given.is_contiguous()) r.weight = given.contiguous_as(DType::Float32);
   namespace winograd = loops::winograd;
-  const Pair padding = settings.padding_before;
-  // The input's gradient is a convolution too, with the weight's first two axes swapped.
-  const winograd::Attempt attempt =
-      pass == Forward ? winograd::convolution(r.result, r.input, r.weight, padding, false)
-      : pass == InputGradient
-          ? winograd::convolution(r.input, r.result, r.weight.permuted({1, 0, 2, 3}),
-                                  {2 - padding[0], 2 - padding[1]}, true)
-          : winograd::weight_gradient(r.result, r.input, r.weight, padding);
+  const auto planner = pass == Forward         ? winograd::convolution
+                       : pass == InputGradient ? winograd::input_gradient
+                                               : winograd::weight_gradient;
+  const winograd::Attempt attempt = planner(r.result, r.input, r.weight, r.windows());
   if (!attempt) return std::nullopt;
   const Plan again = direct(r.wanted);
   if (!again.run) return std::nullopt;

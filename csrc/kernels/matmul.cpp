@@ -1,4 +1,5 @@
 // Batched matrix products and the linear layer.
+#include "core/cpu.h"
 #include "core/threads.h"
 #include "core/views.h"
 #include "kernels/kernels.h"
@@ -23,10 +24,14 @@ bool suits_loop(const Layout& out, const Layout& a, const Layout& b) {
   // bf16 would first have to be converted for the loop.
   if (out.dtype == DType::BFloat16) return work < 1 << 16;
   if (work < 1 << 19 || std::min(m, n) <= loops::kThin) return true;
-  // With a transposed operand, oneDNN moves more data between cores. But its blocking is better for
-  // what outgrows their caches, and the loop cuts along one axis, which feeds only a few threads.
+  // The loop mostly cuts along one axis, which feeds only a few threads.
+  if (num_threads() > 8) return false;
+  // With a transposed operand, oneDNN moves more data between cores. On AVX-512 its blocking makes
+  // up for that in what outgrows their caches; on AVX2 it only draws level, on large plain
+  // matrices.
   const bool transposed = a.strides.back() != 1 || b.strides.back() != 1;
-  return transposed && work < 1 << 27 && num_threads() <= 8;
+  if (isa() == Isa::Avx2) return transposed || std::min({m, n, a.shape.back()}) < 256;
+  return transposed && work < 1 << 27;
 }
 
 Plan plan_matmul(const Problem& problem) {

@@ -6,6 +6,7 @@
 #include "loops/dropout.h"
 #include "loops/fold.h"
 #include "loops/odometer.h"
+#include "loops/tasks.h"
 #include "loops/tiles.h"
 
 namespace tinydnn::loops {
@@ -132,14 +133,16 @@ class Attention {
   }
 
   void operator()(Data data, const double* scalars) const {
-    parallel_for(heads_.count(), threads_, [&](int64_t begin, int64_t end) {
-      Room room;
-      const Scratch scratch(lay_out(room, nullptr, data[kMask]) * int64_t(sizeof(float)));
-      lay_out(room, scratch.data<float>(), data[kMask]);
-      heads_.walk(begin, end, [&](const Offsets& offsets, const Dims&) {
-        head(room, data, offsets, begin++, float(scalars[0]));
-      });
-    });
+    balanced_for(
+        heads_.count(), ceil_div(1 << 12, queries_ * keys_), threads_,
+        [&](int64_t begin, int64_t end) {
+          Room room;
+          const Scratch scratch(lay_out(room, nullptr, data[kMask]) * int64_t(sizeof(float)));
+          lay_out(room, scratch.data<float>(), data[kMask]);
+          heads_.walk(begin, end, [&](const Offsets& offsets, const Dims&) {
+            head(room, data, offsets, begin++, float(scalars[0]));
+          });
+        });
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "loops/fold.h"
 #include "loops/odometer.h"
+#include "loops/tasks.h"
 #include "loops/tiles.h"
 
 namespace tinydnn::loops {
@@ -53,11 +54,16 @@ struct Product {
   }
 };
 
+// Even steps along k. They decide the order of each sum.
+int64_t depth_for(int64_t k, const auto& tiles) {
+  return k > kDepth ? tiles.padded(ceil_div(k, ceil_div(k, kDepth))) : kDepth;
+}
+
 template <class T>
 void blocked(const Product<T>& p, const Tiles<T>& tiles) {
   constexpr int64_t kSpan = kPanelsBytes / sizeof(T) / kDepth, kPitch = kDepth + 16;
   const auto [m, n, k] = p.size;
-  const int64_t depth = k > kDepth ? tiles.padded(ceil_div(k, ceil_div(k, kDepth))) : kDepth;
+  const int64_t depth = depth_for(k, tiles);
   // In place, steps along k may be a power of two apart, and then evict each other from the cache.
   const bool reused = m > 16 && n > tiles.width;
   const bool packs_a = reused && k >= 64 && p.a.row == 1 && p.a.column * sizeof(T) % 1024 == 0;
@@ -86,6 +92,36 @@ void blocked(const Product<T>& p, const Tiles<T>& tiles) {
       }
     }
   }
+}
+
+// For a product of many rows. The threads pack all of `b` together, and then take blocks of the
+// result as they come.
+template <class T>
+void with_shared_panels(const Product<T>& p, const Tiles<T>& tiles, int threads) {
+  const auto [m, n, k] = p.size;
+  const int64_t width = tiles.width, panels = ceil_div(n, width);
+  const Buffer buffer(panels * width * k * int64_t(sizeof(T)));
+  auto panel = [&](int64_t j) { return Matrix<T>{buffer.data<T>() + j * p.size[kK], width}; };
+  parallel_for(panels, threads_for(n * k), [&](int64_t i, int64_t end) {
+    for (int64_t j = i * width; i < end; ++i, j += width)
+      tiles.pack(panel(j), p.b.from(0, j), p.size[kK], std::min(width, p.size[kN] - j));
+  });
+  const int64_t depth = depth_for(k, tiles), span = kPanelsBytes / sizeof(T) / kDepth;
+  const int64_t height = m * ceil_div(n, span) >= 8 * kRows * threads ? kRows : kRows / 2;
+  const int64_t across = ceil_div(n, span);
+  Tasks::run(ceil_div(m, height) * across, threads, [&](Tasks tasks) {
+    const auto [m, n, k] = p.size;
+    for (int64_t task; tasks.next(task);) {
+      const int64_t i = task / across * height, left = task % across * span;
+      for (int64_t first = 0; first < k; first += depth)
+        for (int64_t j = left; j < std::min(n, left + span); j += width) {
+          const Matrix<T> out = p.out.from(i, j), bias{p.bias ? p.bias + j : nullptr, 0};
+          tiles.multiply(out, first ? out : bias, p.a.from(i, first), panel(j).from(first, 0),
+                         std::min(height, m - i), std::min(width, n - j),
+                         std::min(depth, k - first));
+        }
+    }
+  });
 }
 
 // A panel would be mostly padding for a vector, and not worth packing for one use.
@@ -121,20 +157,36 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   const auto compute = dotted ? vectorised<dots<T>>() : blocked<T>;
   const int threads = threads_for(out.numel() * (1 + k / (thin ? 2 : 16)));
 
+  if (out.numel() == m * n && !thin && threads > 1 && whole.a.column == 1 &&
+      m >= 2 * kRows * threads && m * n * k >= int64_t(threads) << 20 && n * k <= 1 << 21)
+    return {"loop:gemm", [=](Data data, const double*) {
+              Product<T> p = whole;
+              p.out.data = as<T>(data[0]), p.a.data = as<T>(data[1]);
+              p.b.data = as<T>(data[2]), p.bias = as<T>(data[3]);
+              with_shared_panels(p, tiles, threads);
+            }};
+
   // Matrices are split only if there are too few of them to occupy the threads.
   const int64_t batch = product(out.shape, 0, row);
-  const int64_t parts = batch < 4 * threads ? threads / std::gcd(batch, threads) : 1;
-  Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
-  shares.shape[row] = parts;
-  for (Dims& strides : shares.strides) strides[row] = 0;
+  int64_t parts = batch < 4 * threads ? threads / std::gcd(batch, threads) : 1;
   // Splitting k changes the order of the sums. Batched products give the same bits at any number of
   // threads.
   const Axis axis = whole.cheapest_axis(parts, tiles.lanes, out.rank() == 2);
+  // More parts than threads let a fast thread help a slow one, if each still repays its packing.
+  const int64_t fewest[] = {192, 64, 256}, work = m * n * k;
+  if (parts > 1)
+    if (const int64_t more = std::min({whole.size[axis] / fewest[axis], work >> 20}) / parts;
+        more >= 4)
+      parts *= std::min<int64_t>(more, axis == kK ? 4 : 16);
+  const int64_t grain = ceil_div(1 << 18, work / parts + 1);
+  Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
+  shares.shape[row] = parts;
+  for (Dims& strides : shares.strides) strides[row] = 0;
   const int64_t spares = axis == kK ? parts - 1 : 0, count = out.numel();
 
   return {"loop:gemm", [=, add = vectorised<add_to<T>>()](Data data, const double*) {
             const Buffer spare = spares ? Buffer(spares * count * int64_t(sizeof(T))) : Buffer();
-            parallel_for(shares.count(), threads, [&](int64_t begin, int64_t end) {
+            balanced_for(shares.count(), grain, threads, [&](int64_t begin, int64_t end) {
               shares.walk(begin, end, [&](const auto& at, const Dims& index) {
                 const int64_t part = index[row];
                 T* result = spares && part ? spare.data<T>() + (part - 1) * count : as<T>(data[0]);

@@ -4,6 +4,7 @@
 #include "loops/map.h"
 
 #include "core/threads.h"
+#include "loops/tasks.h"
 #include "loops/tiles.h"
 #include "loops/tiling.h"
 #include "loops/vectorise.h"
@@ -109,9 +110,11 @@ Plan map(const Formula& formula, const Parameters& parameters, const Layouts& op
          DType compute) {
   const Cut tiling(operands, compute);
   const TileMap tile_map(formula, parameters, operands, compute, tiling);
-  const int threads = threads_for(operands[0].numel());
+  // The operands often come from a product that all threads made, and so lie in their caches.
+  const int threads = threads_for(2 * operands[0].numel());
+  const int64_t grain = ceil_div(16 * kTile, tiling.tile_rows * tiling.tile_columns);
   return {"loop:map", [=](Data data, const double*) {
-            parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
+            balanced_for(tiling.count(), grain, threads, [&](int64_t begin, int64_t end) {
               TileMap::Scratch scratch;
               tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
                 tile_map(at.data(), rows, columns, scratch);

@@ -1,11 +1,24 @@
 // A sum that threads compute in shares, each into an array of its own.
 #pragma once
 
+#include <numeric>
+
 #include "core/buffer.h"
 #include "core/threads.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
+
+// Into how many shares to cut a sum of `length` terms, if its result already makes `parts` tasks.
+// A share costs a result of its own, which takes `fewest` terms to repay if a thread would
+// otherwise be idle, and several times that if it only helps to balance the threads.
+inline int64_t shares_for(int64_t parts, int threads, int64_t length, int64_t fewest) {
+  if (threads == 1 || parts >= 8 * threads) return 1;
+  const int64_t even = threads / std::gcd(parts, threads);
+  if (even * fewest > length) return std::max<int64_t>(length / fewest, 1);
+  return even *
+         std::clamp<int64_t>(length / (8 * fewest * even), 1, ceil_div(8 * threads, parts * even));
+}
 
 class PartialSums {
  public:

@@ -123,6 +123,7 @@ struct Registers {
                    int64_t k) {
     Vector sums[Rows][Vectors];
     unrolled<Rows * Vectors>([&]<int I>() { sums[I / Vectors][I % Vectors] = Vector{}; });
+#pragma GCC unroll 2
     for (; k > 0; --k, a.data += a.column, b.data += b.row) {
       Vector across[Vectors];
       unrolled<Vectors>([&]<int J>() { load(across[J], b.data + J * kLanes); });
@@ -160,6 +161,13 @@ struct Registers {
         if (start.data) start.data += Rows * start.row;
       }
     };
+    // Most tiles are whole, and a short one spends much of its time on finding that out.
+    if constexpr (kTuned && Vectors == kVectors)
+      for (; n == Vectors * kLanes && m >= 6 && m != 8; m -= 6) {
+        tile<6, Vectors>(out, start, a, b, kLanes, k);
+        out.data += 6 * out.row, a.data += 6 * a.row;
+        if (start.data) start.data += 6 * start.row;
+      }
     tiles.template operator()<(kTuned && 2 * Vectors <= kVectors ? 8 : 6)>();
     if constexpr (kTuned) tiles.template operator()<4>(), tiles.template operator()<2>();
     tiles.template operator()<1>();

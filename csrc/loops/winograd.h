@@ -1,13 +1,14 @@
-// 3x3 convolutions with a stride of 1, by Winograd's minimal filtering F(2x2, 3x3): 16 products
-// for four pixels, in place of 36.
+// Convolution and its gradients by Winograd's minimal filtering. Four pixels take 16 products in
+// place of 36 under a 3x3 kernel, 49 for 100 under 5x5, and 36 for 64 under 4x4 with a stride of 2.
 #pragma once
 
 #include "core/plan.h"
+#include "loops/pooling.h"
 
 namespace tinydnn::loops::winograd {
 
-// All operands are float32, and there is one group. Images are channels-last, and the weight's rows
-// follow each other without gaps. `padding` is that above and to the left of the input.
+// All operands are float32, and there is one group. `result` and `input` are the convolution's, and
+// channels-last. The weight is dense, and each row of its taps follows the one before.
 //
 // The method subtracts neighbouring elements, and so would turn an infinity into NaN. A run
 // therefore returns whether its result is finite; if not, the caller computes it another way.
@@ -15,11 +16,13 @@ namespace tinydnn::loops::winograd {
 using Attempt = std::function<bool(Data, Kept*)>;
 
 // result <- input, weight, bias?
-// With `flipped`, the weight is turned by 180 degrees, as it is in the gradient of the input.
 Attempt convolution(const Layout& result, const Layout& input, const Layout& weight,
-                    std::array<int64_t, 2> padding, bool flipped);
+                    const Windows& windows);
+// input's gradient <- result's gradient, weight, null
+Attempt input_gradient(const Layout& result, const Layout& input, const Layout& weight,
+                       const Windows& windows);
 // weight's gradient <- result's gradient, input
 Attempt weight_gradient(const Layout& result, const Layout& input, const Layout& weight,
-                        std::array<int64_t, 2> padding);
+                        const Windows& windows);
 
 }  // namespace tinydnn::loops::winograd

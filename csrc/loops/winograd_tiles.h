@@ -1,18 +1,20 @@
-// The tiles of Winograd's F(2x2, 3x3), and their transforms.
+// The tiles of Winograd's method, and their transforms.
 //
 // In the notation of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", a 2x2
-// tile of the result is A' [(G g G') * (B' d B)] A, for a 4x4 tile d of the input and a filter g.
-// Summed over the channels, each of the 16 elements in the brackets is a matrix product. Larger
-// tiles would save more, but these are as accurate as the direct sum.
+// tile of the result is A' [(G g G') * (B' d B)] A, for a 4x4 tile d of the input and a 3x3 filter
+// g. Summed over the channels, each of the 16 elements in the brackets is a matrix product. Other
+// kernels share A, and take the rest from their `Terms`.
 #pragma once
 
 #include "core/layout.h"
 #include "loops/lanes.h"
+#include "loops/pooling.h"
 #include "loops/tiles.h"
+#include "loops/winograd_terms.h"
 
 namespace tinydnn::loops::winograd {
 
-constexpr int kPoints = 16, kTaps = 9;
+constexpr int64_t kMostTaps = 64;
 
 // The transforms along one axis, and the transposes that the weight's gradient needs.
 constexpr auto kInput = [](auto a, auto b, auto c, auto d) {
@@ -52,39 +54,46 @@ void put(float* to, typename Lanes<N>::Floats x) {
   *reinterpret_cast<typename VectorOf<float, N>::Unaligned*>(to) = x;
 }
 
-// One matrix for each of the 16 points. A tile's 16 rows are adjacent, so a transform reads or
-// writes one run of memory.
-struct Points {
+// Matrices that lie `gap` apart, one for each point or term.
+struct Matrices {
   float* data;
-  int64_t gap, pitch = kPoints * gap + 16;  // between points, and between rows
+  int64_t gap, pitch;
 
-  Matrix<float> operator[](int point) const { return {data + point * gap, pitch}; }
+  // A row of each lies side by side, so that a tile's transform reads or writes one run of memory.
+  static Matrices interleaved(int64_t count, int64_t columns) {
+    return {nullptr, columns, odd_lines(count * columns)};
+  }
+  Matrix<float> operator[](int64_t i) const { return {data + i * gap, pitch}; }
 };
 
 struct Tile {
   int64_t image, y, x;  // its first pixel
 };
 
-// Some of the channels of channels-last images.
+// Images whose channels are adjacent.
 struct Images {
   float* data;
-  int64_t channels, height, width;
-  int64_t step = channels;  // from one pixel to the next
+  int64_t count, channels, height, width;
+  int64_t image, row, column;  // strides
 
-  static Images of(std::byte* data, const Dims& shape) {
-    return {reinterpret_cast<float*>(data), shape[1], shape[2], shape[3]};
+  static Images of(const Layout& x) {
+    const int64_t channels = x.shape[1], height = x.shape[2], width = x.shape[3];
+    return {nullptr,          x.shape[0], channels, height, width, height * width * channels,
+            width * channels, channels};
   }
-  Images part(int64_t first, int64_t count) const {
-    return {data + first, count, height, width, step};
+  // `n` of the channels, of the images at `memory`.
+  Images at(float* memory, int64_t first, int64_t n) const {
+    return {memory + first, count, n, height, width, image, row, column};
   }
+  // Under a kernel of one row, all rows are independent. As one image, they fill whole tiles.
+  Images stacked() const { return {data, 1, channels, count * height, width, 0, row, column}; }
 
   // Calls `visit(pixel)`, where `pixel(i)` is the address of a square's pixel number i. Those
   // beyond the image's edge are at `outside`.
   template <int Side>
   void with_square(Tile corner, float* outside, const auto& visit) const {
-    const int64_t column = step, row = width * column;
-    const int64_t start = (corner.image * height + corner.y) * row + corner.x * column;
-    auto within = [=, first = data](int i) {
+    const int64_t start = corner.image * image + corner.y * row + corner.x * column;
+    auto within = [=, first = data, row = row, column = column](int i) {
       return first + (start + i / Side * row + i % Side * column);
     };
     if (std::min(corner.y, corner.x) >= 0 && corner.y + Side <= height && corner.x + Side <= width)
@@ -102,19 +111,24 @@ struct Images {
 
 // The tiles that cover a convolution's result.
 struct Grid {
-  Dims result, input;
-  std::array<int64_t, 2> padding;
-  int64_t channels = input[1], filters = result[1];
-  int64_t down = ceil_div(result[2], 2), across = ceil_div(result[3], 2);
-  int64_t count = result[0] * down * across;
-  int threads = threads_for(count * channels * filters);
+  Images result, input;
+  Terms terms;
+  int64_t channels = input.channels, filters = result.channels;
+  int64_t down = ceil_div(result.height, 2), across = ceil_div(result.width, 2);
+  int64_t count = result.count * down * across;
+  int threads = threads_for(count * terms.count() * channels * filters / 16);
   Tiles<float> tiles = Tiles<float>::for_this_cpu();
 
-  // The channels must repay the tiles' transforms, and the tiles those of the weights. Tiles must
-  // not hang far over the edge either.
-  bool pays() const {
-    return std::min(channels, filters) >= 16 && count >= 32 &&
-           8 * down * across <= 3 * result[2] * result[3];
+  // Whether the sizes are within what the loops take, and repay the transform of the weights.
+  bool is_fit() const {
+    return std::min(channels, filters) >= tiles.lanes && terms.count() && count >= 32;
+  }
+  // Its time, in multiply-adds. The transforms are bound by memory, so they cost more of those
+  // where vectors are wider. `reuse` counts the filters that share a transformed input.
+  double cost(int64_t reuse) const {
+    const double moving = double(tiles.lanes) * (terms.is_3x3 ? 0.75 : 1.25) / double(reuse);
+    const double tile = double(terms.count() * channels) * (1 + moving) + 6. * double(tiles.lanes);
+    return double(count) * tile * double(filters);
   }
 
   void each_tile(int64_t first, int64_t n, const auto& visit) const {
@@ -127,32 +141,89 @@ struct Grid {
     }
   }
 
-  // Transforms `n` tiles, from tile `first`, into the rows of `to`. They are the input's if their
-  // side is 4, and else those of the result's gradient.
+  // Transforms the squares at `n` tiles, from tile `first`, into the rows of `to`.
   template <int N, int Side>
-  void transform_tiles(Points to, Images from, float* zeros, int64_t first, int64_t n) const {
+  void transform_squares(const auto& f, Matrices to, Images from, Tile shift, float* zeros,
+                         int64_t first, int64_t n) const {
     using L = Lanes<N>;
-    const auto [above, left] = Side == 4 ? padding : std::array<int64_t, 2>{};
     each_tile(first, n, [=](int64_t row, Tile t) {
-      from.with_square<Side>({t.image, t.y - above, t.x - left}, zeros, [=](auto pixel) {
+      from.with_square<Side>({t.image, t.y + shift.y, t.x + shift.x}, zeros, [=](auto pixel) {
         for (int64_t next = 0; next < from.channels; next += N) {
           const int64_t c = L::start(next, from.channels);
-          auto load = [&](int i) { return L::load(pixel(i) + c); };
-          auto store = [&](int i, auto value) { put<N>(&to[i](row, c), value); };
-          if constexpr (Side == 4)
-            transform<4>(kInput, load, store);
-          else
-            transform<2>(kResultGradient, load, store);
+          transform<Side>(
+              f, [&](int i) { return L::load(pixel(i) + c); },
+              [&](int i, auto value) { put<N>(&to[i](row, c), value); });
         }
       });
     });
   }
+
+  // Writes the input's factor of each term.
+  template <int N>
+  void transform_input(Matrices to, Images from, float* zeros, int64_t first, int64_t n) const {
+    using L = Lanes<N>;
+    const Tile corner{0, terms.all[0].down.first, terms.all[0].across.first};
+    if (terms.is_3x3) return transform_squares<N, 4>(kInput, to, from, corner, zeros, first, n);
+    each_tile(first, n, [&](int64_t row, Tile t) {
+      const int64_t top = t.y * terms.stride[0], left = t.x * terms.stride[1];
+      const float* image = from.data + t.image * from.image;
+      auto pixel = [&](int64_t y, int64_t x) {
+        const bool inside = (uint64_t(top + y) < uint64_t(from.height)) &
+                            (uint64_t(left + x) < uint64_t(from.width));
+        return inside ? image + (top + y) * from.row + (left + x) * from.column : zeros;
+      };
+      float* out = &to[0](row, 0);
+      for (const Terms::Term& term : terms.all) {
+        const auto [y0, y1, below] = term.down;
+        const auto [x0, x1, beside] = term.across;
+        const float *a = pixel(y0, x0), *b = pixel(y0, x1), *c = pixel(y1, x0), *d = pixel(y1, x1);
+        for (int64_t next = 0; next < from.channels; next += N) {
+          const int64_t i = L::start(next, from.channels);
+          put<N>(out + i, L::load(a + i) + beside * L::load(b + i) +
+                              below * (L::load(c + i) + beside * L::load(d + i)));
+        }
+        out += to.gap;
+      }
+    });
+  }
 };
+
+// A weight whose taps are evenly spaced.
+struct Weight {
+  int64_t filter, channel, tap;  // strides
+  int64_t taps;
+
+  explicit Weight(const Layout& w)
+      : filter(w.strides[0]),
+        channel(w.strides[1]),
+        tap(w.strides[w.shape[3] > 1 ? 3 : 2]),
+        taps(w.shape[2] * w.shape[3]) {}
+};
+
+inline double direct_cost(const Layout& result, const Layout& weight) {
+  return double(result.numel() / result.shape[1]) * double(weight.numel());
+}
+
+// One axis of the forward convolution.
+inline Axis axis_of(const Windows& w, int i) {
+  Axis axis{{}, w.stride[i]};
+  for (int64_t k = 0; k < w.size[i]; ++k)
+    axis.taps.push_back({k * w.dilation[i] - w.padding[i], k});
+  return axis;
+}
+
+// The convolution's result and input.
+inline std::pair<Images, Images> images_of(const Layout& result, const Layout& input,
+                                           const Windows& w) {
+  const Images y = Images::of(result), x = Images::of(input);
+  const bool by_rows = w.size[0] == 1 && w.stride[0] == 1 && !w.padding[0] && y.height == x.height;
+  return by_rows ? std::pair(y.stacked(), x.stacked()) : std::pair(y, x);
+}
 
 // Channels cut into parts of `width`. A rest of less than one vector joins the last part.
 struct Parts {
   int64_t channels, width, lanes;
-  int64_t count = (channels + width - lanes) / width;
+  int64_t count = std::max<int64_t>((channels + width - lanes) / width, 1);
 
   int64_t size(int64_t part) const { return part + 1 < count ? width : channels - part * width; }
   int64_t largest() const { return std::max(size(0), size(count - 1)); }

@@ -22,6 +22,7 @@ def inputs(queries, keys, features, values, batch=(2, 3)):
 
 def run(q, k, v, grad, **settings):
     leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+    td.manual_seed(0)
     out = attention(*leaves, **settings)
     assert (_core.last_plan() == "loop:attention") == (q.dtype != td.float64)
     return [out, *td.autograd.grad(out, leaves, grad)]
@@ -145,3 +146,30 @@ def test_multihead_attention_is_the_same_without_its_weights(batch_first):
     expected = layer(x, x, x, **settings)[0]
     assert layer(x, x, x, need_weights=False, **settings)[0].allclose(expected, atol=1e-6)
     assert not layer.train()(x, x, x, need_weights=False, **settings)[0].allclose(expected, 0, 0.01)
+
+
+@causal_or_not
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("size", [(1, 1, 1, 1), (33, 17, 5, 70), (70, 300, 16, 24)], ids=str)
+def test_dropout_draws_the_mask_of_the_definition(threads, size, count, masked, causal):
+    threads(count)
+    mask = td.rand(5, 1, 1, size[1]) < 0.8 if masked else None
+    tensors, settings = inputs(*size, batch=(5, 3)), {"attn_mask": mask, "is_causal": causal}
+    assert_like_definition(tensors, dropout_p=0.3, **settings)
+    assert_like_definition([x.bfloat16() for x in tensors], 2**-8, dropout_p=0.3, **settings)
+
+
+def test_heads_that_share_their_weights_share_their_dropout():
+    q, k, v, grad = inputs(20, 35, 8, 6)
+    assert_like_definition([q[:, :1], k[0], v[0, 0], grad], dropout_p=0.5)
+    out = attention(q[0, 0], k[0, 0], v[0, 0].expand_as(v), dropout_p=0.5)
+    assert out[0, 0].equal(out[1, 2])
+
+
+@pytest.mark.parametrize("dtype", [td.float32, td.bfloat16])
+def test_a_differentiable_gradient_has_the_same_dropout(dtype):
+    q, k, v, grad = (x.to(dtype) for x in inputs(20, 35, 8, 6))
+    out = attention(q.requires_grad_(), k, v, dropout_p=0.5)
+    (plain,) = td.autograd.grad(out, q, grad, retain_graph=True)
+    td.testing.assert_close(td.autograd.grad(out, q, grad, create_graph=True)[0], plain)

@@ -39,35 +39,63 @@ def check_both_ways(shape, kernel, settings, **options):
     return check(F.conv2d, [x, w, td.randn(kernel[0])], settings, **options)
 
 
-@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("count", [1, 3, 20])
 @pytest.mark.parametrize(
-    ("shape", "filters", "padding"),
+    ("shape", "kernel", "settings"),
     [
-        ((6, 16, 16, 16), 16, 1),
-        ((7, 19, 13, 15), 37, "same"),
-        ((20, 70, 9, 12), 17, 0),
-        ((3, 32, 21, 18), 80, (3, 0)),
-        ((90, 24, 2, 8), 16, (1, 2)),
+        ((6, 32, 16, 16), (32, 32, 3, 3), {"padding": 1}),
+        ((7, 35, 13, 15), (37, 35, 3, 3), {"padding": "same"}),
+        ((5, 70, 11, 12), (147, 70, 3, 3), {}),
+        ((1, 150, 21, 18), (80, 150, 3, 3), {"padding": (3, 0)}),
+        ((40, 40, 2, 8), (33, 40, 3, 3), {"padding": (1, 2)}),
+        ((2, 45, 15, 16), (50, 45, 5, 5), {"padding": 2}),
+        ((2, 64, 12, 16), (67, 64, 7, 6), {"padding": "same"}),
+        ((3, 83, 17, 16), (90, 83, 4, 4), {"stride": 2, "padding": 1}),
+        ((2, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
+        ((2, 96, 16, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
+        ((7, 128, 3, 40), (130, 128, 1, 9), {"padding": (0, 4)}),
+        ((2, 128, 40, 4), (128, 128, 9, 1), {"padding": (4, 0)}),
     ],
 )
-def test_winograd_matches_the_definition(threads, count, shape, filters, padding):
+def test_winograd_matches_the_definition(threads, count, shape, kernel, settings):
     threads(count)
-    plans = check_both_ways(shape, (filters, shape[1], 3, 3), {"padding": padding})
+    plans = check_both_ways(shape, kernel, settings)
     assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:winograd"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_window_over_many_channels_matches_the_definition(threads, seed):
+    rng = np.random.default_rng(seed)
+    threads(int(rng.integers(1, 9)))
+    size, stride, dilation = (rng.choice(each, 2) for each in (7, (1, 1, 2, 3), (1, 1, 1, 2)))
+    size += 1
+    reach = dilation * (size - 1) + 1
+    plane, (channels, filters) = reach + stride * rng.integers(6, 12, 2), rng.integers(16, 80, 2)
+    settings = {"stride": stride, "dilation": dilation, "padding": rng.integers(reach)}
+    shapes = (3, channels, *plane + rng.integers(stride)), (filters, channels, *size)
+    check_both_ways(*shapes, {name: each.tolist() for name, each in settings.items()})
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_winograd_takes_weights_of_any_strides(size):
+    x, w = td.randn(2, 48, 12, 12), td.randn(48, 48, size, size)
+    for weight in w.contiguous(memory_format=td.channels_last), w.mT, w[:1].expand_as(w):
+        assert check(F.conv2d, [x, weight], {"padding": 2})[FORWARD] == "loop:winograd"
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
 @pytest.mark.parametrize("operand", [0, 1])
-def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, operand, value):
+@pytest.mark.parametrize("size", [3, 5])
+def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, size, operand, value):
     threads(2)
-    operands = [td.randn(6, 16, 16, 16), td.randn(20, 16, 3, 3), td.randn(20)]
+    operands = [td.randn(6, 32, 16, 16), td.randn(40, 32, size, size), td.randn(40)]
     operands[operand][5, 3, 1, 1] = value
     assert check(F.conv2d, operands, {})[FORWARD] == "loop:winograd"
 
 
 def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
     threads(1)
-    x, w = td.full((6, 16, 16, 16), 3e38), td.full((16, 16, 3, 3), 1e-3)
+    x, w = td.full((6, 32, 16, 16), 2.0**127), td.full((32, 32, 3, 3), 2.0**-10)
     td.testing.assert_close(F.conv2d(x, w), F.conv2d(x.double(), w.double()).float())
 
 
@@ -75,7 +103,7 @@ def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
 @pytest.mark.parametrize(
     ("shape", "kernel", "settings"),
     [
-        ((15, 32, 14, 14), (64, 32, 4, 4), {"stride": 2, "padding": 1}),
+        ((15, 32, 14, 14), (64, 32, 2, 2), {"stride": 2, "padding": 1}),
         ((21, 7, 15, 12), (5, 7, 3, 2), {"stride": (2, 3), "padding": (2, 1), "dilation": (1, 2)}),
         ((30, 19, 13, 13), (33, 19, 1, 1), {"stride": 3}),
         ((6, 1, 28, 28), (3, 1, 4, 4), {"stride": 2, "padding": 1}),

@@ -55,7 +55,7 @@ def test_every_size_of_tile_and_tail(dtype):
 @pytest.mark.parametrize(
     "size",
     [(400, 30, 70), (20, 300, 600), (30, 2000, 20), (200, 530, 300), (256, 300, 70), (1, 999, 300),
-     (300, 999, 2), (2, 40_000, 1), (5, 0, 9000)],
+     (300, 999, 2), (2, 40_000, 1), (5, 0, 9000), (601, 300, 275), (2500, 40, 37), (50, 5000, 70), (40, 400, 1100)],
     ids=str,
 )  # fmt: skip
 def test_blocks_and_shares_along_each_axis(size, count, dtype, threads):
