@@ -32,7 +32,7 @@ def test_rows_count_the_calls_of_forward_and_backward():
 
 
 def test_each_implementation_of_an_op_has_a_row(backend):
-    small, large = tinydnn.ones(4, 4), tinydnn.ones(96, 96)
+    small, large = tinydnn.ones(4, 4), tinydnn.ones(256, 256)
     with profile() as prof:
         small @ small, large @ large
     kinds = {row.implementation.split(":")[0] for row in prof.key_averages() if row.key == "matmul"}

@@ -52,16 +52,20 @@ struct Roles {
   }
 };
 
-// A kernel that covers the whole image makes a linear layer.
+// A kernel that covers the whole image makes a linear layer over the images, and a 1x1 kernel one
+// over the pixels. Of the latter, only the weight's gradient is faster as a product.
 std::optional<Plan> as_product(Roles& r) {
-  if (r.size() != Pair{r.input.shape[2], r.input.shape[3]} || r.settings.dilation != Pair{1, 1} ||
-      r.settings.padding_before != Pair{} || r.result.shape[2] * r.result.shape[3] != 1)
-    return std::nullopt;
+  const Pair plane{r.input.shape[2], r.input.shape[3]}, seen{r.result.shape[2], r.result.shape[3]};
+  const bool whole = r.size() == plane && r.settings.dilation == Pair{1, 1} && seen == Pair{1, 1};
+  const bool pointwise = r.pass == WeightGradient && r.input.shape[1] >= 32 &&
+                         r.size() == Pair{1, 1} && r.settings.stride == Pair{1, 1} && seen == plane;
+  if (!(whole || pointwise) || r.settings.padding_before != Pair{}) return std::nullopt;
   // Both must flatten in one order, so it is the smaller that gets reordered.
-  if (r.weight.shape[0] > r.input.shape[0])
+  if (whole && r.weight.shape[0] > r.input.shape[0])
     for (Layout* each : {&r.input, &r.weight}) *each = each->contiguous_as(each->dtype);
-  auto rows = [](const Layout& x) {
-    return Layout::contiguous({x.shape[0], x.numel() / x.shape[0]}, x.dtype);
+  auto rows = [whole](const Layout& x) {
+    const int64_t length = whole ? x.numel() / x.shape[0] : x.shape[1];
+    return Layout::contiguous({x.numel() / length, length}, x.dtype);
   };
   const Layout y = rows(r.result), x = rows(r.input), w = rows(r.weight);
   if (r.pass == Forward) return r.staged(plan_product(y, x, w.permuted({1, 0}), r.has_bias));
@@ -92,6 +96,40 @@ std::optional<Plan> by_window_matrix(Roles& r) {
   return std::nullopt;
 }
 
+// Reverses the middle axis of [outer, taps, inner].
+void flip(float* to, const float* from, int64_t outer, int64_t taps, int64_t inner) {
+  for (int64_t i = 0; i < outer * taps; ++i)
+    std::copy_n(from + i * inner, inner, to + (i + taps - 1 - 2 * (i % taps)) * inner);
+}
+
+// A few filters would leave most of each vector empty. With a stride of 1, the convolution is also
+// the transposed one of the flipped weight, whose few channels the loops above handle well.
+std::optional<Plan> as_transposed(Roles& r) {
+  const int64_t filters = r.weight.shape[0], channels = r.weight.shape[1];
+  const int64_t taps = r.size()[0] * r.size()[1];
+  if (r.pass == InputGradient || filters > loops::kFewChannels || channels < 8 || taps == 1 ||
+      r.settings.stride != Pair{1, 1})
+    return std::nullopt;
+  loops::Windows windows = r.windows();
+  for (int i : {0, 1})
+    windows.padding[i] = windows.dilation[i] * (windows.size[i] - 1) - windows.padding[i];
+  const bool forward = r.pass == Forward;
+  const auto plan = forward ? loops::col2im_input_gradient(r.input, r.result, windows, r.has_bias)
+                            : loops::convolution_weight_gradient(r.input, r.result, windows);
+  if (!plan) return std::nullopt;
+  r.weight = Layout::ordered(r.weight.shape, DType::Float32,
+                             forward ? Dims{1, 2, 3, 0} : Dims{2, 3, 0, 1});
+  const Plan flipping = plan->with_run([=, run = plan->run](Data d, Context) {
+    const Buffer flipped(filters * channels * taps * 4);
+    std::byte* of_forward[] = {d[0], d[1], flipped.data(), d[3]};
+    std::byte* of_gradient[] = {flipped.data(), nullptr, d[3], d[2]};
+    if (forward) flip(flipped.data<float>(), as<float>(d[2]), channels, taps, filters);
+    run(forward ? of_forward : of_gradient, nullptr);
+    if (!forward) flip(as<float>(d[0]), flipped.data<float>(), 1, taps, filters * channels);
+  });
+  return r.staged(forward ? flipping : r.and_bias_gradient(flipping));
+}
+
 }  // namespace
 
 loops::Windows windows_of(const onednn::Sliding& sliding, Pair size) {
@@ -101,7 +139,7 @@ loops::Windows windows_of(const onednn::Sliding& sliding, Pair size) {
 
 std::optional<Plan> direct_convolution(Pass pass, const Problem& problem,
                                        const onednn::Convolution& settings) {
-  for (const auto planner : {as_product, by_patches, by_window_matrix})
+  for (const auto planner : {as_product, as_transposed, by_patches, by_window_matrix})
     if (Roles roles{pass, problem, settings}; roles.prepare())
       if (auto plan = planner(roles)) return plan;
   return std::nullopt;

@@ -13,6 +13,7 @@ namespace {
 constexpr int kRows = 6;               // by four vectors in 32 registers, or by two in 16
 constexpr int64_t kPatchPixels = 256;  // of the result
 constexpr int64_t kLine = 64;
+constexpr int64_t kNarrowest = 8;  // fewer filters are padded to this many, a patch at a time
 constexpr int64_t kMostWeights = 1 << 17, kFewestPixels = 100;
 
 struct Patches {
@@ -48,9 +49,14 @@ struct Patches {
   }
 
   int64_t count() const { return result.shape[0] * down * across; }
-  int threads() const { return threads_for(result.numel() * (1 + tap_count / 16)); }
+  int64_t filters() const { return std::max(result.shape[1], kNarrowest); }
+  int threads() const {
+    return threads_for(result.numel() / result.shape[1] * filters() * (1 + tap_count / 16));
+  }
   // With wide gaps between the windows or their taps, most of the copy would go unread.
-  bool suit() const { return result.shape[1] >= 8 && size <= 4 * rows * columns * tap_count; }
+  bool suit() const {
+    return 2 * result.shape[1] > kNarrowest && size <= 4 * rows * columns * tap_count;
+  }
 
   // Copies a patch. Returns where its pixels start in the result, and how many they are.
   template <class T>
@@ -76,6 +82,14 @@ struct Patches {
             std::min(rows, out[2] - row) * std::min(columns, out[3] - column)};
   }
 };
+
+// Copies `count` rows of `width` elements from one pitch to another.
+template <class T>
+void repitch(T* to, int64_t to_pitch, const T* from, int64_t from_pitch, int64_t count,
+             int64_t width) {
+  for (int64_t c = 0; c < width; ++c)
+    for (int64_t i = 0; i < count; ++i) to[i * to_pitch + c] = from[i * from_pitch + c];
+}
 
 // Calls `take(row, v, c, sum)` with `bias[c:]` plus the sum over i of `patch[rows[row] + steps[i]]
 // * matrix[i][c:]`, for `kRows` rows and for `Vectors` vectors v, from channel `first`. Each step
@@ -122,13 +136,20 @@ struct Forward {
   static void run(const Patches& p, Data data, int64_t begin, int64_t end) {
     using L = Lanes<N>;
     const Buffer buffer(p.size * 4);
-    const int64_t channels = p.result.shape[1];
+    const int64_t channels = p.filters(), given = p.result.shape[1];
     const int64_t *places = p.places.data(), *taps = p.taps.data(), tap_count = p.tap_count;
     const float *weight = as<float>(data[2]), *bias = as<float>(data[3]);
     float* copy = buffer.data<float>();
+    T wide[kPatchPixels * kNarrowest];
+    std::vector<float> padded(given < channels ? (tap_count + 1) * channels : 0);
+    if (given < channels) {
+      repitch(&padded[channels], channels, weight, given, tap_count, given);
+      if (bias) std::copy_n(bias, given, padded.data());
+      weight = &padded[channels], bias = padded.data();
+    }
     for (int64_t patch = begin; patch < end; ++patch) {
       const auto [offset, pixels] = p.copy(copy, as<T>(data[1]), patch);
-      T* out = as<T>(data[0]) + offset;
+      T* out = given < channels ? wide : as<T>(data[0]) + offset;
       for (int64_t pixel = 0; pixel < pixels; pixel += kRows, out += kRows * channels) {
         const int64_t rows = pixels - pixel;
         blocks<N>(channels, [=]<int Vectors>(int64_t first) {
@@ -139,6 +160,7 @@ struct Forward {
                             });
         });
       }
+      if (given < channels) repitch(as<T>(data[0]) + offset, given, wide, channels, pixels, given);
     }
   }
 };
@@ -151,12 +173,16 @@ struct WeightGradient {
     using L = Lanes<N>;
     const Buffer buffer(2 * p.size * 4);
     std::fill_n(buffer.data<float>() + p.size, p.size, 1.f);
-    const int64_t channels = p.result.shape[1], width = ceil_div(channels, N) * N;
+    const int64_t channels = p.filters(), given = p.result.shape[1];
+    const int64_t width = ceil_div(channels, N) * N;
+    T wide[kPatchPixels * kNarrowest] = {};
     for (int64_t patch = begin; patch < end; ++patch) {
       const auto [offset, pixels] = p.copy(buffer.data<float>(), as<T>(data[3]), patch);
       // Blocks read a few channels of each pixel in bursts, which the hardware prefetcher misses.
       const T* grad = as<T>(data[2]) + offset;
-      const char* next = reinterpret_cast<const char*>(grad + pixels * channels);
+      const char* next = reinterpret_cast<const char*>(grad + pixels * given);
+      if (given < channels)
+        repitch(wide, channels, std::exchange(grad, wide), given, pixels, given);
       int64_t fetched = 0;
       blocks<N>(channels, [&]<int Vectors>(int64_t first) {
         for (int64_t tap = 0; tap < p.tap_count + bool(data[1]); tap += kRows) {
@@ -183,7 +209,8 @@ struct Total {
     for (int64_t c = 0; c < channels; c += N) {
       typename L::Floats total = {};
       for (int64_t share = 0; share < shares; ++share) total += L::load(sums + share * gap + c);
-      L::store(out + L::start(c, channels), total);
+      if (channels >= N) L::store(out + L::start(c, channels), total);
+      for (int64_t i = 0; channels < N && i < channels; ++i) out[i] = total[i];
     }
   }
 };
@@ -198,7 +225,7 @@ std::optional<Plan> convolution(const Layout& result, const Layout& input, const
   if (input.shape[1] > kFewChannels) return std::nullopt;
   const Patches p(result, input, windows);
   if (!p.suit()) return std::nullopt;
-  const auto run = with_lanes<Forward>(result.dtype, lanes_for(result.shape[1]));
+  const auto run = with_lanes<Forward>(result.dtype, lanes_for(p.filters()));
   return Plan{"loop:convolution", [=, threads = p.threads()](Data data, const double*) {
                 parallel_for(p.count(), threads,
                              [&](int64_t begin, int64_t end) { run(p, data, begin, end); });
@@ -210,7 +237,7 @@ std::optional<Plan> convolution_weight_gradient(const Layout& result, const Layo
   const Patches p(result, input, windows);
   if (!p.suit()) return std::nullopt;
   const int64_t channels = result.shape[1];
-  const int lanes = lanes_for(channels), threads = p.threads();
+  const int lanes = lanes_for(p.filters()), threads = p.threads();
   // Each patch adds to its thread's whole gradient, which must stay in the cache and be worth the
   // visit. With many channels, oneDNN also wins where a block would be one vector wide.
   if (input.shape[1] > kFewChannels &&
@@ -219,7 +246,7 @@ std::optional<Plan> convolution_weight_gradient(const Layout& result, const Layo
     return std::nullopt;
   const auto add = with_lanes<WeightGradient>(result.dtype, lanes);
   const auto total = with_lanes<Total, float>(lanes);
-  const int64_t width = ceil_div(channels, lanes) * lanes, gap = std::ssize(p.taps) * width;
+  const int64_t width = ceil_div(p.filters(), lanes) * lanes, gap = std::ssize(p.taps) * width;
   const int64_t shares = std::min<int64_t>(threads, p.count());
   return Plan{
       "loop:convolution", [=](Data data, const double*) {

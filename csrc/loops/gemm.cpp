@@ -155,7 +155,10 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   const bool thin = std::min(m, n) <= kThin;
   const bool dotted = thin && k >= 32 * std::min(m, n) && whole.a.column == 1 && whole.b.row == 1;
   const auto compute = dotted ? vectorised<dots<T>>() : blocked<T>;
-  const int threads = threads_for(out.numel() * (1 + k / (thin ? 2 : 16)));
+  // A narrow product is bound by memory, and takes the threads that a map over its operands would.
+  const int64_t touched = std::min({m, n, k}) <= kThin ? 2 * std::max({m * n, m * k, n * k}) : 0;
+  const int threads =
+      threads_for(std::max(out.numel() * (1 + k / 16), product(out.shape, 0, row) * touched));
 
   if (out.numel() == m * n && !thin && threads > 1 && whole.a.column == 1 &&
       m >= 2 * kRows * threads && m * n * k >= int64_t(threads) << 20 && n * k <= 1 << 21)

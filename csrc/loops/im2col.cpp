@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kPixels = 96;  // the most rows of the window matrix that exist at a time
 // Each block of pixels passes over all the weights, so those must stay in a core's cache.
 constexpr int64_t kMostWeights = 1 << 17;
+constexpr int64_t kFewestFilters = 5;  // to repay moving each window
 
 struct WindowMatrix {
   Dims result, input;
@@ -24,29 +25,35 @@ struct WindowMatrix {
   // are adjacent in both, in `count` rows from pixel `first`. Before that, it calls `clipped(row)`
   // for a window that reaches into the padding.
   void each_run(int64_t first, int64_t count, const auto& clipped, const auto& visit) const {
-    const int64_t height = input[2], width = input[3], down = windows.size[0];
-    const int64_t across = windows.size[1], gap_y = windows.dilation[0], gap_x = windows.dilation[1];
-    int64_t image = first / per_image, y = first % per_image / result[3], x = first % result[3];
-    for (int64_t row = 0; row < count; ++row) {
-      const int64_t top = y * windows.stride[0] - windows.padding[0];
-      const int64_t left = x * windows.stride[1] - windows.padding[1];
+    const int64_t height = input[2], width = input[3], depth = channels, row_pitch = pitch;
+    const int64_t down = windows.size[0], across = windows.size[1];
+    const int64_t gap_y = windows.dilation[0], gap_x = windows.dilation[1];
+    const int64_t stride = windows.stride[1], padding = windows.padding[1];
+    // Successive windows do not overlap, because a load that overlaps a recent store stalls.
+    const int64_t hop = ceil_div(across, stride);
+    for (int64_t row = 0, pixels; row < count; row += pixels) {
+      const int64_t line = (first + row) / result[3], x = (first + row) % result[3];
+      const int64_t top = line % result[2] * windows.stride[0] - windows.padding[0];
+      const int64_t start = (line / result[2] * height + top) * width;
       const auto [i0, i1] = inside(top, down, gap_y, height);
-      const auto [j0, j1] = inside(left, across, gap_x, width);
-      if (i1 - i0 < down || j1 - j0 < across) clipped(row);
-      const int64_t taps = gap_x == 1 ? j1 - j0 : 1;
-      for (int64_t j = j0; j < j1; j += taps)
-        for (int64_t i = i0; i < i1; ++i)
-          visit(row * pitch + (i * across + j) * channels,
-                ((image * height + top + i * gap_y) * width + left + j * gap_x) * channels,
-                taps * channels);
-      if (++x < result[3]) continue;
-      x = 0;
-      if (++y == result[2]) y = 0, ++image;
+      pixels = std::min(count - row, result[3] - x);
+      for (int64_t phase = 0; phase < hop; ++phase)
+        for (int64_t p = phase; p < pixels; p += hop) {
+          const int64_t left = (x + p) * stride - padding;
+          const auto [j0, j1] = inside(left, across, gap_x, width);
+          if (i1 - i0 < down || j1 - j0 < across) clipped(row + p);
+          const int64_t taps = gap_x == 1 ? j1 - j0 : 1;
+          for (int64_t j = j0; j < j1; j += taps)
+            for (int64_t i = i0; i < i1; ++i)
+              visit((row + p) * row_pitch + (i * across + j) * depth,
+                    (start + i * gap_y * width + left + j * gap_x) * depth, taps * depth);
+        }
     }
   }
 
   // The range of taps that fall within an axis of the input.
-  static std::pair<int64_t, int64_t> inside(int64_t start, int64_t taps, int64_t gap, int64_t size) {
+  static std::pair<int64_t, int64_t> inside(int64_t start, int64_t taps, int64_t gap,
+                                            int64_t size) {
     int64_t first = 0;
     while (first < taps && start + first * gap < 0) ++first;
     while (taps > first && start + (taps - 1) * gap >= size) --taps;
@@ -66,7 +73,7 @@ void move(float* to, const float* from, int64_t n) {
 
 template <class, int N>
 struct InputGradient {
-  static void run(const WindowMatrix& w, Data data, int64_t begin, int64_t end) {
+  static void run(const WindowMatrix& w, Data data, const float* bias, int64_t begin, int64_t end) {
     const Scratch scratch((kPixels + w.filters) * w.pitch * 4);
     float *matrix = scratch.data<float>(), *out = as<float>(data[0]);
     const Matrix<float> weight{matrix + kPixels * w.pitch, w.pitch};
@@ -76,8 +83,12 @@ struct InputGradient {
       const int64_t count = std::min(kPixels, last - first);
       w.tiles.multiply({matrix, w.pitch}, {}, {as<float>(data[1]) + first * w.filters, w.filters},
                        weight, count, w.columns, w.filters);
-      for (; cleared * w.per_image < first + count; ++cleared)
-        std::fill_n(out + cleared * image_size, image_size, 0.f);
+      for (; cleared * w.per_image < first + count; ++cleared) {
+        float* image = out + cleared * image_size;
+        std::fill_n(image, bias ? 0 : image_size, 0.f);
+        for (int64_t c = 0; bias && c < w.channels; ++c)
+          for (int64_t i = c; i < image_size; i += w.channels) image[i] = bias[c];
+      }
       w.each_run(
           first, count, [](int64_t) {},
           [=](int64_t from, int64_t to, int64_t n) { move<N, true>(out + to, matrix + from, n); });
@@ -114,17 +125,20 @@ void add_shares(float* __restrict total, const float* shares, int64_t count, int
 }  // namespace
 
 std::optional<Plan> col2im_input_gradient(const Layout& result, const Layout& input,
-                                          const Windows& windows) {
+                                          const Windows& windows, bool bias) {
   const WindowMatrix w{result.shape, input.shape, windows};
   const int64_t images = input.shape[0];
   const bool strided = windows.stride[0] * windows.stride[1] > 1;
   // Windows overlap, so each thread takes whole images, and there must be enough of those.
-  if (!(strided || w.channels < w.tiles.lanes) || w.filters * w.pitch > kMostWeights ||
+  if (!(strided || (w.channels < w.tiles.lanes && w.filters >= kFewestFilters)) ||
+      w.filters * w.pitch > kMostWeights ||
       4 * images < 3 * ceil_div(images, w.threads) * w.threads)
     return std::nullopt;
   const auto run = with_lanes<InputGradient, float>(int(w.tiles.lanes));
   return Plan{"loop:col2im", [=](Data data, const double*) {
-                parallel_for(images, w.threads, [&](auto... share) { run(w, data, share...); });
+                parallel_for(images, w.threads, [&](auto... share) {
+                  run(w, data, bias ? as<float>(data[3]) : nullptr, share...);
+                });
               }};
 }
 
@@ -133,7 +147,8 @@ std::optional<Plan> im2col_weight_gradient(const Layout& result, const Layout& i
   const WindowMatrix w{result.shape, input.shape, windows};
   const int64_t pixels = result.shape[0] * w.per_image, size = w.filters * w.pitch;
   // Each thread has a whole gradient of its own, which takes many pixels to repay.
-  if (size > kMostWeights || pixels < 2 * kPixels * w.threads) return std::nullopt;
+  if (w.filters < kFewestFilters || size > kMostWeights || pixels < 2 * kPixels * w.threads)
+    return std::nullopt;
   const auto run = with_lanes<WeightGradient, float>(int(w.tiles.lanes));
   return Plan{"loop:im2col", [=, add = vectorised<add_shares>()](Data data, const double*) {
                 const Buffer buffer(w.threads * size * 4);

@@ -9,9 +9,9 @@ namespace tinydnn::loops {
 // All operands are float32 and channels-last, the weight too, and there is one group. `result` and
 // `input` are the convolution's. Each planner returns nothing where oneDNN is faster.
 
-// input's gradient <- result's gradient, weight
+// input's gradient <- result's gradient, weight, and a `bias` to add if asked
 std::optional<Plan> col2im_input_gradient(const Layout& result, const Layout& input,
-                                          const Windows& windows);
+                                          const Windows& windows, bool bias = false);
 // weight's gradient <- result's gradient, input
 std::optional<Plan> im2col_weight_gradient(const Layout& result, const Layout& input,
                                            const Windows& windows);

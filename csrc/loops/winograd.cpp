@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "core/timeline.h"
 #include "loops/tasks.h"
 #include "loops/winograd_tiles.h"
 
@@ -25,6 +26,7 @@ struct Convolution : Grid {
     return {all + panel * panels.width * rows + (terms.starts[point] * channels + point) * pitch,
             pitch};
   }
+  double weights_cost() const { return double(rows * filters) * (terms.is_3x3 ? 30 : 48); }
   int64_t weights_size() const { return odd_lines(tiles.padded(filters) * rows); }
 };
 
@@ -117,7 +119,7 @@ Attempt attempt(const std::vector<Convolution>& all, double to_beat) {
   double cost = 0;
   for (const Convolution& g : all) {
     if (!g.is_fit()) return nullptr;
-    size += g.weights_size(), cost += g.cost(g.filters);
+    size += g.weights_size(), cost += g.cost(g.filters) + g.weights_cost();
   }
   if (cost >= to_beat) return nullptr;
   const auto prepare = with_lanes<Filters, float>(int(all[0].tiles.lanes));
@@ -128,9 +130,12 @@ Attempt attempt(const std::vector<Convolution>& all, double to_beat) {
     float* weights = copy.buffer.data<float>();
     std::atomic<bool> finite = true;
     for (const Convolution& g : all) {
-      if (!copy.valid)
+      if (!copy.valid) {
+        static const std::string implementation = "loop:winograd";
+        const Span span(Activity::Reorder, "reorder", implementation);
         parallel_for(g.panels.count * g.channels, threads,
                      [&](auto... share) { prepare(g, weights, as<float>(data[2]), share...); });
+      }
       Tasks::run(ceil_div(g.count, g.block) * g.panels.count, g.threads, [&](Tasks tasks) {
         if (!run(g, data, weights, tasks)) finite = false;
       });

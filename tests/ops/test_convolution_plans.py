@@ -48,13 +48,13 @@ def check_both_ways(shape, kernel, settings, **options):
         ((5, 70, 11, 12), (147, 70, 3, 3), {}),
         ((1, 150, 21, 18), (80, 150, 3, 3), {"padding": (3, 0)}),
         ((40, 40, 2, 8), (33, 40, 3, 3), {"padding": (1, 2)}),
-        ((2, 45, 15, 16), (50, 45, 5, 5), {"padding": 2}),
-        ((2, 64, 12, 16), (67, 64, 7, 6), {"padding": "same"}),
-        ((3, 83, 17, 16), (90, 83, 4, 4), {"stride": 2, "padding": 1}),
-        ((2, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
-        ((2, 96, 16, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
+        ((4, 45, 15, 16), (50, 45, 5, 5), {"padding": 2}),
+        ((5, 64, 12, 16), (67, 64, 7, 6), {"padding": "same"}),
+        ((10, 83, 17, 16), (90, 83, 4, 4), {"stride": 2, "padding": 1}),
+        ((4, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
+        ((6, 96, 16, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
         ((7, 128, 3, 40), (130, 128, 1, 9), {"padding": (0, 4)}),
-        ((2, 128, 40, 4), (128, 128, 9, 1), {"padding": (4, 0)}),
+        ((9, 128, 40, 4), (128, 128, 9, 1), {"padding": (4, 0)}),
     ],
 )
 def test_winograd_matches_the_definition(threads, count, shape, kernel, settings):
@@ -106,8 +106,8 @@ def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
         ((15, 32, 14, 14), (64, 32, 2, 2), {"stride": 2, "padding": 1}),
         ((21, 7, 15, 12), (5, 7, 3, 2), {"stride": (2, 3), "padding": (2, 1), "dilation": (1, 2)}),
         ((30, 19, 13, 13), (33, 19, 1, 1), {"stride": 3}),
-        ((6, 1, 28, 28), (3, 1, 4, 4), {"stride": 2, "padding": 1}),
-        ((12, 3, 3, 4), (7, 3, 3, 3), {"padding": 5, "dilation": (3, 1)}),
+        ((6, 5, 28, 28), (7, 5, 4, 4), {"stride": 2, "padding": 1}),
+        ((12, 6, 3, 4), (7, 6, 3, 3), {"padding": 5, "dilation": (3, 1)}),
     ],
 )
 def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel, settings):
@@ -116,11 +116,31 @@ def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel,
     assert (plans[INPUT], plans[WEIGHT]) == ("loop:col2im", "loop:im2col")
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "settings"),
+    [
+        ((6, 32, 20, 21), (3, 32, 3, 3), {"padding": 1}),
+        ((9, 11, 15, 30), (1, 11, 2, 5), {"padding": "same", "dilation": (3, 1)}),
+        ((3, 19, 9, 8), (4, 19, 3, 2), {"padding": (4, 3)}),
+    ],
+)
+def test_few_filters_are_a_transposed_convolution(threads, count, shape, kernel, settings):
+    threads(count)
+    plans = check_both_ways(shape, kernel, settings)
+    assert (plans[FORWARD], plans[WEIGHT]) == ("loop:col2im", "loop:convolution")
+
+
 @pytest.mark.parametrize(("batch", "filters"), [(1, 1), (9, 1), (9, 4), (3, 21)])
 @pytest.mark.parametrize("stride", [1, 2])
 def test_a_kernel_that_covers_the_image_is_one_product(batch, filters, stride):
     plans = check_both_ways((batch, 6, 5, 7), (filters, 6, 5, 7), {"stride": stride})
     assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:gemm"
+
+
+@pytest.mark.parametrize("filters", [1, 45])
+def test_the_weight_gradient_of_a_1x1_kernel_is_one_product(filters):
+    assert check_both_ways((3, 37, 9, 11), (filters, 37, 1, 1), {})[WEIGHT] == "loop:gemm"
 
 
 def test_without_bf16_instructions_they_serve_bfloat16(python):
