@@ -102,6 +102,7 @@ struct Forward {
         for (int64_t next = 0; next < to.channels; next += N) {
           const int64_t k = L::start(next, to.channels);
           typename L::Floats shift = L::load(bias + k), sum = {};
+          for (int i = 0; i < 4; ++i) fetch(pixel(i) + k, 2 * to.row);
           transform<4>(
               kResult, [&](int i) { return L::load(&results[i](row, k)); },
               [&](int i, auto value) { put<N>(pixel(i) + k, value + shift), sum += value; });

@@ -54,6 +54,11 @@ void put(float* to, typename Lanes<N>::Floats x) {
   *reinterpret_cast<typename VectorOf<float, N>::Unaligned*>(to) = x;
 }
 
+// Asks for what the next row of tiles will need. The hardware loses track of it between blocks.
+inline void fetch(const float* pixel, int64_t ahead) {
+  asm volatile("prefetcht0 (%0,%1,4)" : : "r"(pixel), "r"(ahead));
+}
+
 // Matrices that lie `gap` apart, one for each point or term.
 struct Matrices {
   float* data;
@@ -150,6 +155,7 @@ struct Grid {
       from.with_square<Side>({t.image, t.y + shift.y, t.x + shift.x}, zeros, [=](auto pixel) {
         for (int64_t next = 0; next < from.channels; next += N) {
           const int64_t c = L::start(next, from.channels);
+          for (int i : {Side + 1, Side, 1, 0}) fetch(pixel(Side * Side - 1 - i) + c, 2 * from.row);
           transform<Side>(
               f, [&](int i) { return L::load(pixel(i) + c); },
               [&](int i, auto value) { put<N>(&to[i](row, c), value); });
@@ -172,6 +178,7 @@ struct Grid {
                             (uint64_t(left + x) < uint64_t(from.width));
         return inside ? image + (top + y) * from.row + (left + x) * from.column : zeros;
       };
+      const int64_t ahead = 2 * terms.stride[0] * from.row;
       float* out = &to[0](row, 0);
       for (const Terms::Term& term : terms.all) {
         const auto [y0, y1, below] = term.down;
@@ -179,6 +186,7 @@ struct Grid {
         const float *a = pixel(y0, x0), *b = pixel(y0, x1), *c = pixel(y1, x0), *d = pixel(y1, x1);
         for (int64_t next = 0; next < from.channels; next += N) {
           const int64_t i = L::start(next, from.channels);
+          fetch(d + i, ahead);
           put<N>(out + i, L::load(a + i) + beside * L::load(b + i) +
                               below * (L::load(c + i) + beside * L::load(d + i)));
         }
