@@ -70,7 +70,8 @@ std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const L
 
 std::optional<Plan> batch_norm(const Call& call, const onednn::Norm& settings) {
   const Layout& x = call["input"];
-  return primitive_unless_loop(onednn::batch_norm(call, settings), x, false, [&] {
+  const bool small = x.numel() < onednn::kFewestElements;
+  return primitive_unless_loop(onednn::batch_norm(call, settings), x, small, [&] {
     const Plan moments = loops::channel_moments(x);
     const Plan loop = loops::norm_activate(x, {.eps = settings.eps});
     return loop.with_run([=](Data d, const double*) {

@@ -2,6 +2,8 @@
 // vectorise over taps and channels together, so neither a stride nor few channels waste any lanes.
 #include "loops/im2col.h"
 
+#include <numeric>
+
 #include "loops/lanes.h"
 #include "loops/tiles.h"
 
@@ -13,6 +15,11 @@ constexpr int64_t kPixels = 96;  // the most rows of the window matrix that exis
 constexpr int64_t kMostWeights = 1 << 17;
 constexpr int64_t kFewestFilters = 5;  // to repay moving each window
 
+// Some rows of each input image.
+struct Band {
+  int64_t begin, end;
+};
+
 struct WindowMatrix {
   Dims result, input;
   Windows windows;
@@ -23,8 +30,9 @@ struct WindowMatrix {
 
   // Calls `visit(place in the matrix, place in the input, length)` for each run of elements that
   // are adjacent in both, in `count` rows from pixel `first`. Before that, it calls `clipped(row)`
-  // for a window that reaches into the padding.
-  void each_run(int64_t first, int64_t count, const auto& clipped, const auto& visit) const {
+  // for a window that reaches beyond the band.
+  void each_run(int64_t first, int64_t count, Band band, const auto& clipped,
+                const auto& visit) const {
     const int64_t height = input[2], width = input[3], depth = channels, row_pitch = pitch;
     const int64_t down = windows.size[0], across = windows.size[1];
     const int64_t gap_y = windows.dilation[0], gap_x = windows.dilation[1];
@@ -35,7 +43,7 @@ struct WindowMatrix {
       const int64_t line = (first + row) / result[3], x = (first + row) % result[3];
       const int64_t top = line % result[2] * windows.stride[0] - windows.padding[0];
       const int64_t start = (line / result[2] * height + top) * width;
-      const auto [i0, i1] = inside(top, down, gap_y, height);
+      const auto [i0, i1] = inside(top - band.begin, down, gap_y, band.end - band.begin);
       pixels = std::min(count - row, result[3] - x);
       for (int64_t phase = 0; phase < hop; ++phase)
         for (int64_t p = phase; p < pixels; p += hop) {
@@ -49,6 +57,16 @@ struct WindowMatrix {
                     (start + i * gap_y * width + left + j * gap_x) * depth, taps * depth);
         }
     }
+  }
+
+  // The rows of the result whose windows may reach into a band.
+  Band reaching(Band band) const {
+    const int64_t stride = windows.stride[0], padding = windows.padding[0];
+    const int64_t below = (windows.size[0] - 1) * windows.dilation[0];
+    auto row = [&](int64_t top) {
+      return std::clamp<int64_t>(ceil_div(top + padding, stride), 0, result[2]);
+    };
+    return {row(band.begin - below), row(band.end)};
   }
 
   // The range of taps that fall within an axis of the input.
@@ -71,28 +89,36 @@ void move(float* to, const float* from, int64_t n) {
     if (n) move<N / 2, Add>(to, from, n);
 }
 
+// Takes the images from `begin` to `end`. Only of a single one may the band be a part.
 template <class, int N>
 struct InputGradient {
-  static void run(const WindowMatrix& w, Data data, const float* bias, int64_t begin, int64_t end) {
+  static void run(const WindowMatrix& w, Data data, const float* bias, Band band, int64_t begin,
+                  int64_t end) {
     const Scratch scratch((kPixels + w.filters) * w.pitch * 4);
     float *matrix = scratch.data<float>(), *out = as<float>(data[0]);
     const Matrix<float> weight{matrix + kPixels * w.pitch, w.pitch};
     w.tiles.pack(weight, {as<float>(data[2]), w.columns}, w.filters, w.columns);
-    const int64_t image_size = product(w.input, 1, 4), last = end * w.per_image;
-    for (int64_t first = begin * w.per_image, cleared = begin; first < last; first += kPixels) {
+    const int64_t line = w.input[3] * w.channels, size = (band.end - band.begin) * line;
+    auto clear = [&](int64_t image) {
+      float* to = out + (image * w.input[2] + band.begin) * line;
+      if (!bias) return void(std::fill_n(to, size, 0.f));
+      for (int64_t i = 0; i < line; i += w.channels) move<N, false>(to + i, bias, w.channels);
+      for (int64_t i = line; i < size; i += line) std::copy_n(to, line, to + i);
+    };
+    const Band rows = w.reaching(band);
+    const int64_t last = (end - 1) * w.per_image + rows.end * w.result[3];
+    int64_t cleared = begin;
+    for (int64_t first = begin * w.per_image + rows.begin * w.result[3]; first < last;
+         first += kPixels) {
       const int64_t count = std::min(kPixels, last - first);
       w.tiles.multiply({matrix, w.pitch}, {}, {as<float>(data[1]) + first * w.filters, w.filters},
                        weight, count, w.columns, w.filters);
-      for (; cleared * w.per_image < first + count; ++cleared) {
-        float* image = out + cleared * image_size;
-        std::fill_n(image, bias ? 0 : image_size, 0.f);
-        for (int64_t c = 0; bias && c < w.channels; ++c)
-          for (int64_t i = c; i < image_size; i += w.channels) image[i] = bias[c];
-      }
+      while (cleared * w.per_image < first + count) clear(cleared++);
       w.each_run(
-          first, count, [](int64_t) {},
+          first, count, band, [](int64_t) {},
           [=](int64_t from, int64_t to, int64_t n) { move<N, true>(out + to, matrix + from, n); });
     }
+    while (cleared < end) clear(cleared++);
   }
 };
 
@@ -106,7 +132,8 @@ struct WeightGradient {
     for (int64_t first = begin; first < end; first += kPixels) {
       const int64_t count = std::min(kPixels, end - first);
       w.each_run(
-          first, count, [&](int64_t row) { std::fill_n(matrix + row * w.pitch, w.columns, 0.f); },
+          first, count, {0, w.input[2]},
+          [&](int64_t row) { std::fill_n(matrix + row * w.pitch, w.columns, 0.f); },
           [=](int64_t to, int64_t from, int64_t n) { move<N, false>(matrix + to, in + from, n); });
       w.tiles.multiply(total, first == begin ? Matrix<float>{} : total,
                        {as<float>(data[1]) + first * w.filters, 1, w.filters}, {matrix, w.pitch},
@@ -129,15 +156,26 @@ std::optional<Plan> col2im_input_gradient(const Layout& result, const Layout& in
   const WindowMatrix w{result.shape, input.shape, windows};
   const int64_t images = input.shape[0];
   const bool strided = windows.stride[0] * windows.stride[1] > 1;
-  // Windows overlap, so each thread takes whole images, and there must be enough of those.
   if (!(strided || (w.channels < w.tiles.lanes && w.filters >= kFewestFilters)) ||
-      w.filters * w.pitch > kMostWeights ||
-      4 * images < 3 * ceil_div(images, w.threads) * w.threads)
+      w.filters * w.pitch > kMostWeights)
+    return std::nullopt;
+  // Windows overlap, so each thread takes whole images if there are enough. Otherwise it takes
+  // bands, and the windows that reach into two of those are computed twice.
+  const bool whole = 4 * images >= 3 * ceil_div(images, w.threads) * w.threads;
+  const int64_t bands = whole ? 1 : w.threads / std::gcd(images, w.threads),
+                height = input.shape[2];
+  const int64_t shared = (windows.size[0] - 1) * windows.dilation[0] + 1 - windows.stride[0];
+  if (!whole && height < bands * std::max<int64_t>(4 * shared, 2 * windows.stride[0]))
     return std::nullopt;
   const auto run = with_lanes<InputGradient, float>(int(w.tiles.lanes));
   return Plan{"loop:col2im", [=](Data data, const double*) {
-                parallel_for(images, w.threads, [&](auto... share) {
-                  run(w, data, bias ? as<float>(data[3]) : nullptr, share...);
+                const float* start = bias ? as<float>(data[3]) : nullptr;
+                parallel_for(images * bands, w.threads, [&](int64_t i, int64_t end) {
+                  if (whole) return run(w, data, start, {0, height}, i, end);
+                  for (; i < end; ++i) {
+                    const Band band{height * (i % bands) / bands, height * (i % bands + 1) / bands};
+                    run(w, data, start, band, i / bands, i / bands + 1);
+                  }
                 });
               }};
 }

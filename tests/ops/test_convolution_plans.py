@@ -63,16 +63,20 @@ def test_winograd_matches_the_definition(threads, count, shape, kernel, settings
     assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:winograd"
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_any_window_over_many_channels_matches_the_definition(threads, seed):
+@pytest.mark.parametrize("seed", range(60))
+def test_any_window_matches_the_definition(threads, seed):
     rng = np.random.default_rng(seed)
     threads(int(rng.integers(1, 9)))
     size, stride, dilation = (rng.choice(each, 2) for each in (7, (1, 1, 2, 3), (1, 1, 1, 2)))
     size += 1
     reach = dilation * (size - 1) + 1
-    plane, (channels, filters) = reach + stride * rng.integers(6, 12, 2), rng.integers(16, 80, 2)
+    plane = reach + stride * rng.integers(6, 24, 2)
+    channels, filters = rng.integers(1, rng.choice([9, 80, 80], 2))
     settings = {"stride": stride, "dilation": dilation, "padding": rng.integers(reach)}
-    shapes = (3, channels, *plane + rng.integers(stride)), (filters, channels, *size)
+    shapes = (
+        (rng.integers(1, 5), channels, *plane + rng.integers(stride)),
+        (filters, channels, *size),
+    )
     check_both_ways(*shapes, {name: each.tolist() for name, each in settings.items()})
 
 
@@ -105,6 +109,8 @@ def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
     [
         ((15, 32, 14, 14), (64, 32, 2, 2), {"stride": 2, "padding": 1}),
         ((21, 7, 15, 12), (5, 7, 3, 2), {"stride": (2, 3), "padding": (2, 1), "dilation": (1, 2)}),
+        ((1, 7, 81, 60), (9, 7, 4, 3), {"stride": 2, "padding": (3, 1), "dilation": (2, 1)}),
+        ((1, 7, 100, 90), (30, 7, 2, 2), {"stride": 3, "padding": 4}),
         ((30, 19, 13, 13), (33, 19, 1, 1), {"stride": 3}),
         ((6, 5, 28, 28), (7, 5, 4, 4), {"stride": 2, "padding": 1}),
         ((12, 6, 3, 4), (7, 6, 3, 3), {"padding": 5, "dilation": (3, 1)}),
@@ -113,7 +119,8 @@ def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
 def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel, settings):
     threads(count)
     plans = check_both_ways(shape, kernel, settings)
-    assert (plans[INPUT], plans[WEIGHT]) == ("loop:col2im", "loop:im2col")
+    assert plans[INPUT] == "loop:col2im"
+    assert plans[WEIGHT] == "loop:im2col" or shape[0] == 1
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -122,6 +129,7 @@ def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel,
     [
         ((6, 32, 20, 21), (3, 32, 3, 3), {"padding": 1}),
         ((9, 11, 15, 30), (1, 11, 2, 5), {"padding": "same", "dilation": (3, 1)}),
+        ((1, 9, 50, 40), (2, 9, 3, 3), {"padding": 1}),
         ((3, 19, 9, 8), (4, 19, 3, 2), {"padding": (4, 3)}),
     ],
 )
