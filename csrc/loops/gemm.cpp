@@ -176,7 +176,7 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   // threads.
   const Axis axis = whole.cheapest_axis(parts, tiles.lanes, out.rank() == 2);
   // More parts than threads let a fast thread help a slow one, if each still repays its packing.
-  const int64_t fewest[] = {192, 64, 256}, work = m * n * k;
+  const int64_t fewest[] = {192, 64, 512}, work = m * n * k;
   if (parts > 1)
     if (const int64_t more = std::min({whole.size[axis] / fewest[axis], work >> 20}) / parts;
         more >= 4)
