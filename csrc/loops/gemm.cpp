@@ -1,4 +1,4 @@
-// Each thread takes one share of a product, and works through it in blocks that fit its cache.
+// Each thread takes shares of a product, and works through them in blocks that fit its cache.
 #include "loops/gemm.h"
 
 #include <numeric>
@@ -177,10 +177,8 @@ Plan plan(const Layout& out, const Layout& a, const Layout& b) {
   const Axis axis = whole.cheapest_axis(parts, tiles.lanes, out.rank() == 2);
   // More parts than threads let a fast thread help a slow one, if each still repays its packing.
   const int64_t fewest[] = {192, 64, 512}, work = m * n * k;
-  if (parts > 1)
-    if (const int64_t more = std::min({whole.size[axis] / fewest[axis], work >> 20}) / parts;
-        more >= 4)
-      parts *= std::min<int64_t>(more, axis == kK ? 4 : 16);
+  const int64_t more = std::min(whole.size[axis] / fewest[axis], work >> 20) / parts;
+  if (parts > 1 && more >= 4) parts *= std::min<int64_t>(more, axis == kK ? 4 : 16);
   const int64_t grain = ceil_div(1 << 18, work / parts + 1);
   Odometer<3> shares{{out.shape.begin(), out.shape.end() - 1}, {out.strides, a.strides, b.strides}};
   shares.shape[row] = parts;

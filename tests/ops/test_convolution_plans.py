@@ -50,7 +50,7 @@ def check_both_ways(shape, kernel, settings, **options):
         ((40, 40, 2, 8), (33, 40, 3, 3), {"padding": (1, 2)}),
         ((4, 45, 15, 16), (50, 45, 5, 5), {"padding": 2}),
         ((5, 64, 12, 16), (67, 64, 7, 6), {"padding": "same"}),
-        ((10, 83, 17, 16), (90, 83, 4, 4), {"stride": 2, "padding": 1}),
+        ((16, 115, 17, 16), (123, 115, 4, 4), {"stride": 2, "padding": 1}),
         ((4, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
         ((6, 96, 16, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
         ((7, 128, 3, 40), (130, 128, 1, 9), {"padding": (0, 4)}),
@@ -82,7 +82,7 @@ def test_any_window_matches_the_definition(threads, seed):
 
 @pytest.mark.parametrize("size", [3, 5])
 def test_winograd_takes_weights_of_any_strides(size):
-    x, w = td.randn(2, 48, 12, 12), td.randn(48, 48, size, size)
+    x, w = td.randn(6, 48, 12, 12), td.randn(48, 48, size, size)
     for weight in w.contiguous(memory_format=td.channels_last), w.mT, w[:1].expand_as(w):
         assert check(F.conv2d, [x, weight], {"padding": 2})[FORWARD] == "loop:winograd"
 
