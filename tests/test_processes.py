@@ -7,10 +7,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tinydnn._compile.mentions import Mentions
 from twins import mlp, sgd, training
 
 import tinydnn as td
-from tinydnn._compile.mentions import Mentions
 from tinydnn._config import _cpu_quota
 
 # Products, weight gradients and batch norm go wrong or hang with fewer threads than were planned.

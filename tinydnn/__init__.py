@@ -42,6 +42,7 @@ from tinydnn._compat.legacy import (
 from tinydnn._compat.missing import explain_missing_names as _explain_missing_names
 from tinydnn._compat.pickles import keep_old_module_names as _keep_old_module_names
 from tinydnn._compile import compile
+from tinydnn._compile.capture import capture
 from tinydnn._config import (
     __version__,
     get_num_threads,
@@ -272,7 +273,7 @@ __all__ = [
     "addcmul", "addmm", "all", "allclose", "amax", "amin", "amp", "any", "arange", "argmax",
     "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "atanh", "autocast", "autograd",
     "backends", "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "cat",
+    "bitwise_xor", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "capture", "cat",
     "cdist", "ceil", "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_max",
     "clamp_min", "clip", "clone", "compile", "concat", "concatenate", "contiguous_format", "cos",
     "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator",

@@ -68,8 +68,8 @@ class profile:
         with _lock:
             if self not in _running:
                 raise RuntimeError("profile: it is not running; call start() first")
+            _core.set_profiling(len(_running) > 1)  # which runs the kernels that wait
             self._end = time.monotonic_ns()
-            _core.set_profiling(len(_running) > 1)
             _deliver()
             _running.remove(self)
 

@@ -5,6 +5,10 @@
 #include <optional>
 #include <unordered_set>
 
+#include "autograd/region.h"
+#include "autograd/replay.h"
+#include "kernels/kernels.h"
+
 namespace tinydnn::autograd {
 namespace {
 
@@ -30,13 +34,13 @@ Nodes leading_to(const Nodes& targets, std::vector<const Node*> found) {
 // Appends the saved values to a rule's arguments, with each array as a tensor again.
 void unpack(std::vector<nb::object>& arguments, nb::handle node, std::span<Saved> values,
             bool retain) {
-  const char* name = PyUnicode_AsUTF8(node_in(node).name.ptr());
+  auto name = [&] { return PyUnicode_AsUTF8(node_in(node).name.ptr()); };
   bool has_tensor = false;
   for (const Saved& saved : values) {
     // These are copies, since making a tensor can let another thread free the originals.
     const nb::object value = saved.value, source = saved.node;
     if (!value)
-      fail(name,
+      fail(name(),
            "trying to backward through the graph a second time, but its saved tensors were freed; "
            "pass retain_graph=True the first time");
     if (saved.version == Saved::kNotATensor) {
@@ -45,7 +49,7 @@ void unpack(std::vector<nb::object>& arguments, nb::handle node, std::span<Saved
     }
     has_tensor = true;
     if (const Array& array = *nb::inst_ptr<Array>(value); array.storage->version != saved.version)
-      fail(name, "a tensor of shape ", array.shape,
+      fail(name(), "a tensor of shape ", array.shape,
            " that its gradient needs has been modified by an inplace operation; clone() it before "
            "changing it");
     arguments.push_back(wrap(value, source ? source : node_of_result(node, saved.result)));
@@ -53,14 +57,59 @@ void unpack(std::vector<nb::object>& arguments, nb::handle node, std::span<Saved
   if (has_tensor && !retain) std::ranges::fill(values, Saved{});
 }
 
+// Null for a sparse tensor.
+const Array* dense(nb::handle value) {
+  const TensorObject* tensor = as_tensor(value);
+  return tensor && tensor->array ? nb::inst_ptr<Array>(tensor->array) : nullptr;
+}
+
+template <class... Values>
+nb::object replayed(nb::handle function, const Values&... values) {
+  return replay(function, std::array{values.ptr()...});
+}
+
+nb::object ones_for(const Node& node) {
+  Array ones = Array::empty(node.shape, node.dtype);
+  kernels::fill(ones, 1.0);
+  return wrap(nb::cast(std::move(ones)));
+}
+
+// Moves a gradient into `.grad`, copying it only if something else can still see it.
+void accumulate(nb::handle object, nb::handle node, nb::object grad) {
+  TensorObject& owner = *as_tensor(object);
+  const Array *like = dense(object), *total = dense(owner.grad);
+  const bool plain = !modes.grad && !observer && owner.node == node.ptr() && dense(grad) &&
+                     like->dtype != DType::BFloat16 && like->dtype == node_in(node).dtype &&
+                     like->shape == node_in(node).shape;
+  if (plain && total && as_tensor(owner.grad)->node == Py_None) {
+    replayed(steps.add_to, nb::borrow(owner.grad), grad);
+  } else if (plain && owner.grad == Py_None) {
+    Array array = *dense(grad);
+    const Array model = *like;
+    grad.reset();
+    if (!array.is_sole_owner() || !array.same_strides(model)) {
+      const Array shared = std::exchange(array, Array::empty_like(model, array.dtype));
+      kernels::copy_into(array, shared);
+    }
+    Py_SETREF(owner.grad, wrap(nb::cast(std::move(array))).release().ptr());
+  } else {
+    nb::list box;  // from which Python can take the only reference
+    box.append(std::exchange(grad, {}));
+    steps.accumulate(object, box, node);
+  }
+}
+
 class Walk {
  public:
-  Walk(nb::list roots, nb::handle targets, bool retain, const BackwardSteps& steps)
-      : retain_(retain), steps_(steps) {
+  // It sets `entered` when it enters the region of a compiled function that made some of the tape.
+  Walk(const BackwardOptions& options, bool& entered) : options_(options), entered_(entered) {}
+
+  void start(nb::list roots, nb::handle targets) {
+    entered_ = enter_region(lingering_cache());
     std::vector<const Node*> ends;
     for (const nb::handle root : roots) {
       ends.push_back(&nb::cast<const Node&>(root[0]));
-      send(root[0], root[1]);
+      send(root[0], root[1].is_none() ? ones_for(*ends.back()) : nb::object(root[1]));
     }
     if (targets.is_none()) return;
     targets_.emplace();
@@ -68,18 +117,20 @@ class Walk {
     wanted_ = leading_to(*targets_, ends);
   }
 
-  nb::dict run() {
-    nb::dict arrived;
+  void run() {
     while (!pending_.empty()) {
+      if (PyErr_CheckSignals()) throw nb::python_error();
       Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
       Node& node = node_in(next.node);
+      entered_ |= enter_region(node.compiled);
       if (node.kind == Kind::MultiOutput) {
         run_multi_output(next.node, std::move(next.grad));
         continue;
       }
-      if (node.hooks || node.dtype == DType::BFloat16)
-        next.grad = steps_.finish(next.grad, next.node);
-      if (targets_ ? targets_->contains(&node) : bool(node.sink)) arrived[next.node] = next.grad;
+      const Array* total = dense(next.grad);
+      if (node.hooks || !total || total->dtype != node.dtype)
+        next.grad = steps.finish(next.grad, next.node);
+      if (targets_ ? targets_->contains(&node) : bool(node.sink)) arrived_.push_back(next);
       // One edge at a time, so that a broadcast gradient shrinks before the next one is allocated.
       for (const Edge& edge : node.edges) {
         if (!is_wanted(edge)) continue;
@@ -88,10 +139,26 @@ class Walk {
           continue;
         }
         const std::span saved(node.saved.data() + edge.first, node.saved.data() + edge.end);
-        send(edge.source, apply(next.node, edge.rule, {next.grad}, saved));
+        arguments_.push_back(next.grad);
+        send(edge.source, apply(next.node, edge.rule, saved));
       }
     }
-    return arrived;
+  }
+
+  nb::dict finish() {
+    static const nb::handle after_backward = PyUnicode_InternFromString("_after_backward");
+    nb::dict found;
+    nb::list asking;
+    for (auto& [node, grad] : arrived_) {
+      if (!options_.accumulate) found[node] = grad;
+      const nb::object sink = node_in(node).sink;
+      const nb::object owner = options_.accumulate && sink ? sink() : nb::none();
+      if (owner.is_none() || as_tensor(owner)->node == Py_None) continue;
+      accumulate(owner, node, std::move(grad));
+      if (!nb::getattr(owner, after_backward).is_none()) asking.append(owner);
+    }
+    if (asking.size()) steps.afterwards(asking);
+    return found;
   }
 
  private:
@@ -104,32 +171,39 @@ class Walk {
     return !edge.source.is_none() && (!targets_ || wanted_.contains(&node_in(edge.source)));
   }
 
-  nb::object apply(nb::handle node, nb::handle rule, std::vector<nb::object> arguments,
-                   std::span<Saved> saved) const {
-    unpack(arguments, node, saved, retain_);
-    const bool checked = !steps_.check.is_none();
-    if (rule.is_none() && !checked) return arguments[0];
+  // `arguments_` begins with the gradient, and the saved values are appended to it.
+  nb::object apply(nb::handle node, nb::handle rule, std::span<Saved> saved) {
+    unpack(arguments_, node, saved, options_.retain_graph);
     SmallVector<PyObject*, 12> all{node.ptr(), rule.ptr()};
-    for (const nb::object& argument : arguments) all.push_back(argument.ptr());
-    const int skipped = checked ? 0 : 2;
-    const nb::handle function = checked ? steps_.check : rule;
-    PyObject* result =
-        PyObject_Vectorcall(function.ptr(), all.begin() + skipped, all.size() - skipped, nullptr);
-    if (!result) throw nb::python_error();
-    return nb::steal(result);
+    for (const nb::object& argument : arguments_) all.push_back(argument.ptr());
+    auto call = [](nb::handle function, Arguments given) {
+      PyObject* result = PyObject_Vectorcall(function.ptr(), given.data(), given.size(), nullptr);
+      if (!result) throw nb::python_error();
+      return nb::steal(result);
+    };
+    const Arguments given = Arguments(all).subspan(2);
+    const nb::object result = !options_.check.is_none() ? call(options_.check, all)
+                              : rule.is_none()          ? arguments_[0]
+                              : node_in(node).custom    ? call(rule, given)
+                                                        : replay(rule, given);
+    arguments_.clear();
+    return result;
   }
 
   void send(nb::handle to, nb::object grad) {
     const Node& node = node_in(to);
-    const TensorObject* tensor = as_tensor(grad);
-    const Array* array = tensor && tensor->array ? nb::inst_ptr<Array>(tensor->array) : nullptr;
-    if (!array || array->shape != node.shape || array->dtype != node.dtype)
-      grad = steps_.fit(grad, to);
+    if (const Array* array = dense(grad); !array) {
+      grad = steps.fit_sparse(grad, to);
+    } else if (array->shape != node.shape || array->dtype != node.dtype) {
+      nb::list shape;
+      for (const int64_t size : node.shape) shape.append(size);
+      grad = replayed(steps.fit, grad, nb::tuple(shape), nb::cast(node.dtype));
+    }
     Pending& entry = pending_[node.order];
     if (!entry.node)
       entry = {nb::borrow(to), std::move(grad)};
     else
-      entry.grad = node.dtype == DType::BFloat16 ? steps_.add(entry.grad, grad) : entry.grad + grad;
+      entry.grad = replayed(steps.add, entry.grad, grad, nb::bool_(node.dtype == DType::BFloat16));
   }
 
   void send_to_output(nb::handle to, int index, nb::handle grad) {
@@ -140,14 +214,17 @@ class Walk {
       entry = {nb::borrow(to), nothing};
     }
     const nb::object total = entry.grad[index];
-    entry.grad[index] = total.is_none() ? nb::borrow(grad) : total + grad;
+    entry.grad[index] =
+        total.is_none() ? nb::borrow(grad) : replayed(steps.add, total, grad, nb::bool_(false));
   }
 
   void run_multi_output(nb::handle object, nb::object grads) {
     Node& node = node_in(object);
     nb::list needs;
     for (const Edge& edge : node.edges) needs.append(nb::bool_(is_wanted(edge)));
-    const nb::tuple found(apply(object, node.rule, {std::move(grads), needs}, node.saved));
+    arguments_.push_back(std::move(grads));
+    arguments_.push_back(needs);
+    const nb::tuple found(apply(object, node.rule, node.saved));
     if (found.size() != node.edges.size())
       fail("backward", "a rule gave ", found.size(), " gradients for ", node.edges.size(),
            " inputs");
@@ -158,15 +235,35 @@ class Walk {
   std::map<int64_t, Pending> pending_;  // by the node's order
   std::optional<Nodes> targets_;
   Nodes wanted_;
-  bool retain_;
-  const BackwardSteps& steps_;
+  std::vector<Pending> arrived_;
+  std::vector<nb::object> arguments_;
+  const BackwardOptions& options_;
+  bool& entered_;
 };
 
 }  // namespace
 
-nb::dict propagate(nb::list roots, nb::handle targets, bool retain_graph,
-                   const BackwardSteps& steps) {
-  return Walk(roots, targets, retain_graph, steps).run();
+nb::dict propagate(nb::list roots, nb::handle targets, const BackwardOptions& options) {
+  struct Scope {
+    Modes modes_before;
+    bool was_in_backward = std::exchange(region.in_backward, true);
+    ~Scope() { modes = modes_before, region.in_backward = was_in_backward; }
+  } scope{std::exchange(modes, {.grad = options.create_graph, .autocast = false})};
+  region.backward_passes += !options.create_graph;
+  bool entered = false;
+  nb::dict found;
+  try {
+    Walk walk(options, entered);
+    walk.start(roots, targets);
+    walk.run();
+    found = walk.finish();
+  } catch (const std::exception&) {
+    if (entered) leave_region(false);
+    throw;
+  }
+  // A gradient that will be differentiated is a forward pass of its own.
+  if (entered) leave_region(options.create_graph);
+  return found;
 }
 
 }  // namespace tinydnn::autograd

@@ -1,6 +1,8 @@
 // Making nodes, and freeing them.
 #include "autograd/tape.h"
 
+#include "core/queue.h"
+
 namespace tinydnn::autograd {
 namespace {
 
@@ -35,11 +37,6 @@ void save(Node& node, Arguments values, Arguments results) {
     saved.version = array_in(saved.value).storage->version;
     node.saved.push_back(std::move(saved));
   }
-}
-
-void connect(nb::handle node, Edge edge) {
-  if (!edge.source.is_none() && node_in(edge.source).collectable) make_collectable(node);
-  node_in(node).edges.push_back(std::move(edge));
 }
 
 // Adds the edge for `(input, rule, *saved)` to `node`, which it makes if it is None.
@@ -89,7 +86,7 @@ PyType_Slot node_slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
                             {}};
 
 Node::Node(Kind kind, nb::handle name, const Dims& shape, DType dtype)
-    : kind(kind), dtype(dtype), shape(shape), name(nb::borrow(name)) {}
+    : kind(kind), dtype(dtype), shape(shape), name(nb::borrow(name)), compiled(region.cache) {}
 
 // Freeing a long chain by recursion would overflow the stack, so past some depth a node leaves its
 // references to the outermost call.
@@ -121,6 +118,11 @@ nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType 
   nb::inst_mark_ready(node);
   node_in(node).origin = std::move(origin);
   return node;
+}
+
+void connect(nb::handle node, Edge edge) {
+  if (!edge.source.is_none() && node_in(edge.source).collectable) make_collectable(node);
+  node_in(node).edges.push_back(std::move(edge));
 }
 
 nb::object node_of_result(nb::handle op, int index) {
@@ -156,7 +158,7 @@ nb::object record_view(nb::handle name, nb::handle array, Arguments branch) {
 }
 
 nb::list record_multi(nb::handle name, nb::handle arrays, nb::handle inputs, nb::handle rule,
-                      Arguments saved, bool collectable) {
+                      Arguments saved, bool custom) {
   const nb::tuple results(arrays), given(inputs);
   std::vector<nb::object> sources;
   if (modes.grad)
@@ -165,7 +167,8 @@ nb::list record_multi(nb::handle name, nb::handle arrays, nb::handle inputs, nb:
   if (std::ranges::any_of(sources, [](const nb::object& source) { return !source.is_none(); })) {
     op = make_node(Node::Kind::MultiOutput, name, {}, default_float);
     Node& node = node_in(op);
-    if (collectable) make_collectable(op);
+    node.custom = custom;
+    if (custom) make_collectable(op);
     node.rule = nb::borrow(rule);
     for (const nb::handle result : results) node.outputs.push_back(array_in(result));
     for (nb::object& source : sources) connect(op, {std::move(source), nb::none()});

@@ -9,6 +9,10 @@
 
 #include "autograd/tensor.h"
 
+namespace tinydnn {
+class SegmentCache;
+}
+
 namespace tinydnn::autograd {
 
 using Arguments = std::span<PyObject* const>;
@@ -53,6 +57,7 @@ struct Node {
   Kind kind;
   DType dtype;
   bool collectable = false;
+  bool custom = false;            // whether its rule is the user's
   int output = 0;                 // an Output's place among the results
   const int64_t order = count++;  // greater than that of every node that it was computed from
   Dims shape;
@@ -61,8 +66,9 @@ struct Node {
   nb::object sink;   // a weak reference to the tensor whose .grad it fills
   std::vector<Edge> edges;
   std::vector<Saved> saved;
-  nb::object rule;  // a MultiOutput's
-  Layouts outputs;  // likewise
+  nb::object rule;                         // a MultiOutput's
+  Layouts outputs;                         // likewise
+  std::shared_ptr<SegmentCache> compiled;  // of the compiled function that made it, if any
 };
 
 inline Node& node_in(nb::handle object) { return *nb::inst_ptr<Node>(object); }
@@ -70,6 +76,7 @@ inline Node& node_in(nb::handle object) { return *nb::inst_ptr<Node>(object); }
 extern PyType_Slot node_slots[];
 
 nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType dtype);
+void connect(nb::handle node, Edge edge);
 // The node of one result of `op`.
 nb::object node_of_result(nb::handle op, int index);
 
@@ -82,6 +89,6 @@ void make_collectable(nb::handle node);
 nb::object record(nb::handle name, nb::handle array, Arguments branches);
 nb::object record_view(nb::handle name, nb::handle array, Arguments branch);
 nb::list record_multi(nb::handle name, nb::handle arrays, nb::handle inputs, nb::handle rule,
-                      Arguments saved, bool collectable);
+                      Arguments saved, bool custom);
 
 }  // namespace tinydnn::autograd

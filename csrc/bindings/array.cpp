@@ -75,7 +75,7 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("offset", [](const Array& x) { return x.offset; })
       .def_prop_ro("address",
                    [](const Array& x) {
-                     restore_order(x);
+                     expose(x, true);
                      return reinterpret_cast<uintptr_t>(x.data());
                    })
       .def_prop_ro("version", [](const Array& x) { return x.storage->version; })
@@ -88,18 +88,12 @@ void bind_array(nb::module_& module) {
       .def("same_strides", [](const Array& x, const Array& other) { return x.same_strides(other); })
       .def("shares_storage",
            [](const Array& x, const Array& other) { return x.storage == other.storage; })
-      .def(
-          "is_sole_owner",
-          [](const Array& x) {
-            const std::shared_ptr<Storage>* storage = &x.storage;
-            while (storage->use_count() == 1 && (*storage)->origin) storage = &(*storage)->origin;
-            return storage->use_count() == 1 && (*storage)->buffer.data() &&
-                   x.bytes() == x.storage->bytes;
-          },
-          "Whether it fills memory that no other array can reach.")
+      .def("same_elements", &Array::same_elements)
+      .def("is_sole_owner", &Array::is_sole_owner,
+           "Whether it fills memory that no other array can reach.")
       .def("item",
            [](const Array& x) {
-             if (observer) observer->exposed(x);
+             if (x.numel() == 1) expose(x, false);
              return x.item();
            })
 

@@ -1,5 +1,6 @@
 // Bindings of the tape.
 #include "autograd/backward.h"
+#include "autograd/replay.h"
 #include "bindings/bindings.h"
 
 namespace tinydnn {
@@ -31,9 +32,9 @@ PyMethodDef method(const char* name, const char* doc) {
   return {name, reinterpret_cast<PyCFunction>(call), METH_FASTCALL, doc};
 }
 
-template <bool Collectable>
+template <bool Custom>
 constexpr auto multi = [](Arguments a) -> nb::object {
-  return record_multi(a[0], a[1], a[2], a[3], a.subspan(4), Collectable);
+  return record_multi(a[0], a[1], a[2], a[3], a.subspan(4), Custom);
 };
 
 PyMethodDef functions[] = {
@@ -185,7 +186,9 @@ void bind_autograd(nb::module_& module) {
   module
       .def("set_tensor_type",
            [](nb::type_object tensor, nb::type_object ndarray, nb::object refresh_view) {
-             python = {tensor.release(), ndarray.release(), refresh_view.release()};
+             python.tensor_type = tensor.release();
+             python.ndarray_type = ndarray.release();
+             python.refresh_view = refresh_view.release();
            })
       .def("mark_as_views",
            [](nb::typed<nb::list, nb::any> views, nb::handle of, bool follow_base) {
@@ -195,15 +198,31 @@ void bind_autograd(nb::module_& module) {
                as_tensor(view)->follows_base &= follow_base;
              }
            })
+      .def("set_backward_steps",
+           [](nb::object fit, nb::object fit_sparse, nb::object add, nb::object finish,
+              nb::object add_to, nb::object accumulate, nb::object afterwards) {
+             steps = {fit.release(),    fit_sparse.release(), add.release(),       finish.release(),
+                      add_to.release(), accumulate.release(), afterwards.release()};
+           })
       .def(
           "propagate",
           [](nb::typed<nb::list, nb::any> roots, nb::handle targets, bool retain_graph,
-             nb::handle fit, nb::handle add, nb::handle finish,
+             bool create_graph, bool accumulate,
              nb::handle check) -> nb::typed<nb::dict, Node, nb::any> {
-            return propagate(roots, targets, retain_graph, {fit, add, finish, check});
+            return propagate(roots, targets, {retain_graph, create_graph, accumulate, check});
           },
-          "roots"_a, "targets"_a.none(), "retain_graph"_a, "fit"_a, "add"_a, "finish"_a,
-          "check"_a.none());
+          "roots"_a, "targets"_a.none(), "retain_graph"_a, "create_graph"_a, "accumulate"_a,
+          "check"_a.none())
+      .def("replay",
+           [](nb::handle function, nb::typed<nb::tuple, nb::any, nb::ellipsis> arguments,
+              nb::typed<nb::dict, nb::str, nb::any> keywords) {
+             return nb::steal<nb::any>(
+                 replay(function, {&PyTuple_GET_ITEM(arguments.ptr(), 0), arguments.size()},
+                        keywords.size() ? keywords.ptr() : nullptr)
+                     .release());
+           })
+      .def("pause_replays", [](int change) { replay_pauses += change; })
+      .def("cached_recordings", &cached_recordings);
 }
 
 }  // namespace tinydnn

@@ -20,6 +20,8 @@ void bind_numpy(nb::module_& module);
 void bind_declarations(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_region(nb::module_& module);
+void bind_capture(nb::module_& module);
 void bind_callback(nb::module_& module);
 void bind_text(nb::module_& module);
 void release_gil_in_long_runs();
@@ -28,6 +30,9 @@ void release_gil_in_long_runs();
 using Attributes = nb::typed<nb::dict, nb::str, nb::any>;
 Dims encode_attributes(const Kernel& kernel, nb::handle values);
 nb::object decode_attributes(const Kernel& kernel, const Dims& words);
+
+// Copies of the arrays, with None for each that is absent.
+nb::list copies(const Operands& operands);
 
 }  // namespace tinydnn
 

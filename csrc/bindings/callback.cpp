@@ -40,7 +40,8 @@ const KernelWith<Invocation> kCallback{{.name = "callback",
                                         .outputs = {"unused", "results..."},
                                         .inputs = {"inputs..."},
                                         .reads_outputs = true,
-                                        .has_effects = true},
+                                        .has_effects = true,
+                                        .calls_python = true},
                                        plan_callback};
 
 void call_back(size_t number, const kernels::Arrays& outputs, const kernels::Arrays& inputs,

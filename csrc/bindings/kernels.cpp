@@ -79,14 +79,23 @@ void bind_losses(nb::module_& module) {
       .value("none", loops::LossReduction::None)
       .value("mean", loops::LossReduction::Mean)
       .value("sum", loops::LossReduction::Sum);
-  nb::class_<loops::ClassLoss>(module, "ClassLoss")
-      .def(nb::init<int64_t, double, loops::LossReduction>(), "ignore_index"_a, "smoothing"_a,
-           "reduction"_a)
-      .def_ro("ignore_index", &loops::ClassLoss::ignore_index)
-      .def_ro("smoothing", &loops::ClassLoss::smoothing);
-  module.def("nll_loss", &kernels::nll_loss, "log_probs"_a, "target"_a, "weight"_a.none(), "loss"_a)
-      .def("cross_entropy_backward", &kernels::cross_entropy_backward, "grad"_a, "divisor"_a,
-           "log_probs"_a, "target"_a, "weight"_a.none(), "loss"_a);
+  module.def(
+      "nll_loss",
+      [](const Array& log_probs, const Array& target, const Array* weight, int64_t ignore_index,
+         double smoothing, loops::LossReduction reduction) {
+        return kernels::nll_loss(log_probs, target, weight, {ignore_index, smoothing, reduction});
+      },
+      "log_probs"_a, "target"_a, "weight"_a.none(), "ignore_index"_a, "smoothing"_a, "reduction"_a);
+  module.def(
+      "cross_entropy_backward",
+      [](const Array& grad, const Array& divisor, const Array& log_probs, const Array& target,
+         const Array* weight, int64_t ignore_index, double smoothing,
+         loops::LossReduction reduction) {
+        return kernels::cross_entropy_backward(grad, divisor, log_probs, target, weight,
+                                               {ignore_index, smoothing, reduction});
+      },
+      "grad"_a, "divisor"_a, "log_probs"_a, "target"_a, "weight"_a.none(), "ignore_index"_a,
+      "smoothing"_a, "reduction"_a);
 }
 
 }  // namespace
@@ -100,6 +109,12 @@ void bind_kernels(nb::module_& module) {
       .value("normal", loops::Distribution::Normal)
       .value("integer", loops::Distribution::Integer)
       .value("permutation", loops::Distribution::Permutation);
+
+  nb::enum_<loops::Method>(module, "Method")
+      .value("Adadelta", loops::Method::Adadelta)
+      .value("Adagrad", loops::Method::Adagrad)
+      .value("RMSprop", loops::Method::RMSprop)
+      .value("SparseAdam", loops::Method::SparseAdam);
 
   module.def("copy_into", &kernels::copy_into)
       .def("fill", &kernels::fill)
@@ -136,7 +151,8 @@ void bind_kernels(nb::module_& module) {
       .def("sgd", &kernels::sgd)
       .def("sparse_sgd", &kernels::sparse_sgd, "param"_a, "master"_a.none(), "indices"_a, "rows"_a,
            "lr"_a)
-      .def("adam", &kernels::adam);
+      .def("adam", &kernels::adam)
+      .def("adaptive", &kernels::adaptive);
 }
 
 }  // namespace tinydnn

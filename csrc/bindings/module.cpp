@@ -3,9 +3,20 @@
 #include "core/cpu.h"
 #include "core/launch.h"
 #include "core/places.h"
+#include "core/queue.h"
 #include "core/threads.h"
 #include "core/timeline.h"
 #include "onednn/planners.h"
+
+namespace {
+
+// The calls that wait were made under the old setting.
+template <class Value>
+auto after_flush(void (*set)(Value)) {
+  return [set](Value value) { tinydnn::flush(), set(value); };
+}
+
+}  // namespace
 
 NB_MODULE(_core, module) {
   using namespace tinydnn;
@@ -29,6 +40,8 @@ NB_MODULE(_core, module) {
   bind_declarations(module);
   bind_kernels(module);
   bind_program(module);
+  bind_region(module);
+  bind_capture(module);
   bind_callback(module);
   bind_text(module);
 
@@ -44,11 +57,11 @@ NB_MODULE(_core, module) {
       .def_ro("thread", &Event::thread)
       .def_ro("start", &Event::start)
       .def_ro("end", &Event::end);
-  module.def("set_profiling", [](bool on) { return profiling.exchange(on); })
+  module.def("set_profiling", [](bool on) { return flush(), profiling.exchange(on); })
       .def("take_events", &take_events);
 
   module.def("num_threads", &num_threads)
-      .def("set_num_threads", &set_num_threads)
+      .def("set_num_threads", after_flush(set_num_threads))
       .def("openmp_places", &openmp_places)
       .def("move_teams", &move_teams)
       .def("confine", [](int planned, int running) { confinement = {planned, running}; })
@@ -62,9 +75,9 @@ NB_MODULE(_core, module) {
       .def("onednn_version", &onednn::version)
       .def("onednn_available", &onednn_available)
       .def("onednn_enabled", &onednn_enabled)
-      .def("set_onednn_enabled", &set_onednn_enabled)
+      .def("set_onednn_enabled", after_flush(set_onednn_enabled))
       .def("onednn_has_bf16", &native_bf16)
-      .def("set_native_bf16", &set_native_bf16)
+      .def("set_native_bf16", after_flush(set_native_bf16))
       .def("cached_plans", &cached_plans)
       .def("last_plan", &last_plan);
 }

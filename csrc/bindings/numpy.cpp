@@ -78,8 +78,7 @@ struct Lent {
 
 template <class Framework>
 nb::object lend(const Array& x, nb::dlpack::dtype dtype) {
-  restore_order(x);
-  if (observer) observer->exposed(x);
+  expose(x, true);
   const std::vector<size_t> shape(x.shape.begin(), x.shape.end());
   const nb::capsule owner(new Lent(x.storage),
                           [](void* lent) noexcept { delete static_cast<Lent*>(lent); });

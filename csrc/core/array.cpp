@@ -6,8 +6,7 @@ namespace tinydnn {
 std::shared_ptr<Storage> Storage::allocate(int64_t bytes) {
   auto storage = std::make_shared<Storage>();
   storage->bytes = bytes;
-  storage->buffer = Buffer(bytes);
-  storage->data = storage->buffer.data();
+  storage->acquire();
   return storage;
 }
 
@@ -47,6 +46,8 @@ Array Array::scalar(const Scalar& value, DType dtype) {
   with_type(dtype, [&]<class T>() {
     *reinterpret_cast<T*>(array.data()) = std::visit([](auto x) { return cast<T>(x); }, value);
   });
+  array.storage->is_number = true;
+  array.storage->writes = 1;
   return array;
 }
 
@@ -85,9 +86,30 @@ Array Array::unversioned() const {
   return {*this, Storage::over(skip ? storage->origin : storage), offset, tag};
 }
 
+// How many bytes `b` starts after `a`. Nothing if they are sure to lie in different memory.
+static std::optional<int64_t> distance(const Array& a, const Array& b) {
+  Storage &first = a.storage->memory(), &second = b.storage->memory();
+  if (&first == &second) return b.offset * size_of(b.dtype) - a.offset * size_of(a.dtype);
+  if (!first.is_shared() || !second.is_shared()) return std::nullopt;
+  return reinterpret_cast<intptr_t>(b.data()) - reinterpret_cast<intptr_t>(a.data());
+}
+
 bool Array::overlaps(const Array& other) const {
-  return data() < other.data() + other.extent() * size_of(other.dtype) &&
-         other.data() < data() + extent() * size_of(dtype);
+  const auto ahead = distance(*this, other);
+  return ahead && *ahead < extent() * size_of(dtype) &&
+         -*ahead < other.extent() * size_of(other.dtype);
+}
+
+bool Array::same_elements(const Array& other) const {
+  return distance(*this, other) == 0 && dtype == other.dtype && same_strides(other);
+}
+
+bool Array::is_sole_owner() const {
+  const std::shared_ptr<Storage>* found = &storage;
+  while (found->use_count() == 1 && (*found)->origin) found = &(*found)->origin;
+  const Storage& last = **found;
+  const int ours = 1 + (last.block >= 0);  // the queue does not count as a user
+  return found->use_count() == ours && !last.origin && !last.owner && bytes() == storage->bytes;
 }
 
 }  // namespace tinydnn

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <variant>
 
 #include "core/buffer.h"
@@ -13,7 +14,7 @@ struct Storage {
   static inline int64_t count = 0;  // guarded by the GIL
   int64_t id = count++;             // so it also tells which of two is older
 
-  std::byte* data = nullptr;  // null if there is an origin
+  std::byte* data = nullptr;  // null if there is an origin, or while its first writer is deferred
   int64_t bytes = 0;
   Buffer buffer;                // our own memory, or
   std::shared_ptr<void> owner;  // whatever keeps borrowed memory alive, or
@@ -22,9 +23,15 @@ struct Storage {
   bool read_only = false;
   int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
 
-  // These two count on `memory()`, so nothing bypasses them.
-  int64_t writes = 0;
-  int numpy_views = 0;  // while there is one, writes go unseen
+  // These count on `memory()`, so nothing bypasses them.
+  int64_t writes = 0;      // 0 while it has no values
+  int numpy_views = 0;     // while there is one, writes go unseen
+  bool is_number = false;  // it holds a Python number, as an operand of one call
+  // See core/queue.h.
+  int block = -1;                        // its number in the queue, if a waiting call uses it
+  int readers = 0;                       // how many running flushes read it
+  bool being_written = false;            // by a running flush
+  std::unique_ptr<std::string> failure;  // the error that has left it without values
 
   // Set if `origin` holds the elements in another order than this storage's arrays show.
   std::unique_ptr<const Reordering> reordering;
@@ -36,7 +43,9 @@ struct Storage {
   // This storage or one of its origins, whichever has a reordering. Null if none has.
   Storage* reordered() { return !origin ? nullptr : reordering ? this : origin->reordered(); }
   bool is_shared() { return memory().owner || memory().numpy_views; }
-  void note_write() { ++version, ++memory().writes; }
+  // These two allocate and free its own memory.
+  std::byte* acquire() { return data ? data : data = (buffer = Buffer(bytes)).data(); }
+  void release() { buffer = {}, data = nullptr; }
 };
 
 // A Python number.
@@ -59,8 +68,14 @@ struct Array : Layout {
   static Array borrowed(const Layout& layout, void* data, std::shared_ptr<void> owner,
                         bool read_only);
 
-  // In a reordered storage this only tells elements apart. `as_stored` says where they are.
+  // Where the elements are, once `expose` has been called.
   std::byte* data() const { return storage->memory().data + offset * size_of(dtype); }
+  // The storage that owns the memory.
+  const std::shared_ptr<Storage>& memory() const {
+    const std::shared_ptr<Storage>* found = &storage;
+    while ((*found)->origin) found = &(*found)->origin;
+    return *found;
+  }
   // The same elements, with the strides that they really have. Nothing if no strides describe them.
   std::optional<Array> as_stored() const;
   // Those strides if there are any, and else its own.
@@ -77,9 +92,9 @@ struct Array : Layout {
   // Whether the address ranges meet. Interleaved arrays count as overlapping.
   bool overlaps(const Array& other) const;
   // Whether both name the same elements in the same order.
-  bool same_elements(const Array& other) const {
-    return data() == other.data() && dtype == other.dtype && same_strides(other);
-  }
+  bool same_elements(const Array& other) const;
+  // Whether it fills memory that no other array can reach.
+  bool is_sole_owner() const;
 };
 
 }  // namespace tinydnn

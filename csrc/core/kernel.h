@@ -34,6 +34,7 @@ struct Signature {
   // What a call does besides computing its outputs from its inputs.
   bool reads_outputs = false;  // it depends on their old values, or leaves some of them in place
   bool has_effects = false;    // it may raise, or communicate with other processes
+  bool calls_python = false;   // so it is never deferred
   // The input from which a plan may derive something to keep between runs. See `Kept`.
   const char* keeps = nullptr;
 

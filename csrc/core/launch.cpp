@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/cpu.h"
+#include "core/queue.h"
 #include "core/threads.h"
 #include "core/timeline.h"
 
@@ -13,31 +14,26 @@ namespace tinydnn {
 namespace {
 
 constexpr size_t kMostPlans = 1024;
-// Calls that touch fewer elements end sooner than another thread could use the GIL.
-constexpr int64_t kLongRun = 1 << 17;
 
 using Key = SmallVector<int64_t, 48>;
 
 struct HashKey {
-  size_t operator()(const Key& key) const {
-    uint64_t hash = 0;
-    for (int64_t word : key) hash = (std::rotl(hash, 23) ^ uint64_t(word)) * 0x9e3779b97f4a7c15;
-    return hash;
-  }
+  size_t operator()(const Key& key) const { return hash_of(key); }
 };
 
 struct Cache {
   // Shared, because another thread may evict a plan while it runs.
-  using Entry = std::pair<Key, std::shared_ptr<const Plan>>;
+  using Entry = std::pair<Key, std::shared_ptr<const Planned>>;
   std::list<Entry> recent;
   std::unordered_map<Key, std::list<Entry>::iterator, HashKey> index;
+  int64_t made = 0;
 
   template <class Make>
-  std::shared_ptr<const Plan> find(const Key& key, const Make& make) {
+  std::shared_ptr<const Planned> find(const Key& key, const Make& make) {
     if (auto found = index.find(key); found != index.end()) {
       recent.splice(recent.begin(), recent, found->second);
     } else {
-      recent.emplace_front(key, std::make_shared<const Plan>(make()));
+      recent.emplace_front(key, make());
       index.emplace(key, recent.begin());
       if (recent.size() > kMostPlans) {
         index.erase(recent.back().first);
@@ -53,10 +49,13 @@ Cache& cache = *new Cache;
 
 }  // namespace
 
-std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts& operands,
-                                     const Dims& attributes) {
-  Key key{reinterpret_cast<int64_t>(&kernel),
-          4 * num_threads() + 2 * native_bf16() + onednn_enabled(), attributes.size()};
+int64_t plan_settings() { return 4 * num_threads() + 2 * native_bf16() + onednn_enabled(); }
+
+int64_t evicted_plans() { return cache.made - cached_plans(); }
+
+std::shared_ptr<const Planned> plan_for(const Kernel& kernel, const OperandLayouts& operands,
+                                        int outputs, const Dims& attributes) {
+  Key key{reinterpret_cast<int64_t>(&kernel), plan_settings(), outputs, attributes.size()};
   key.append(attributes);
   for (const Layout* array : operands) {
     key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
@@ -66,12 +65,45 @@ std::shared_ptr<const Plan> plan_for(const Kernel& kernel, const OperandLayouts&
   }
   return cache.find(key, [&] {
     Problem problem{.signature = &kernel, .operands = {}, .present = {}};
-    for (const Layout* array : operands) {
+    Planned planned{kernel, attributes, {}, outputs};
+    for (int i = 0; const Layout* array : operands) {
       problem.operands.push_back(array ? *array : Layout{});
       problem.present.push_back(array);
+      planned.operands.push_back(array ? std::optional(*array) : std::nullopt);
+      if (array) planned.elements = std::max(planned.elements, array->numel());
+      if (i++ < outputs && array) planned.yields_integers &= category(array->dtype) == 1;
     }
-    return kernel.plan(problem, attributes);
+    planned.plan = kernel.plan(problem, attributes);
+    planned.op = kernel.op(attributes);
+    planned.must_run = kernel.must_run(attributes);
+    planned.id = cache.made++;
+    return std::make_shared<const Planned>(std::move(planned));
   });
+}
+
+void Planned::run(Data data, const double* scalars, bool keep_gil) const {
+  auto timed = [&] {
+    const Span span(Activity::Kernel, op, plan.name);
+    plan.run(data, scalars);
+  };
+  elements < kLongRun || keep_gil ? timed() : run_long(timed);
+}
+
+void submit(const std::shared_ptr<const Planned>& planned, std::span<const Address> operands,
+            std::span<const double> scalars, bool keep_gil) {
+  if (defer(planned, operands, scalars)) return;
+  SmallVector<std::byte*, 16> data;
+  for (const Address& operand : operands) data.push_back(operand.data());
+  for (const Address& output : operands.first(planned->outputs))
+    if (output.memory) ++(*output.memory)->writes;
+  planned->run(data.begin(), scalars.data(), keep_gil);
+}
+
+void expose(const Array& x, bool write) {
+  if (write || x.numel() != 1) restore_order(x);
+  if (observer) observer->exposed(x);
+  settle(*std::shared_ptr(x.memory()), write);
+  if (write) ++x.memory()->writes;
 }
 
 void check_writable(const char* op, const Array& out) {
@@ -89,15 +121,13 @@ void restore_order(const Array& x) {
     const Array to = Array::empty({order.shape, order.shown, x.dtype});
     // To a recording, memory that is older than itself has always been in order.
     const bool is_old = observer && from.storage->id < observer->first_new;
-    struct Resume {
-      Observer* paused;
-      ~Resume() { observer = paused; }
-    } resume{std::exchange(observer, is_old ? nullptr : observer)};
+    const Observing pause(is_old ? nullptr : observer);
     const int64_t writes = from.storage->writes;
     launch(Kernel::named("copy"), {&to}, {&from});
     // Meanwhile another thread may have written it, or restored it.
     if (reordered->origin != from.storage || from.storage->writes != writes) continue;
     if (is_old) to.storage->id = from.storage->id;
+    if (is_old) pause.before->restored(*from.storage, *to.storage);
     reordered->origin = to.storage;
     reordered->reordering.reset();
   }
@@ -108,36 +138,30 @@ namespace {
 bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Operands& inputs,
                       const Dims& attributes, const Scalars& scalars, bool keep_gil) {
   OperandLayouts layouts;
-  SmallVector<std::byte*, 8> data;
-  int64_t elements = 0;
+  SmallVector<Address, 8> addresses;
   for (const Operands* side : {&outputs, &inputs}) {
-    for (const Array* array : *side) {
-      layouts.push_back(array);
-      data.push_back(array ? array->data() : nullptr);
-      if (array) elements = std::max(elements, array->numel());
+    for (const Array* x : *side) {
+      layouts.push_back(x);
+      addresses.push_back(x ? Address{&x->memory(), x->offset * size_of(x->dtype)} : Address{});
     }
   }
 
-  const char* op = kernel.op(attributes);
   bool writes = false;
   for (const Array* output : outputs) {
     if (!output) continue;
-    check_writable(op, *output);
+    if (output->storage->read_only || output->is_expanded())
+      check_writable(kernel.op(attributes), *output);
     writes |= output->numel() > 0;
   }
-  const auto plan = writes ? plan_for(kernel, layouts, attributes) : nullptr;
-  if (plan && !plan->run) return false;
-  if (plan && observer) observer->launched(kernel, outputs, inputs, attributes, scalars);
+  const auto planned = writes ? plan_for(kernel, layouts, outputs.size(), attributes) : nullptr;
+  if (planned && !planned->plan.run) return false;
+  if (planned && observer) observer->launched(planned, outputs, inputs, scalars);
   for (const Array* output : outputs)
-    if (output) output->storage->note_write();
-  if (!plan) return true;
+    if (output) ++output->storage->version;
+  if (!planned) return true;
 
-  auto run = [&] {
-    const Span span(Activity::Kernel, op, plan->name);
-    plan->run(data.begin(), scalars.begin());
-  };
-  auto run_here = [&] { elements < kLongRun || keep_gil ? run() : run_long(run); };
-  inspector ? inspector(kernel, op, outputs, inputs, run_here) : run_here();
+  auto run = [&] { submit(planned, addresses, scalars, keep_gil); };
+  inspector ? inspector(kernel, planned->op, outputs, inputs, run) : run();
   return true;
 }
 
@@ -153,8 +177,8 @@ bool launch(const Kernel& kernel, const Operands& outputs, const Operands& input
   // Restoring comes first, since it moves the other operands that share the storage.
   for (const Operands* side : {&outputs, &inputs})
     for (const Array* x : *side)
-      if (is_reordered(x) &&
-          (!x->as_stored() || (observer && x->storage->memory().id < observer->first_new)))
+      if (is_reordered(x) && (!x->as_stored() || (observer && observer->needs_plain_order &&
+                                                  x->memory()->id < observer->first_new)))
         restore_order(*x);
 
   // If another thread restored an output's order while the kernel ran, the write would be lost.
@@ -177,7 +201,7 @@ int64_t cached_plans() { return int64_t(cache.recent.size()); }
 
 const std::string& last_plan() {
   static const std::string none;
-  return cache.recent.empty() ? none : cache.recent.front().second->name;
+  return cache.recent.empty() ? none : cache.recent.front().second->plan.name;
 }
 
 }  // namespace tinydnn

@@ -31,6 +31,13 @@ struct Context {
   Kept* kept;
 };
 
+// An integer operand, all of whose values must be in [low, end) or equal `exempt`.
+struct Bounds {
+  int operand;
+  int64_t low, end;
+  std::optional<int64_t> exempt{};
+};
+
 enum class Backend { Loop, Onednn };
 
 // A way to compute one problem. It holds no data, so it serves any arrays with those layouts, on
@@ -42,9 +49,13 @@ struct Plan {
   Run run;                          // empty if the kernel declines
   int64_t workspace = 0;            // the bytes that it leaves for its backward kernel
   Backend backend = Backend::Loop;  // which of them does most of the work
+  // If there are any, it raises exactly when one is broken. The queue can then tell beforehand.
+  std::vector<Bounds> bounds{};
 
   // The same plan, with a `run` that wraps this one's.
-  Plan with_run(Run wrapper) const { return {name, std::move(wrapper), workspace, backend}; }
+  Plan with_run(Run wrapper) const {
+    return {name, std::move(wrapper), workspace, backend, bounds};
+  }
 };
 
 template <class T>

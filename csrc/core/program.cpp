@@ -1,155 +1,77 @@
-// Replaying a program.
+// Running a program.
 #include "core/program.h"
 
-#include <span>
 #include <utility>
 
 #include "core/timeline.h"
 
 namespace tinydnn {
 
-int Program::add_input(Use use) {
-  blocks_.push_back({{}, use});
-  return int(inputs_++);
+Stamp Stamp::of(const Storage& memory, int64_t start) {
+  if (!memory.is_number) return {memory.id, memory.writes, start};
+  Stamp stamp{-1 - memory.bytes};  // each use of a Python number has a storage of its own
+  std::memcpy(&stamp.writes, memory.data, memory.bytes);
+  return stamp;
 }
 
-int Program::add_held(const Array& array, Use use) {
-  restore_order(array);
-  const Layout bytes = Layout::contiguous({array.storage->bytes}, DType::UInt8);
-  blocks_.push_back({{bytes, array.storage}, use});
-  return int(blocks_.size()) - 1;
-}
-
-int Program::add_fresh(int64_t bytes, const std::optional<Reordering>& reordering) {
-  blocks_.push_back({{}, {}, bytes, reordering});
-  return int(blocks_.size()) - 1;
-}
-
-std::shared_ptr<const Plan> Program::plan(const Kernel& kernel,
-                                          const std::vector<std::optional<Layout>>& operands,
-                                          const Dims& attributes) {
-  OperandLayouts layouts;
-  for (const auto& layout : operands) layouts.push_back(layout ? &*layout : nullptr);
-  auto found = plan_for(kernel, layouts, attributes);
-  return found->run ? found : nullptr;
+int Program::add_own(const Array& array) {
+  own_.push_back(array);
+  return given_ + int(own_.size());
 }
 
 void Program::add_step(Step step) {
-  Planned planned;
-  std::vector<std::optional<Layout>> layouts;
+  Call call;
+  OperandLayouts layouts;
   for (const auto& place : step.operands) {
-    layouts.push_back(place ? std::optional(place->layout) : std::nullopt);
-    planned.addresses.emplace_back(place ? place->block : -1,
-                                   place ? place->offset * size_of(place->layout.dtype) : 0);
+    layouts.push_back(place ? &place->layout : nullptr);
+    call.addresses.emplace_back(place ? place->block : -1,
+                                place ? place->offset * size_of(place->layout.dtype) : 0);
   }
-  planned.plan = plan(*step.kernel, layouts, step.attributes);
-  if (!planned.plan) fail("compile", step.kernel->name, " declined its operands");
-  if (step.keeps) planned.kept.operand = step.kernel->index(step.kernel->keeps);
+  call.planned = plan_for(*step.kernel, layouts, step.outputs, step.attributes);
+  if (!call.planned->plan.run) fail("compile", step.kernel->name, " declined its operands");
+  if (step.keeps) call.kept.operand = step.kernel->index(step.kernel->keeps);
+  elements_ += call.planned->elements;
   step.operands = {};
-  planned.step = std::move(step);
-  steps_.push_back(std::move(planned));
-}
-
-// The steps were reordered and fused on the understanding that blocks are apart.
-bool Program::shares_written_memory(const std::vector<Array>& inputs) const {
-  struct Range {
-    const std::byte *start, *end;
-    bool written;
-  };
-  SmallVector<Range, 64> ranges;
-  for (const Array& x : inputs)
-    ranges.push_back(
-        {x.data(), x.data() + x.extent() * size_of(x.dtype), blocks_[ranges.size()].use.written});
-  for (const Block& block : blocks_)
-    if (const Array& held = block.array; held.storage)
-      ranges.push_back({held.data(), held.data() + held.bytes(), block.use.written});
-  for (const Range& input : std::span(ranges.begin(), inputs_))
-    for (const Range* other = &input + 1; other != ranges.end(); ++other)
-      if ((input.written || other->written) && input.start < other->end && other->start < input.end)
-        return true;
-  return false;
-}
-
-bool Program::watched_arrays_changed() {
-  int64_t writes = 0;
-  bool unseen = false;
-  for (const Block& block : blocks_) {
-    if (!block.use.watched) continue;
-    writes += block.array.storage->memory().writes;
-    unseen |= block.array.storage->is_shared();
-  }
-  return std::exchange(watched_writes_, writes) != writes || unseen;
+  call.step = std::move(step);
+  calls_.push_back(std::move(call));
 }
 
 void Program::execute(const double* numbers, bool setup) {
   SmallVector<std::byte*, 24> data;
-  for (Planned& planned : steps_) {
-    const Step& step = planned.step;
+  for (Call& call : calls_) {
+    const Step& step = call.step;
     if (step.setup && !setup) continue;
     data.clear();
-    for (const auto& [block, bytes] : planned.addresses)
+    for (const auto& [block, bytes] : call.addresses)
       data.push_back(block < 0 ? nullptr : starts_[block] + bytes);
-    planned.kept.valid &= !setup;
-    const Span span(Activity::Kernel, step.name.c_str(), planned.plan->name, step.fused.c_str());
-    planned.plan->run(data.begin(), {numbers + step.first_scalar, &planned.kept});
+    call.kept.valid &= !setup;
+    const Plan& plan = call.planned->plan;
+    const Span span(Activity::Kernel, step.name.c_str(), plan.name, step.fused.c_str());
+    plan.run(data.begin(), {numbers + step.first_scalar, &call.kept});
   }
 }
 
-std::optional<std::vector<Array>> Program::run(const std::vector<Array>& inputs,
-                                               const std::vector<double>& numbers) {
-  if (inputs.size() != inputs_) fail("compile", "expected ", inputs_, " inputs");
-  for (const Array& input : inputs) restore_order(input);
-  if (busy_ || shares_written_memory(inputs)) return std::nullopt;
-
+void Program::run(std::span<std::byte* const> addresses, const double* numbers,
+                  std::span<const Stamp> stamps) {
   static const std::string implementation = "program";
   const Span span(Activity::Replay, "replay", implementation);
-  std::vector<std::shared_ptr<Storage>> fresh(blocks_.size());
-  auto array_of = [&](size_t i) -> const Array& {
-    return i < inputs_ ? inputs[i] : blocks_[i].array;
-  };
-  starts_.resize(blocks_.size());
-  for (size_t i = 0; i < blocks_.size(); ++i) {
-    const Block& block = blocks_[i];
-    if (block.fresh_bytes >= 0) {
-      fresh[i] = Storage::allocate(block.fresh_bytes);
-      starts_[i] = fresh[i]->data;
-      if (block.reordering) fresh[i] = Storage::over(fresh[i], block.reordering);
-      fresh[i]->version = 1;
-      continue;
-    }
-    const Array& array = array_of(i);
-    if (block.use.written) check_writable("compile", array);
-    starts_[i] = array.data();
-  }
-  for (size_t i = 0; i < blocks_.size(); ++i) {
-    if (!blocks_[i].use.written) continue;
-    Storage& storage = *array_of(i).storage;
-    storage.note_write();
-    storage.version -= !blocks_[i].use.versioned;
-  }
+  const Buffer arena(arena_bytes_);
+  starts_.assign(addresses.begin(), addresses.end());
+  starts_.push_back(arena.data());
+  for (const Array& array : own_) starts_.push_back(array.storage->data);
 
-  const bool setup = watched_arrays_changed();
-  std::exception_ptr error;
-  busy_ = true;
-  run_long([&] {
-    try {
-      execute(numbers.data(), setup);
-    } catch (...) {
-      error = std::current_exception();
-    }
-  });
-  busy_ = false;
-  if (error) {
-    watched_writes_ = -1;  // the setup may not have finished
-    std::rethrow_exception(error);
-  }
+  bool setup = !std::exchange(set_up_, false);  // it stays false if this run fails
+  for (auto& [block, stamp] : watched_)
+    setup |= std::exchange(stamp, stamps[block]) != stamps[block];
+  setups_in_a_row_ = setup ? setups_in_a_row_ + 1 : 0;
 
-  std::vector<Array> results;
-  results.reserve(results_.size());
-  for (const auto& [block, offset, layout] : results_)
-    results.push_back(fresh[block] ? Array{layout, fresh[block], offset}
-                                   : array_of(block).viewed(layout, offset));
-  return results;
+  struct Busy {
+    bool& flag;
+    ~Busy() { flag = false; }
+  } busy{busy_ = true};
+  auto all = [&] { execute(numbers, setup); };
+  elements_ < kLongRun ? all() : run_long(all);
+  set_up_ = true;
 }
 
 }  // namespace tinydnn

@@ -1,4 +1,4 @@
-// A recorded step: plans to run in order, over memory whose use is worked out beforehand.
+// Program: plans to run in order, over memory whose use is worked out beforehand.
 #pragma once
 
 #include <deque>
@@ -7,12 +7,21 @@
 
 namespace tinydnn {
 
+// Two equal stamps stand for the same values.
+struct Stamp {
+  int64_t identity = 0, writes = 0, start = 0;
+
+  static Stamp of(const Storage& memory, int64_t start);
+  bool operator==(const Stamp&) const = default;
+};
+
 class Program {
  public:
-  Program() = default;
+  // The first `given` blocks of memory are passed to each run. The next one is the arena, which
+  // holds the temporaries, and the rest are the program's own.
+  Program(int given, int64_t arena_bytes) : given_(given), arena_bytes_(arena_bytes) {}
   Program(const Program&) = delete;
 
-  // A place in one of the program's blocks of memory, which are numbered as they are added.
   struct Place {
     int block;
     int64_t offset;  // in elements
@@ -22,65 +31,45 @@ class Program {
   struct Step {
     const Kernel* kernel;
     std::vector<std::optional<Place>> operands;  // outputs first
+    int outputs;
     Dims attributes;
     int first_scalar;  // in the numbers that `run` is given
     std::string name, fused;
-    bool setup;  // whether it runs only when a watched array has changed
-    bool keeps;  // whether the operand that the kernel `keeps` changes only with those arrays
+    bool setup;  // whether it runs only when a watched block has changed
+    bool keeps;  // whether the operand that the kernel `keeps` changes only with those blocks
   };
 
-  struct Use {
-    bool written, versioned;  // a write through `.data` is not versioned
-    bool watched;
-  };
-
-  // Each of these adds a block, and returns its number. Inputs come first.
-  int add_input(Use use);
-  int add_held(const Array& array, Use use);  // its whole storage
-  // Allocated anew for each run, to be a result. Results show it in the order that is given.
-  int add_fresh(int64_t bytes, const std::optional<Reordering>& reordering);
-
+  // Returns the number of a new block, which is the array's whole storage.
+  int add_own(const Array& array);
+  void watch(int block) { watched_.emplace_back(block, Stamp{}); }
   void add_step(Step step);
-  void add_result(const Place& place) { results_.push_back(place); }
 
   bool is_running() const { return busy_; }
+  int setups_in_a_row() const { return setups_in_a_row_; }
 
-  // Null if the kernel declines.
-  static std::shared_ptr<const Plan> plan(const Kernel& kernel,
-                                          const std::vector<std::optional<Layout>>& operands,
-                                          const Dims& attributes);
-
-  // The results. Nothing, and nothing has happened, if it cannot run now: another thread is running
-  // it, or an input shares memory with something that is written. The caller holds the GIL, and
-  // passes inputs with the layouts that were recorded.
-  std::optional<std::vector<Array>> run(const std::vector<Array>& inputs,
-                                        const std::vector<double>& numbers);
+  // Takes the address and the stamp of each given block. Blocks that it writes must not overlap any
+  // other. The caller holds the GIL, and has checked that no other thread is running it.
+  void run(std::span<std::byte* const> addresses, const double* numbers,
+           std::span<const Stamp> stamps);
 
  private:
-  struct Block {
-    Array array;
-    Use use{};
-    int64_t fresh_bytes = -1;
-    std::optional<Reordering> reordering{};
-  };
-  struct Planned {
+  struct Call {
     Step step;
-    std::shared_ptr<const Plan> plan;
+    std::shared_ptr<const Planned> planned;
     std::vector<std::pair<int, int64_t>> addresses;  // block or -1, and bytes into it
     Kept kept;
   };
 
-  bool shares_written_memory(const std::vector<Array>& inputs) const;
-  bool watched_arrays_changed();
   void execute(const double* numbers, bool setup);
 
-  std::vector<Block> blocks_;
+  int given_;
+  int64_t arena_bytes_, elements_ = 0;
+  std::vector<Array> own_;
+  std::vector<std::pair<int, Stamp>> watched_;
   std::vector<std::byte*> starts_;
-  std::deque<Planned> steps_;
-  std::vector<Place> results_;
-  size_t inputs_ = 0;
-  int64_t watched_writes_ = -1;
-  bool busy_ = false;
+  std::deque<Call> calls_;
+  int setups_in_a_row_ = 0;
+  bool busy_ = false, set_up_ = false;
 };
 
 }  // namespace tinydnn

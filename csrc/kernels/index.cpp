@@ -42,8 +42,10 @@ Plan plan_gather(const Problem& problem, const Gather& attributes) {
   const Layout& table = problem["table"];
   const auto lookup =
       lookup_in(embedding ? "embedding" : "index", table, problem, first_axis, !embedding);
-  return staged(loops::gather(lookup, table), problem.operands,
-                with_plain_indices(problem.operands, problem["result"], table));
+  return lookup.declare_bounds(
+      staged(loops::gather(lookup, table), problem.operands,
+             with_plain_indices(problem.operands, problem["result"], table)),
+      problem.index("indices"));
 }
 
 struct Scatter {
@@ -69,10 +71,12 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
     table = table.dense_as(DType::Float64);
   else if (accumulate && table.dtype == DType::BFloat16)
     table = table.dense_as(DType::Float32);
-  return staged(
-      loops::scatter(lookup_in("index_put", table, problem, first_axis, true), table, accumulate),
-      operands, with_plain_indices(operands, table, values.contiguous_as(table.dtype)),
-      {.read = true});
+  const auto lookup = lookup_in("index_put", table, problem, first_axis, true);
+  return lookup.declare_bounds(
+      staged(loops::scatter(lookup, table, accumulate), operands,
+             with_plain_indices(operands, table, values.contiguous_as(table.dtype)),
+             {.read = true}),
+      problem.index("indices"));
 }
 
 const KernelWith<Gather> kGather{{.name = "gather",

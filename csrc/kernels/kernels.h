@@ -11,6 +11,7 @@
 #include "loops/generate.h"
 #include "loops/reduce.h"
 #include "loops/softmax.h"
+#include "loops/update.h"
 
 namespace tinydnn::kernels {
 
@@ -91,5 +92,7 @@ void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars)
 void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
                 double lr);
 void adam(const std::vector<Update>& updates, const std::vector<double>& scalars);
+void adaptive(loops::Method method, const std::vector<Update>& updates,
+              const std::vector<double>& scalars);
 
 }  // namespace tinydnn::kernels

@@ -271,7 +271,7 @@ std::optional<Array> run_layer(const Kernel& layer, const MaybeArrays& outputs,
     all.append(written);
     all.push_back(nullptr);
     all.append(read);
-    bytes = plan_for(layer, all, attributes)->workspace;
+    bytes = plan_for(layer, all, written.size() + 1, attributes)->plan.workspace;
   }
   Array workspace = Array::empty({bytes}, DType::UInt8);
   if (has_workspace) written.push_back(bytes ? &workspace : nullptr);

@@ -119,30 +119,37 @@ Plan plan_locate(const Problem& problem, const Locate& attributes) {
                 wanted);
 }
 
-Plan plan_broadcast(const Problem& problem) {
+struct Broadcast {
+  double scale;  // a factor for every element
+
+  void fields(auto field) { field("scale", scale); }
+};
+
+Plan plan_broadcast(const Problem& problem, const Broadcast& attributes) {
+  const double scale = attributes.scale;
   const Layout &out = problem["result"], &in = problem["input"];
   const Layouts operands{out, in.broadcast_to(out.shape)};
-  auto zero_then_add = [](const Layouts& wanted) -> std::optional<Plan> {
+  auto zero_then_add = [scale](const Layouts& wanted) -> std::optional<Plan> {
     const auto add = onednn::add_scaled(wanted[0], wanted[1]);
     if (!add) return std::nullopt;
     // Scaling the first source by 0 instead would keep any NaN left in the fresh buffer.
-    return add->with_run([run = add->run, bytes = wanted[0].bytes(),
-                          threads = threads_for(wanted[0].numel())](Data data, Context context) {
+    return add->with_run([run = add->run, scale, bytes = wanted[0].bytes(),
+                          threads = threads_for(wanted[0].numel())](Data data, Context) {
       parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
         std::memset(data[0] + begin, 0, end - begin);
       });
-      run(data, context);
+      run(data, &scale);
     });
   };
   const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
   if (out.numel() >= onednn::kFewestElements)
     if (auto plan = on_onednn(operands[1].dtype, operands, dense, zero_then_add)) return *plan;
 
-  const Layout scale = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
+  const Layout number = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
   const Plan multiply =
-      loops::map(loops::formula("mul"), {}, {out, operands[1], scale}, compute_type(out.dtype));
-  return multiply.with_run([run = multiply.run](Data data, const double* scalars) {
-    double factor = scalars[0];
+      loops::map(loops::formula("mul"), {}, {out, operands[1], number}, compute_type(out.dtype));
+  return multiply.with_run([run = multiply.run, scale](Data data, Context) {
+    double factor = scale;
     std::byte* all[] = {data[0], data[1], reinterpret_cast<std::byte*>(&factor)};
     run(all, nullptr);
   });
@@ -152,9 +159,8 @@ const KernelWith<Reduce> kReduce{{.name = "reduce", .outputs = {"result"}, .inpu
                                  plan_reduce};
 const KernelWith<Locate> kLocate{
     {.name = "locate", .outputs = {"result"}, .inputs = {"input", "values"}}, plan_locate};
-// Scalar: a factor for every element.
-const Kernel kBroadcast{{.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}},
-                        plan_broadcast};
+const KernelWith<Broadcast> kBroadcast{
+    {.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}}, plan_broadcast};
 
 Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
              DType dtype, bool mean) {
@@ -218,7 +224,7 @@ Array broadcast(const Array& x, const Dims& shape, double scale) {
   if (!broadcasts_to(x.shape, shape))
     fail("broadcast_to", "shape ", x.shape, " does not broadcast to ", shape);
   Array out = Array::empty(shape, x.dtype);
-  launch(kBroadcast, {&out}, {&x}, {}, {scale});
+  launch(kBroadcast, {&out}, {&x}, {scale});
   return out;
 }
 

@@ -49,8 +49,10 @@ Plan plan_class_loss(const Problem& problem, const Loss& loss) {
   const DType compute = compute_type(log_probs.dtype);
   Layouts wanted = all_contiguous(problem.operands, compute);
   wanted[problem.index("target")].dtype = DType::Int64;
-  return staged(Loop({log_probs.shape[0], log_probs.shape[1]}, compute, loss), problem.operands,
-                wanted, {int(problem.signature->outputs.size())});
+  Plan plan = staged(Loop({log_probs.shape[0], log_probs.shape[1]}, compute, loss),
+                     problem.operands, wanted, {int(problem.signature->outputs.size())});
+  plan.bounds = {{problem.index("target"), 0, log_probs.shape[1], loss.ignore_index}};
+  return plan;
 }
 
 const KernelWith<ForwardSoftmax> kSoftmax{

@@ -20,6 +20,11 @@ struct Lookup {
   void check(const int64_t* indices, int axis) const;
   // Int64 element offsets. Checks every index, so a bad one raises before anything is written.
   Buffer offsets(Data indices) const;
+  // Adds to a plan the bounds that `check` enforces, for the indices from operand `first` on.
+  Plan declare_bounds(Plan plan, int first) const {
+    for (int64_t size : sizes) plan.bounds.push_back({first++, wrap ? -size : 0, size});
+    return plan;
+  }
 };
 
 // Operands: contiguous rows [..., count, ...], the table, the indices.

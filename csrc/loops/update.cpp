@@ -1,7 +1,8 @@
-// The arithmetic of SGD and Adam, in PyTorch's order of operations.
+// The arithmetic of the optimizers, in PyTorch's order of operations.
 #include "loops/update.h"
 
 #include <cmath>
+#include <span>
 
 #include "loops/math.h"
 #include "loops/vectorise.h"
@@ -85,7 +86,128 @@ void adam_range(Data data, const AdamStep& step, int64_t begin, int64_t end) {
   }
 }
 
+// Updates `n` elements from `first` on, with the gradient's elements from its start.
+template <class T, class Grad, Method M, bool Centered, bool Momentum>
+void adaptive_run(Data data, const double* scalars, double rate, const Grad* grad, int64_t first,
+                  int64_t n) {
+  using Real = Compute<T>;
+  const Weights<T> weights(data);
+  Real *one = as<Real>(data[2]), *two = as<Real>(data[3]), *three = as<Real>(data[4]);
+  const Real lr = Real(rate), eps = Real(scalars[1]), decay = Real(scalars[2]);
+  const Real sign = scalars[3] ? -1 : 1, kept = Real(scalars[4]), fresh = Real(1 - scalars[4]);
+  const Real kept2 = Real(scalars[5]), fresh2 = Real(1 - scalars[5]);
+#pragma omp simd
+  for (int64_t i = first; i < first + n; ++i) {
+    const Real weight = weights.get(i);
+    const Real g = sign * cast<Real>(grad[i - first]) + (decay != 0 ? decay * weight : 0);
+    Real step;
+    if constexpr (M == Method::Adadelta) {
+      const Real square = one[i] = kept * one[i] + fresh * g * g;
+      step = std::sqrt((two[i] + eps) / (square + eps)) * g;
+      two[i] = kept * two[i] + fresh * step * step;
+    } else if constexpr (M == Method::Adagrad) {
+      step = g / (std::sqrt(one[i] += g * g) + eps);
+    } else if constexpr (M == Method::RMSprop) {
+      Real square = one[i] = kept * one[i] + fresh * g * g;
+      if constexpr (Centered) {
+        const Real mean = two[i] = kept * two[i] + fresh * g;
+        square -= mean * mean;
+      }
+      step = g / (std::sqrt(square) + eps);
+      if constexpr (Momentum) step = three[i] = kept2 * three[i] + step;
+    } else {
+      const Real mean = one[i] = kept * one[i] + fresh * g;
+      step = mean / (std::sqrt(two[i] = kept2 * two[i] + fresh2 * g * g) + eps);
+    }
+    weights.set(i, weight - lr * step);
+  }
+}
+
+template <class T, class Grad>
+auto adaptive_loop(Method method, bool centered, bool momentum) {
+  using enum Method;
+  if (method == Adadelta) return vectorised<adaptive_run<T, Grad, Adadelta, false, false>>();
+  if (method == Adagrad) return vectorised<adaptive_run<T, Grad, Adagrad, false, false>>();
+  if (method == SparseAdam) return vectorised<adaptive_run<T, Grad, SparseAdam, false, false>>();
+  if (centered && momentum) return vectorised<adaptive_run<T, Grad, RMSprop, true, true>>();
+  if (centered) return vectorised<adaptive_run<T, Grad, RMSprop, true, false>>();
+  if (momentum) return vectorised<adaptive_run<T, Grad, RMSprop, false, true>>();
+  return vectorised<adaptive_run<T, Grad, RMSprop, false, false>>();
+}
+
+// Counts the step, and returns the learning rate after the method's own decay or correction.
+double next_rate(Method method, Data data, const double* scalars) {
+  const double steps = ++*as<float>(data[5]), lr = scalars[0];
+  if (method == Method::Adagrad) return lr / (1 + (steps - 1) * scalars[4]);
+  if (method != Method::SparseAdam) return lr;
+  return lr * std::sqrt(1 - std::pow(scalars[5], steps)) / (1 - std::pow(scalars[4], steps));
+}
+
+template <class T>
+void add_row(Compute<T>* __restrict sum, const T* row, int64_t n) {
+  for (int64_t i = 0; i < n; ++i) sum[i] += cast<Compute<T>>(row[i]);
+}
+
+// The positions of equal keys, as a list for each distinct key.
+struct Groups {
+  std::vector<int64_t> firsts, next;  // `next` is -1 at the end of a list
+
+  Groups(const int64_t* keys, int64_t count) : next(count, -1) {
+    const int bits = std::bit_width(uint64_t(count)) + 1;
+    std::vector<int64_t> last(size_t(1) << bits, -1);  // a hash table of each list's end
+    for (int64_t i = 0; i < count; ++i) {
+      size_t slot = uint64_t(keys[i]) * 0x9e3779b97f4a7c15 >> (64 - bits);
+      while (last[slot] >= 0 && keys[last[slot]] != keys[i]) slot = (slot + 1) & (last.size() - 1);
+      last[slot] < 0 ? firsts.push_back(i) : void(next[last[slot]] = i);
+      last[slot] = i;
+    }
+  }
+};
+
+template <class T>
+Plan adaptive_rows(Method method, const Lookup& lookup) {
+  using Real = Compute<T>;
+  const int64_t length = lookup.strides[0];
+  const int threads = threads_for(4 * lookup.count * length);
+  return {"loop:adaptive_rows", [=](Data data, const double* scalars) {
+            const Buffer buffer = lookup.offsets(data + 7);
+            const int64_t* offsets = buffer.data<int64_t>();
+            const Groups groups(offsets, lookup.count);
+            const double rate = next_rate(method, data, scalars);
+            const auto update = adaptive_loop<T, Real>(method, data[3], data[4]);
+            const auto add = vectorised<add_row<T>>();
+            parallel_for(std::ssize(groups.firsts), threads, [&](int64_t begin, int64_t end) {
+              constexpr int64_t kAhead = 6;
+              std::vector<Real> sum(length);
+              for (int64_t k = begin; k < end; ++k) {
+                const int64_t ahead = offsets[groups.firsts[std::min(k + kAhead, end - 1)]];
+                prefetch_row(as<T>(data[0]) + ahead, length * sizeof(T));
+                for (std::byte* state : std::span(data + 1, 4))
+                  if (state) prefetch_row(as<Real>(state) + ahead, length * sizeof(Real));
+                std::ranges::fill(sum, 0);
+                for (int64_t i = groups.firsts[k]; i >= 0; i = groups.next[i])
+                  add(sum.data(), as<T>(data[6]) + i * length, length);
+                update(data, scalars, rate, sum.data(), offsets[groups.firsts[k]], length);
+              }
+            });
+          }};
+}
+
 }  // namespace
+
+Plan adaptive(Method method, int64_t count, DType dtype, const Lookup* lookup) {
+  return with_float_type(dtype, [&]<class T>() -> Plan {
+    if (lookup) return adaptive_rows<T>(method, *lookup);
+    return {"loop:adaptive",
+            [=, threads = threads_for(3 * count)](Data data, const double* scalars) {
+              const double rate = next_rate(method, data, scalars);
+              const auto update = adaptive_loop<T, T>(method, data[3], data[4]);
+              parallel_for(count, threads, [&](int64_t begin, int64_t end) {
+                update(data, scalars, rate, as<T>(data[6]) + begin, begin, end - begin);
+              });
+            }};
+  });
+}
 
 Plan sgd(int64_t count, DType dtype) {
   return with_float_type(dtype, [&]<class T>() -> Plan {

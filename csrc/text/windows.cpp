@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/launch.h"
 #include "core/threads.h"
 #include "loops/generate.h"
 
@@ -112,6 +113,8 @@ std::optional<WindowBatch> Windows::next() {
       Array::empty({batch, slots}, DType::Int64), Array::empty({batch, targets}, DType::Int64),
       Array::empty(pooled ? Dims{batch, 1, slots} : Dims{batch, slots, targets}, DType::Float32),
       Array::empty({pooled ? batch : 0, 1, targets}, DType::Float32)};
+  for (const Array* x : {&out.context, &out.targets, &out.weights, &out.target_weights})
+    expose(*x, true);
 
   parallel_for(batch, threads_for(batch * slots * targets * 16), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._autograd.anomaly import checked_rule, detector
+from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.modes import mode
-from tinydnn._autograd.recording import recording
 from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
 
@@ -35,25 +35,9 @@ def backward(
     for tensor in () if inputs is None else _as_list(inputs):
         tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast
-    mode.enabled, mode.autocast = create_graph, False
-    try:
-        roots = _roots("backward", tensors, grad_tensors)
-        if recording.notes is not None:
-            recording.notes.roots.update(node for node, _ in roots)
-        arrived = _propagate(roots, targets, retain)
-        afterwards: dict[int, Callable[[], Any]] = {}
-        for node in list(arrived):
-            owner = node._sink() if node._sink else None
-            if owner is not None and owner._node is not None:
-                _accumulate(owner, arrived, node)
-                if owner._after_backward:
-                    afterwards.update([owner._after_backward])
-        for _, method in sorted(afterwards.items()):
-            if call := method():
-                call()
-    finally:
-        mode.enabled, mode.autocast = before
+    roots = _roots("backward", tensors, grad_tensors)
+    check = checked_rule if detector.enabled else None
+    _core.propagate(roots, targets, bool(retain), bool(create_graph), True, check)
 
 
 def grad(
@@ -74,18 +58,12 @@ def grad(
     """
     targets = _input_nodes("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    before = mode.enabled, mode.autocast
-    mode.enabled, mode.autocast = create_graph, False
-    try:
-        roots = _roots("grad", outputs, grad_outputs)
-        if recording.notes is not None:
-            recording.notes.differentiated.update(node for node, _ in roots)
-        arrived = _propagate(roots, targets, retain)
-    finally:
-        mode.enabled, mode.autocast = before
+    roots = _roots("grad", outputs, grad_outputs)
+    check = checked_rule if detector.enabled else None
+    arrived = _core.propagate(roots, targets, bool(retain), bool(create_graph), False, check)
     for index, node in enumerate(targets):
         if node not in arrived and materialize_grads:
-            arrived[node] = _filled(node, 0).requires_grad_(create_graph)
+            arrived[node] = _zeros(node).requires_grad_(create_graph)
         elif node not in arrived and not allow_unused:
             raise RuntimeError(
                 f"grad: input {index} appears to not have been used in the graph; "
@@ -95,6 +73,8 @@ def grad(
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    if capturing.notes:
+        capturing.notes.use_gradients(tensors := list(tensors), set_to_none)
     for tensor in tensors:
         if set_to_none:
             tensor._grad = None
@@ -102,26 +82,24 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
             tensor._grad.detach_().zero_()
 
 
-def _propagate(
-    roots: list[tuple[Node, Tensor]], targets: list[Node] | None, retain: bool
-) -> dict[Node, Tensor]:
-    """The gradients that reach `targets`, or else those that reach a ``.grad``."""
-    check = checked_rule if detector.enabled else None
-    return _core.propagate(roots, targets, retain, _fitted, _added, _finished, check)
-
-
-def _fitted(grad: Tensor, node: Node) -> Tensor:
+def _fitted(grad: Tensor, shape: tuple[int, ...], kind: dtype) -> Tensor:
     """Undo the broadcasting and promotion that an op applied to its input."""
-    if grad.is_sparse:
-        return grad if node._is_leaf else grad.to_dense()
-    if grad._array.shape != node._shape:
-        grad = grad._sum_to(node._shape)
-    return grad if grad._array.dtype is node._dtype else grad._cast(node._dtype)
+    if grad._array.shape != shape:
+        grad = grad._sum_to(shape)
+    return grad if grad._array.dtype is kind else grad._cast(kind)
 
 
-def _added(total: Tensor, grad: Tensor) -> Tensor:
+def _fitted_sparse(grad: Tensor, node: Node) -> Tensor:
+    return grad if node._is_leaf else grad.to_dense()
+
+
+def _added(total: Tensor, grad: Tensor, is_bfloat16: bool) -> Tensor:
     """In bfloat16, many small terms would be lost."""
-    return total.float() + grad
+    return (total.float() if is_bfloat16 else total) + grad
+
+
+def _add_to(total: Tensor, grad: Tensor) -> None:
+    total.add_(grad)
 
 
 def _finished(grad: Tensor, node: Node) -> Tensor:
@@ -142,9 +120,11 @@ def _finished(grad: Tensor, node: Node) -> Tensor:
     return grad
 
 
-def _accumulate(owner: Tensor, arrived: dict[Node, Tensor], node: Node) -> None:
+def _accumulate(owner: Tensor, box: list[Tensor], node: Node) -> None:
     """Move a gradient into ``.grad``, copying it only if something else can still see it."""
-    grad, total = arrived.pop(node), owner._grad
+    if capturing.notes:
+        capturing.notes.use_gradients([owner])
+    grad, total = box.pop(), owner._grad
     if node is not owner._node and (node._shape, node._dtype) != (owner.shape, owner.dtype):
         raise RuntimeError(f"backward: a leaf of shape {node._shape} has since been given new data")
     if total is not None:
@@ -178,6 +158,17 @@ def _add_in_float32(owner: Tensor, total: Tensor, grad: Tensor) -> None:
     total.copy_(exact)
 
 
+def _run_afterwards(owners: list[Tensor]) -> None:
+    for _, method in sorted(dict(filter(None, (each._after_backward for each in owners))).items()):
+        if call := method():
+            call()
+
+
+_core.set_backward_steps(
+    _fitted, _fitted_sparse, _added, _finished, _add_to, _accumulate, _run_afterwards
+)
+
+
 def _as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, Tensor) else list(values)
 
@@ -200,13 +191,13 @@ def _input_nodes(op: str, inputs: Tensors) -> list[Node]:
     return nodes
 
 
-def _filled(node: Node, value: float) -> Tensor:
+def _zeros(node: Node) -> Tensor:
     array = _core.empty(node._shape, node._dtype)
-    _core.fill(array, value)
+    _core.fill(array, 0)
     return wrap(array)
 
 
-def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Tensor]]:
+def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Any]]:
     tensors = _as_list(outputs)
     grads = [None] * len(tensors) if gradients is None else _as_list(gradients)
     if len(grads) != len(tensors):
@@ -220,7 +211,6 @@ def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, 
                     f"{op}: grad can be implicitly created only for scalar outputs, but output "
                     f"{index} has shape {node._shape}; reduce it, or pass its gradient"
                 )
-            grad = _filled(node, 1)
         elif not isinstance(grad, Tensor):
             raise TypeError(f"{op}: gradient {index} must be a tensor, got {type(grad).__name__}")
         elif grad.shape != node._shape:

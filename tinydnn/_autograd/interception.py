@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
+from tinydnn import _core
+
 Op = Callable[..., Any]
 # `handler(op, *args, **kwargs)` stands in for an op. `op` computes what the op would have.
 Handlers = Mapping[Op, Op]
@@ -43,6 +45,7 @@ def intercepting(handlers: Handlers) -> Iterator[None]:
             if not _users[op]:
                 _redirect(op)
             _users[op] += 1
+        _core.pause_replays(1)
     try:
         with _transforms((*_active.transforms, handlers)):
             yield
@@ -51,6 +54,7 @@ def intercepting(handlers: Handlers) -> Iterator[None]:
             _users.subtract(handlers.keys())
             for op in (op for op in handlers if not _users[op]):
                 op.__code__ = _original_code.pop(op)
+            _core.pause_replays(-1)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""``compile``: record a step's kernel calls, fuse them, and replay them without Python."""
+"""``compile``: defer a function's kernel calls, so that those that keep coming can be fused."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ def compile(
 ) -> Any:
     """A function or module that gives the same results, faster once it has run a few times.
 
-    Compile a whole training step, with ``backward()`` and the optimizer, or inference under
-    ``no_grad()``. A step that cannot be replayed runs eagerly and warns once; with `fullgraph` it
-    raises. `check` compares every replay with an eager run. PyTorch's `dynamic`, `backend`, `mode`
-    and `options` change nothing.
+    All of its Python runs on every call. Its kernels wait until a value is read or it returns, and
+    are then fused, which may change rounding. A module's backward pass is fused too. With
+    `fullgraph`, reading a value inside raises. `check` compares fused results with plain ones.
+    PyTorch's `dynamic`, `backend`, `mode` and `options` change nothing.
     """
     if unknown := options.keys() - {"dynamic", "backend", "mode", "options"}:
         raise TypeError(f"compile: there is no option {min(unknown)!r}")

@@ -1,4 +1,4 @@
-"""A recorded step: kernel calls in order, on references into blocks of memory.
+"""A graph: kernel calls in order, on references into blocks of memory.
 
 Calls write memory, so a pass that moves one must ask ``unchanged`` about what it reads.
 """
@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from tinydnn import _core
-from tinydnn._autograd.recording import Settings
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
 
@@ -36,12 +35,11 @@ _POSITIONS = {
 class Block:
     """A piece of memory. Two blocks may overlap only if neither is written."""
 
-    # A temporary is made by the step; the caller passes an input; a held one outlives the step.
+    # A temporary is made by the calls. The others are older: a held block seldom changes from run
+    # to run, and a constant, which holds Python's numbers, hardly ever.
     kind: Literal["temporary", "input", "held", "constant"]
     bytes: int
-    array: Array | None = None  # the memory of a held or constant block
-    versioned: bool = False  # whether a write to it must count for autograd
-    reordering: _core.Reordering | None = None  # how a returned block shows its elements
+    array: Array | None = None  # its memory, unless each run is given that
 
 
 class Ref(NamedTuple):
@@ -115,8 +113,7 @@ class Call:
     inputs: list[Ref | None]
     attributes: dict[str, Any] = field(default_factory=dict)
     ops: list[str] = field(default_factory=list)  # the recorded ops, for the profiler to show
-    scalars: Sequence[float] = ()
-    settings: Settings | None = None  # where its scalars come from, if they may change
+    scalars: range = range(0)  # where they are among the numbers that each run is given
     setup: bool = False  # whether it runs only when the weights that it reads have been written
     position: float = 0
 
@@ -174,7 +171,7 @@ class Call:
     def has_plan(self) -> bool:
         """False if the kernel declines these operands."""
         layouts = [ref and ref.layout() for ref in self.outputs + self.inputs]
-        return _core.has_plan(self.declaration, layouts, self.attributes)
+        return _core.has_plan(self.declaration, layouts, len(self.outputs), self.attributes)
 
 
 def elementwise(formula: str, out: Ref, *inputs: Ref) -> Call:
@@ -190,9 +187,11 @@ def copy(result: Ref, input: Ref, op: str = "copy") -> Call:
 class Graph:
     """The calls, with an index of who reads and writes each block. Change them only through it."""
 
-    def __init__(self, calls: Iterable[Call], inputs: list[Block], results: list[Ref]) -> None:
-        self.inputs, self.results = inputs, results
-        self.returned = {ref.block for ref in results}
+    def __init__(
+        self, calls: Iterable[Call], given: list[Block], returned: Iterable[Block]
+    ) -> None:
+        """Each run gets the memory of the `given` blocks, but for temporaries not `returned`."""
+        self.given, self.returned = given, set(returned)
         self.assembled: set[Block] = set()  # blocks whose writers fill disjoint parts
         # Dicts serve as sets that keep their order.
         self._calls: dict[Call, None] = {}

@@ -6,69 +6,49 @@ import itertools
 from collections import defaultdict
 
 from tinydnn import _core
-from tinydnn._autograd.recording import Settings
 from tinydnn._compile.graph import Block, Call, Graph, Ref
 from tinydnn._compile.passes.invariants import is_steady
-from tinydnn._core import Place, Program, Use, dtype
+from tinydnn._core import Place, Program, dtype
 
 _ALIGNMENT = 64
 
 
-def lower(graph: Graph) -> tuple[Program, list[float], list[Settings]]:
-    """The program, its fixed scalars, and the settings whose scalars follow them on each run."""
-    calls, program = graph.ordered(), Program()
+def lower(graph: Graph) -> Program:
+    calls = graph.ordered()
     offsets, arena_bytes = _arena(graph, calls)
+    arena = len(graph.given)
+    program = Program(arena, arena_bytes)
+    numbered = {
+        block: number for number, block in enumerate(graph.given) if not graph.is_private(block)
+    }
     kept = {call: weight for call in calls if (weight := _steady_weight(graph, call))}
     watched = {ref.block for call in calls if call.setup for ref in call.given}
-    watched.update(weight.block for weight in kept.values())
-
-    def use(block: Block) -> Use:
-        written = block.kind in ("input", "held") and bool(graph.writers(block))
-        return Use(written, block.versioned, block.kind == "held" and block in watched)
-
-    numbered = {block: program.add_input(use(block)) for block in graph.inputs}
-    arena = program.add_fresh(arena_bytes, None)
+    for block in watched.union(weight.block for weight in kept.values()) & numbered.keys():
+        program.watch(numbered[block])
 
     def place(ref: Ref) -> Place:
         block = ref.block
         if block in offsets:
             return Place(arena, offsets[block] // ref.dtype.itemsize + ref.offset, ref.layout())
-        if block not in numbered and block.kind == "temporary" and block in graph.returned:
-            numbered[block] = program.add_fresh(block.bytes, block.reordering)
-        elif block not in numbered:  # a temporary here is one that the setup fills
+        if block not in numbered:  # a constant, or a temporary that the setup fills
             array = block.array or _core.empty((block.bytes,), dtype.uint8)
-            numbered[block] = program.add_held(array, use(block))
+            numbered[block] = program.add_own(array)
         return Place(numbered[block], ref.offset, ref.layout())
 
-    numbers = [value for call in calls if not call.settings for value in call.scalars]
-    live: list[Settings] = []
-    starts: dict[tuple[int, object], int] = {}
-    fixed, end = 0, len(numbers)
     for call in calls:
-        if call.settings:
-            key = id(call.settings.group), call.settings.read
-            if key not in starts:
-                live.append(call.settings)
-                starts[key], end = end, end + len(call.scalars)
-            first = starts[key]
-        else:
-            first, fixed = fixed, fixed + len(call.scalars)
-        operands = [ref and place(ref) for ref in call.outputs + call.inputs]
         fused = " + ".join(call.ops) if len(call.ops) > 1 else ""
-        name = call.kernel if fused else call.ops[0]
         program.add_step(
             call.declaration,
-            operands,
+            [ref and place(ref) for ref in call.outputs + call.inputs],
+            len(call.outputs),
             call.attributes,
-            first,
-            name,
+            call.scalars.start,
+            call.kernel if fused else call.ops[0],
             fused,
             call.setup,
             call in kept,
         )
-    for ref in graph.results:
-        program.add_result(place(ref))
-    return program, numbers, live
+    return program
 
 
 def _steady_weight(graph: Graph, call: Call) -> Ref | None:

@@ -1,4 +1,4 @@
-"""A compiled module: another handle on the same module, whose calls are replayed."""
+"""A compiled module: another handle on the same module, whose calls are compiled."""
 
 from __future__ import annotations
 

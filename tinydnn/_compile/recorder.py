@@ -1,83 +1,101 @@
-"""Turning the kernel calls that a step makes into calls on blocks."""
+"""Watching one run of a captured step, and turning its kernel calls into calls on blocks."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, NoReturn
 
 from tinydnn import _core
 from tinydnn._autograd.caller import Line, users_line
-from tinydnn._autograd.recording import Notes
+from tinydnn._autograd.capturing import Notes, Settings
+from tinydnn._autograd.tape import Node, wrap
 from tinydnn._compile.graph import Block, Call, Ref, copy
 from tinydnn._core import Array, Memory, dtype
 from tinydnn._numpy import array_to_numpy
+from tinydnn._tensor import Tensor
 
 _tags = itertools.count(1)
 
 
-class GraphBreak(NamedTuple):
-    """Why a step cannot be replayed."""
+def refuse(line: Line, reason: str) -> NoReturn:
+    raise RuntimeError(f"capture: at {line.file}:{line.number} {reason}")
 
-    line: Line
-    reason: str
 
-    def message(self) -> str:
-        file, number = self.line
-        return f"compile: the step cannot be replayed: at {file}:{number}, {self.reason}"
+class Owner(NamedTuple):
+    """A tensor whose ``.grad`` the step uses, as it was when the step first did."""
+
+    tensor: Tensor
+    array: Array
+    node: Node | None
+    grad: Tensor | None
+    replaced: bool  # whether the step began by replacing the gradient, so that it does not matter
 
 
 class Recorder(Notes):
-    """Watches one run of a step. It holds none of the step's own arrays, which die as usual."""
+    """It holds none of the step's own arrays, which die as usual."""
 
-    def __init__(self, fullgraph: bool) -> None:
-        super().__init__()
+    def __init__(self) -> None:
         self.calls: list[Call] = []
-        self.lines: list[Line] = []
+        self.numbers: list[float] = []
+        self.live: dict[tuple[int, object], tuple[Settings, range]] = {}  # and their numbers
         self.inputs: list[Block] = []
-        self.graph_break: GraphBreak | None = None
+        self.owners: dict[int, Owner] = {}
         self.blocks: dict[int, tuple[Block, Memory]] = {}  # by the memory's id
+        self.lines: dict[Block, Line] = {}  # where each was first used
         self.contents: dict[Block, bytes] = {}  # what Python put in a block, not a kernel
+        self.versioned: dict[int, Memory] = {}  # older storages whose versions the step raises
+        self.borrowed: list[Array] = []  # NumPy's memory that the step itself makes tensors of
         self.first_new = _core.storages_made()
         self._tagged: dict[int, tuple[Block, int]] = {}
         self._exposed: set[int] = set()
-        self._fullgraph = fullgraph
 
-    def as_input(self, array: Array) -> Array:
-        """The same array, marked so that it and its views count as the next input."""
+    def as_input(self, tensor: Tensor) -> Tensor:
+        """A tensor over the same memory, marked so that it and its views are the next input."""
+        array = tensor._array
         tag, block = next(_tags), Block("input", array.numel * array.dtype.itemsize)
         self.inputs.append(block)
         self._tagged[tag] = block, array.offset
-        return _core.tagged(array, tag)
+        return wrap(_core.tagged(array, tag))
 
-    def refuse(self, reason: str) -> None:
-        self.graph_break = self.graph_break or GraphBreak(users_line(), reason)
-        if self._fullgraph:
-            raise RuntimeError(self.graph_break.message())
+    def use_gradients(self, tensors: Iterable[Tensor], replacing: bool = False) -> None:
+        for tensor in tensors:
+            if id(tensor) in self.owners or Memory(tensor._array).id >= self.first_new:
+                continue
+            grad = None if replacing else tensor._grad
+            self.owners[id(tensor)] = Owner(tensor, tensor._array, tensor._node, grad, replacing)
+            if grad is not None and (grad.is_sparse or grad.requires_grad):
+                self.refuse(
+                    "the step uses a .grad from before the call that is sparse or has a graph; "
+                    "begin the step with zero_grad()"
+                )
+            if grad is not None:
+                grad._array = self.as_input(grad)._array
+
+    def refuse(self, reason: str) -> NoReturn:
+        refuse(users_line(), reason)
 
     def ref(self, array: Array, written: bool = False) -> Ref:
         tagged = self._tagged.get(_core.tag_of(array))
         block, start = tagged or (self._block(array, written), 0)
-        if written and block.kind != "temporary" and _core.storage_id(array) < self.first_new:
-            block.versioned = True
-            block.array = array if block.kind == "held" else None
+        if (
+            written
+            and block.kind == "held"
+            and (storage := _core.storage_id(array)) < self.first_new
+        ):
+            self.versioned[storage] = Memory(array)
         return Ref(block, array.offset - start, array.shape, array.strides, array.dtype)
-
-    def known(self, array: Array) -> Block | None:
-        """The array's block, if the step has used it."""
-        found = self._tagged.get(_core.tag_of(array)) or self.blocks.get(Memory(array).id)
-        return found[0] if found else None
 
     def _block(self, array: Array, written: bool) -> Block:
         memory = Memory(array)
-        if memory.id >= self.first_new and memory.borrowed and written:
-            self.refuse("it writes into a NumPy array; call from_numpy() outside the step")
         if memory.id in self.blocks:
             return self.blocks[memory.id][0]
-        block = Block("temporary", memory.size)
-        self.blocks[memory.id] = block, memory
-        if memory.id < self.first_new:
-            block.kind, block.array = "held", array
-        elif not written or memory.id in self._exposed:
+        is_new = memory.id >= self.first_new
+        block = Block("temporary" if is_new and not memory.borrowed else "held", memory.size)
+        self.blocks[memory.id], self.lines[block] = (block, memory), users_line()
+        if is_new and memory.borrowed:
+            self.borrowed.append(array)
+        elif is_new and (not written or memory.id in self._exposed):
             self.contents[block] = memory.contents()
         return block
 
@@ -90,20 +108,26 @@ class Recorder(Notes):
         attributes: dict[str, Any],
         scalars: list[float],
     ) -> None:
-        if self.graph_break:
-            return
         read = [self.ref(array) if array else None for array in inputs]
         written = [self.ref(array, True) if array else None for array in outputs]
-        settings = self.settings if scalars else None
-        self.calls.append(Call(kernel, written, read, attributes, [op], scalars, settings))
-        self.lines.append(users_line())
+        places = range(len(self.numbers), len(self.numbers) + len(scalars))
+        self.numbers += scalars
+        if scalars and (settings := self.settings):
+            key = id(settings.group), settings.read
+            known = self.live.setdefault(key, (settings, places))[1]
+            if known is not places:
+                del self.numbers[places.start :]
+            if self.numbers[known.start : known.stop] != scalars:
+                self.refuse("the step changes its optimizer's settings; do that outside")
+            places = known
+        self.calls.append(Call(kernel, written, read, attributes, [op], places))
 
     def exposed(self, array: Array) -> None:
         memory = Memory(array)
         if memory.id < self.first_new or memory.id in self.blocks:
             self.refuse(
-                "it reads a tensor's values in Python (as item(), an if, printing and a boolean "
-                "mask do); return the tensor and read it outside"
+                "the step reads a tensor's values in Python (as item(), an if, printing and a "
+                "boolean mask do); return the tensor and read it outside, or use compile"
             )
         self._exposed.add(memory.id)  # NumPy is filling a new tensor
 
@@ -122,17 +146,3 @@ class Recorder(Notes):
             source = to._replace(block=Block("constant", block.bytes, array))
             fills.append(copy(to, source))
         return fills + self.calls
-
-    def has_hidden_aliases(self) -> bool:
-        """Whether it writes a held block that, through NumPy, shares memory with another."""
-        written = {ref.block for call in self.calls for ref in call.writes()}
-        held = [pair for pair in self.blocks.values() if pair[0].kind == "held"]
-        return any(
-            block is not other
-            and (block in written or other in written)
-            and ours.address < theirs.address + theirs.size
-            and theirs.address < ours.address + ours.size
-            for block, ours in held
-            if ours.borrowed
-            for other, theirs in held
-        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from types import MethodType
 from typing import Any
 
@@ -38,24 +38,20 @@ class Fixed:
 
 
 class Leaves:
-    """The distinct tensors in some structures. One whose id is in `fixed` counts as any object."""
+    """The distinct tensors in some structures."""
 
-    def __init__(self, first: Sequence[Tensor] = (), fixed: Container[int] = ()) -> None:
-        self.tensors = list(first)
-        self.objects: list[Any] = []
-        self._numbers = {id(tensor): number for number, tensor in enumerate(first)}
-        self._fixed = fixed
+    def __init__(self) -> None:
+        self.tensors: list[Tensor] = []
+        self._numbers: dict[int, int] = {}
 
-    def outline(self, value: Any) -> Hashable:
+    def structure(self, value: Any) -> Hashable:
         """`value` with numbers for its tensors: a number, a Fixed, or (type, names, parts)."""
         kind = type(value)
         names: tuple[Any, ...] = ()
         parts: Iterable[Any]
         if kind is SparseTensor:
             names, parts = (value._shape, value._coalesced), value._pieces
-        elif isinstance(value, Tensor) and (
-            id(value) in self._numbers or id(value) not in self._fixed
-        ):
+        elif isinstance(value, Tensor):
             number = self._numbers.setdefault(id(value), len(self.tensors))
             if number == len(self.tensors):
                 self.tensors.append(value)
@@ -66,12 +62,9 @@ class Leaves:
             names, parts = tuple(value), value.values()
         elif dataclasses.is_dataclass(kind) and _is_record(value):
             names, parts = tuple(vars(value)), vars(value).values()
-            self.objects.append(kind)
         else:
-            self.objects.append(value)
             return Fixed(value)
-        outline: tuple[Any, ...] = kind, names, tuple(map(self.outline, parts))
-        return outline
+        return kind, names, tuple(map(self.structure, parts))
 
 
 def _is_record(value: Any) -> bool:
@@ -84,12 +77,12 @@ def _is_record(value: Any) -> bool:
     return has_fields and _is_record(vars(value))
 
 
-def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
-    if type(outline) is int:
-        return tensors[outline]
-    if type(outline) is Fixed:
-        return outline.value
-    kind, names, inner = outline
+def filled(structure: Any, tensors: Sequence[Tensor]) -> Any:
+    if type(structure) is int:
+        return tensors[structure]
+    if type(structure) is Fixed:
+        return structure.value
+    kind, names, inner = structure
     parts = [filled(part, tensors) for part in inner]
     if kind is SparseTensor:
         return SparseTensor._of(names[0], parts, names[1])
@@ -100,17 +93,3 @@ def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
     instance = object.__new__(kind)
     vars(instance).update(zip(names, parts, strict=True))
     return instance
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    """Those that its outline has, and so that can be inputs."""
-    leaves = Leaves()
-    leaves.outline(value)
-    return leaves.tensors
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether a step must do the same with either."""
-    if type(a) is tuple and type(b) is tuple:
-        return len(a) == len(b) and all(map(same, a, b))
-    return a is b or Fixed(a) == Fixed(b)

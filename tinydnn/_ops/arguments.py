@@ -70,7 +70,7 @@ _ERROR_TYPES: dict[type[Exception], _core.ErrorType] = {
 def check_range(
     input: Tensor, low: float, high: float, message: str, error: type[Exception] = RuntimeError
 ) -> None:
-    """Raise unless all is in [low, high]. It is a kernel, so a compiled step makes the check too.
+    """Raise unless all is in [low, high]. It is a kernel, so a replay makes the check too.
 
     The first value outside takes the place of "{}" in the message.
     """

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import node_of, record, wrap
-from tinydnn._core import Array, ClassLoss, dtype
+from tinydnn._core import Array, LossReduction, dtype
 from tinydnn._ops.activation import log_softmax, softmax
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
@@ -19,6 +19,12 @@ from tinydnn._ops.precision import widened
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
+
+
+class ClassLoss(NamedTuple):
+    ignore_index: int
+    smoothing: float
+    reduction: LossReduction
 
 
 def _class_weights(op: str, weight: Tensor | None) -> Array | None:
@@ -92,7 +98,7 @@ def _against_classes(
         return cast(_against_classes(input.float(), target, weight, settings), dtype.bfloat16)
     log_probs = _core.softmax(input._array, 1, True)
     weights = _class_weights("cross_entropy", weight)
-    loss, divisor = _core.nll_loss(log_probs, target._array, weights, settings)
+    loss, divisor = _core.nll_loss(log_probs, target._array, weights, *settings)
     saved = (input, wrap(log_probs), target, weight, wrap(divisor), settings)
     return record("cross_entropy", loss, (input, _logits_gradient, *saved))
 
@@ -109,7 +115,7 @@ def _logits_gradient(
     if not mode.enabled:
         weights = None if weight is None else weight._array
         arrays = (grad._array, divisor._array, log_probs._array, target._array)
-        return wrap(_core.cross_entropy_backward(*arrays, weights, settings))
+        return wrap(_core.cross_entropy_backward(*arrays, weights, *settings))
     # The kernel's formula again, in ops that can be differentiated.
     count, column = logits.shape[1], target.unsqueeze(1)
     wanted = cast(column == arange(count), logits.dtype) * (1 - settings.smoothing)
@@ -135,7 +141,7 @@ def nll_loss(
     rows, classes = _class_rows("nll_loss", input, target)
     settings = ClassLoss(ignore_index, 0, REDUCTIONS[reduction])
     weights = _class_weights("nll_loss", weight)
-    loss, divisor = _core.nll_loss(rows._array, classes._array, weights, settings)
+    loss, divisor = _core.nll_loss(rows._array, classes._array, weights, *settings)
     saved = (classes, weight, wrap(divisor), rows._array.shape, ignore_index)
     result = record("nll_loss", loss, (rows, _picked_gradient, *saved))
     return result.view(target.shape) if reduction == "none" else result

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._autograd.recording import recording
+from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.tape import record, wrap
 from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.compare import where
@@ -55,7 +55,7 @@ def padding_row(padding_idx: int, rows: int) -> int:
 def _gradient(
     grad: Tensor, indices: Tensor, shape: tuple[int, ...], padding: int | None, sparse: bool
 ) -> Tensor:
-    if padding is not None and sparse and recording.notes is None:  # a replay needs fixed sizes
+    if padding is not None and sparse and capturing.notes is None:  # capture needs fixed sizes
         indices, grad = indices[indices != padding], grad[indices != padding]
     elif padding is not None:
         grad = where((indices == padding).unsqueeze(-1), 0, grad)

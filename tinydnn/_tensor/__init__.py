@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from tinydnn import _core
 from tinydnn._autograd.aliasing import refresh_view
 from tinydnn._autograd.backward import backward
+from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.hooks import RemovableHandle
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Node, node_of, wrap
@@ -180,6 +181,8 @@ class Tensor(Methods, _core.TensorBase):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward has brought so far."""
+        if capturing.notes:
+            capturing.notes.use_gradients([self])
         return self._grad
 
     @grad.setter
@@ -191,6 +194,8 @@ class Tensor(Methods, _core.TensorBase):
                 f"grad: a {value.dtype.name} gradient of shape {tuple(value.shape)} does not fit "
                 f"a {self.dtype.name} tensor of shape {tuple(self.shape)}"
             )
+        if capturing.notes:
+            capturing.notes.use_gradients([self], replacing=True)
         if self._grad_sum is not None and value is not self._grad:
             _core.fill(self._grad_sum, 0)
         self._grad = value
@@ -203,12 +208,7 @@ class Tensor(Methods, _core.TensorBase):
     @data.setter
     def data(self, value: Tensor) -> None:
         array = unwrap("data", value)
-        if (
-            array.dtype is self.dtype
-            and array.same_strides(self._array)
-            and array.is_reordered() == self._array.is_reordered()
-            and array.address == self._array.address  # last, since it reorders the memory
-        ):
+        if array.same_elements(self._array):
             return  # the assignment that ends `tensor.data += ...`
         if self.requires_grad and not array.is_float:
             raise RuntimeError(f"data: a tensor that requires grad cannot hold {array.dtype.name}")

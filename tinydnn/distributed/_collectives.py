@@ -1,4 +1,4 @@
-"""The collectives. Each is a kernel that calls MPI, so a compiled step replays it."""
+"""The collectives. Each is a kernel that calls MPI, so a captured step replays it."""
 
 from __future__ import annotations
 

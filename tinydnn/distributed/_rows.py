@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from tinydnn._autograd.recording import recording
+from tinydnn._autograd.capturing import capturing
 from tinydnn._core import dtype
 from tinydnn._ops.creation import empty
 from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.distributed._collectives import Memories, kernel
 from tinydnn.distributed._group import current
 
-# An eager call needs the ranks' counts first, to size its buffer. A replay's size is fixed.
+# An eager call needs the ranks' counts first, to size its buffer. A captured step's size is fixed.
 _counted: list[NDArray[np.int64]] = []
 
 
@@ -28,7 +28,7 @@ def _exchange_rows(memories: Memories, row_bytes: int) -> None:
     if (total := int(counts.sum())) > room:
         raise RuntimeError(
             f"backward: the ranks looked up {counts.tolist()} rows of a sparse embedding, but this "
-            f"rank's step was compiled for {room} in all; pad the batches, or do not compile it"
+            f"rank's step was captured for {room} in all; pad the batches, or use compile"
         )
     for whole, own, size in ((all_indices, indices, 8), (all_rows, rows, row_bytes)):
         sizes = (counts * size).tolist()
@@ -51,6 +51,6 @@ def averaged(grad: SparseTensor, were_uneven: bool) -> tuple[SparseTensor, bool]
     results = empty(total, dtype=dtype.int64), empty(total, rows.shape[1], dtype=rows.dtype)
     _counted[:] = [counts]
     _exchange_rows(results, (indices, rows), row_bytes)
-    if uneven and recording.notes is not None:
-        recording.notes.refuse("the ranks look up different numbers of rows of a sparse embedding")
+    if uneven and capturing.notes is not None:
+        capturing.notes.refuse("the ranks look up different numbers of rows of a sparse embedding")
     return SparseTensor._of(grad.shape, [(results[0], results[1].div_(len(counts)))]), uneven

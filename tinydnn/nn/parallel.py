@@ -148,7 +148,7 @@ def _fill_in_unused(params: list[Tensor]) -> None:
     kinds = [p._grad is not None and 1 + p._grad.is_sparse for p in params]
     counts = tensor([[kind == 1, kind == 2] for kind in kinds], dtype=dtype.int32)
     all_reduce(counts)
-    # A rank that has them all reads nothing, so its step can be compiled.
+    # A rank that has them all reads nothing, so its step can be captured.
     for param, (dense, sparse) in () if all(kinds) else zip(params, counts.tolist(), strict=True):
         if param._grad is None and dense:
             param._grad = zeros_like(param)

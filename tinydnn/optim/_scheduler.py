@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from tinydnn._autograd.capturing import capturing
 from tinydnn.nn._overrides import warn_of_ignored_overrides
 from tinydnn.optim.optimizer import Optimizer
 
@@ -83,6 +84,10 @@ class LRScheduler:
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Iterable[float]) -> None:
+        if capturing.notes:
+            capturing.notes.refuse(
+                "it steps a scheduler, which a replay would not; do that outside"
+            )
         for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
             group["lr"] = rate
         self._last_lr = self._rates()

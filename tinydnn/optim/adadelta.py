@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from tinydnn._tensor import Tensor
-from tinydnn.optim._composed import Composed, blend_
+from tinydnn._core import Method
+from tinydnn.optim._adaptive import Adaptive, Buffers
 from tinydnn.optim.optimizer import _Group, _Params
 
 __all__ = ["Adadelta"]
 
 
-class Adadelta(Composed):
+class Adadelta(Adaptive):
     """Scales each gradient by the size of recent steps over the size of recent gradients.
 
     `foreach` changes nothing.
     """
+
+    _method = Method.Adadelta
 
     def __init__(
         self,
@@ -32,14 +34,9 @@ class Adadelta(Composed):
             raise ValueError(f"Adadelta: rho must be in [0, 1], got {rho}")
         super().__init__(params, {**settings, "rho": rho, "maximize": maximize})
 
-    def _buffers(self, group: _Group) -> dict[str, float]:
-        return {"square_avg": 0, "acc_delta": 0}
+    def _buffers(self, group: _Group) -> Buffers:
+        return ("square_avg", 0), ("acc_delta", 0)
 
-    def _descent(
-        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> Tensor:
-        rho, eps = group["rho"], group["eps"]
-        squares = blend_(buffers["square_avg"], grad * grad, rho)
-        delta: Tensor = (buffers["acc_delta"] + eps).div_(squares + eps).sqrt().mul_(grad)
-        blend_(buffers["acc_delta"], delta * delta, rho)
-        return delta
+    @staticmethod
+    def _own_numbers(group: _Group) -> tuple[float, float]:
+        return group["rho"], 0

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from tinydnn._core import Method
 from tinydnn._tensor import Tensor
-from tinydnn.optim._composed import Composed
+from tinydnn.optim._adaptive import Adaptive, Buffers
 from tinydnn.optim.optimizer import _Group, _Params
 
 __all__ = ["Adagrad"]
 
 
-class Adagrad(Composed):
+class Adagrad(Adaptive):
     """Divides each gradient by the root of the sum of its squares so far.
 
     A sparse gradient updates only the rows that it names. `foreach` and `fused` change nothing.
     """
+
+    _method = Method.Adagrad
 
     def __init__(
         self,
@@ -37,13 +40,9 @@ class Adagrad(Composed):
         if grad.is_sparse and group["weight_decay"]:
             raise RuntimeError("Adagrad: weight_decay does not work with sparse gradients")
 
-    def _buffers(self, group: _Group) -> dict[str, float]:
-        return {"sum": group["initial_accumulator_value"]}
+    def _buffers(self, group: _Group) -> Buffers:
+        return (("sum", group["initial_accumulator_value"]),)
 
-    def _descent(
-        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> Tensor:
-        scale = buffers["sum"].add_(grad * grad).sqrt().add_(group["eps"])
-        if decay := group["lr_decay"]:
-            scale.mul_(1 + (step.double() - 1) * decay)
-        return grad / scale
+    @staticmethod
+    def _own_numbers(group: _Group) -> tuple[float, float]:
+        return group["lr_decay"], 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tinydnn import _core
-from tinydnn._autograd.recording import Settings
+from tinydnn._autograd.capturing import Settings
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
@@ -65,9 +65,8 @@ class Adam(Optimizer):
                     grad._array,
                 )
             )
-        Settings(group, _numbers, ("lr", "betas", "eps", "weight_decay")).passed_to(
-            _core.adam, updates
-        )
+        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
+        Settings(group, _numbers, ("amsgrad",)).passed_to(_core.adam, updates)
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

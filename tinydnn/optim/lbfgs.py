@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tinydnn._autograd.modes import enable_grad, no_grad
+from tinydnn._autograd.tape import wrap
 from tinydnn._ops.join import cat
+from tinydnn._ops.precision import widened
 from tinydnn._tensor import Tensor
-from tinydnn.optim._composed import State, read_weights, widened, write_weights
 from tinydnn.optim._line_search import Point, strong_wolfe
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 
@@ -122,12 +123,20 @@ class LBFGS(Optimizer):
         return cat([widened(grad.to_dense()).reshape(-1) for grad in grads])
 
     def _flat_weights(self) -> Tensor:
-        return cat([read_weights(p, self.state[p]).reshape(-1) for p in self._params()])
+        return cat([self._weights(p).reshape(-1) for p in self._params()])
 
     def _move_to(self, flat: Tensor) -> None:
         params = self._params()
         for param, piece in zip(params, flat.split([p.numel() for p in params]), strict=True):
-            write_weights(param, self.state[param], piece.view(param.shape))
+            if master := self._master(param):
+                wrap(master).copy_(piece.view(param.shape))
+            param.copy_(piece.view(param.shape))
+
+    def _weights(self, param: Tensor) -> Tensor:
+        """A parameter at full precision. Writes to the parameter refresh its master copy."""
+        if (master := self._master(param)) is None:
+            return param
+        return wrap(master).where(wrap(master).bfloat16() == param, param.float())
 
 
 def _dot(a: Tensor, b: Tensor) -> float:
@@ -138,7 +147,7 @@ def _largest(vector: Tensor) -> float:
     return float(vector.abs().amax())
 
 
-def _next_move(group: _Group, state: State, grad: Tensor) -> tuple[float, Tensor]:
+def _next_move(group: _Group, state: dict[str, Any], grad: Tensor) -> tuple[float, Tensor]:
     """Learn from the last move, and choose the next one's length and direction."""
     t = float(group["lr"])
     if state["n_iter"]:
@@ -157,7 +166,7 @@ def _next_move(group: _Group, state: State, grad: Tensor) -> tuple[float, Tensor
     return t, direction
 
 
-def _times_inverse_hessian(state: State, vector: Tensor) -> Tensor:
+def _times_inverse_hessian(state: dict[str, Any], vector: Tensor) -> Tensor:
     """Nocedal's two-loop recursion, in place."""
     history = list(zip(state["old_dirs"], state["old_stps"], state["ro"], strict=True))
     shares = []

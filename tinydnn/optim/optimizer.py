@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from tinydnn._autograd.backward import clear_gradients
+from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros_like
@@ -82,6 +83,8 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        if capturing.notes:
+            capturing.notes.use_gradients(self._params())
         with no_grad():
             for group in self.param_groups:
                 self._update(group, [(p, p._grad) for p in group["params"] if p._grad is not None])

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from tinydnn._tensor import Tensor
-from tinydnn.optim._composed import Composed, blend_
+from tinydnn._core import Method
+from tinydnn.optim._adaptive import Adaptive, Buffers
 from tinydnn.optim.optimizer import _Group, _Params
 
 __all__ = ["RMSprop"]
 
 
-class RMSprop(Composed):
+class RMSprop(Adaptive):
     """Divides each gradient by its running root mean square or, if `centered`, its deviation.
 
     `foreach` changes nothing.
     """
+
+    _method = Method.RMSprop
+    _switches = ("centered", "momentum")
 
     def __init__(
         self,
@@ -33,21 +36,10 @@ class RMSprop(Composed):
         self._check_not_negative(**settings)
         super().__init__(params, {**settings, "centered": centered, "maximize": maximize})
 
-    def _buffers(self, group: _Group) -> dict[str, float]:
-        used = {
-            "square_avg": 1,
-            "grad_avg": group["centered"],
-            "momentum_buffer": group["momentum"],
-        }
-        return {name: 0 for name in used if used[name]}
+    def _buffers(self, group: _Group) -> Buffers:
+        mean = ("grad_avg", 0) if group["centered"] else None
+        return ("square_avg", 0), mean, ("momentum_buffer", 0) if group["momentum"] else None
 
-    def _descent(
-        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> Tensor:
-        squares = blend_(buffers["square_avg"], grad * grad, group["alpha"])
-        if group["centered"]:
-            squares = squares - blend_(buffers["grad_avg"], grad, group["alpha"]).square()
-        direction = grad / squares.sqrt().add_(group["eps"])
-        if group["momentum"]:
-            direction = buffers["momentum_buffer"].mul_(group["momentum"]).add_(direction)
-        return direction
+    @staticmethod
+    def _own_numbers(group: _Group) -> tuple[float, float]:
+        return group["alpha"], group["momentum"]

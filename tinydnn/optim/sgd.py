@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._autograd.recording import Settings
+from tinydnn._autograd.capturing import Settings
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 
 __all__ = ["SGD"]
+
+_SWITCHES = ("momentum", "weight_decay")
 
 
 class SGD(Optimizer):
@@ -48,7 +50,7 @@ class SGD(Optimizer):
         for param, grad in gradients:
             master = self._master(param)
             if isinstance(grad, SparseTensor) and not momentum and not decay:
-                settings = Settings(group, _rate, ("lr",))
+                settings = Settings(group, _rate, _SWITCHES)
                 for indices, rows in grad._pieces:
                     settings.passed_to(
                         _sparse_sgd, param._array, master, indices._array, rows._array
@@ -60,10 +62,9 @@ class SGD(Optimizer):
             else:
                 buffer = self.state[param]["momentum_buffer"] = self._zeros_for(param)
                 starting.append((param._array, master, buffer._array, grad._array))
-        switches = ("momentum", "weight_decay")
         for updates, read in ((running, _numbers), (starting, _first_numbers)):
             if updates:
-                Settings(group, read, ("lr", *switches), switches).passed_to(_core.sgd, updates)
+                Settings(group, read, _SWITCHES).passed_to(_core.sgd, updates)
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
-
+from tinydnn._core import Method
 from tinydnn._tensor import Tensor
-from tinydnn.optim._composed import Composed, blend_
+from tinydnn.optim._adaptive import Adaptive, Buffers
 from tinydnn.optim.optimizer import _Group, _Params
 
 __all__ = ["SparseAdam"]
 
 
-class SparseAdam(Composed):
+class SparseAdam(Adaptive):
     """Adam for sparse gradients. Rows absent from a gradient keep their values and state."""
+
+    _method = Method.SparseAdam
 
     def __init__(
         self,
@@ -32,14 +33,9 @@ class SparseAdam(Composed):
                 "SparseAdam does not support dense gradients; use Adam, or Embedding(sparse=True)"
             )
 
-    def _buffers(self, group: _Group) -> dict[str, float]:
-        return {"exp_avg": 0, "exp_avg_sq": 0}
+    def _buffers(self, group: _Group) -> Buffers:
+        return ("exp_avg", 0), ("exp_avg_sq", 0)
 
-    def _descent(
-        self, group: _Group, step: Tensor, grad: Tensor, buffers: dict[str, Tensor]
-    ) -> Tensor:
-        beta1, beta2 = group["betas"]
-        mean = blend_(buffers["exp_avg"], grad, beta1)
-        scale = blend_(buffers["exp_avg_sq"], grad * grad, beta2).sqrt().add_(group["eps"])
-        count = step.item()
-        return (mean / scale).mul_(math.sqrt(1 - beta2**count) / (1 - beta1**count))
+    @staticmethod
+    def _own_numbers(group: _Group) -> tuple[float, float]:
+        return group["betas"][0], group["betas"][1]

@@ -47,7 +47,9 @@ class Trainer:
         self._loss, self._cbow = loss, cbow
         self.optimizer = tinydnn.optim.SGD([self._inputs, self._outputs])
         self.total = tinydnn.zeros((), dtype=tinydnn.float64)  # of the losses so far
-        self.step = tinydnn.compile(self._step)
+        # A user's loss may depend on Python's state, which `capture` would fix.
+        accelerate = tinydnn.capture if loss is negative_sampling_loss else tinydnn.compile
+        self.step = accelerate(self._step)
 
     def _step(
         self, context: Tensor, targets: Tensor, weights: Tensor, target_weights: Tensor

@@ -34,7 +34,7 @@ def hoist(graph: Graph) -> None:
         out = call.out
         if (
             call.kernel not in _CHEAP
-            or call.settings
+            or call.scalars
             or graph.producer(out) is not call
             or not graph.is_private(out.block)
         ):

@@ -84,11 +84,7 @@ def _is_sum(call: Call) -> bool:
 
 def _as_product(graph: Graph, call: Call) -> _Product | None:
     calls, out, shape = [call], call.out, call.out.shape
-    if (
-        call.settings
-        or any(ref.dtype is not F32 for ref in (out, *call.given))
-        or graph.producer(out) is not call
-    ):
+    if any(ref.dtype is not F32 for ref in (out, *call.given)) or graph.producer(out) is not call:
         return None
     if call.kernel == "matmul" and not call.get("bias"):
         x, y = call["input"], call["weight"]
@@ -111,7 +107,7 @@ def _as_product(graph: Graph, call: Call) -> _Product | None:
         x, shape, broadcast = call["input"], call["input"].shape, out
         y = Ref.number(out.numel / x.numel if call.attributes["mean"] else 1)
     elif call.kernel == "broadcast_to":
-        x, y, broadcast = call["input"], Ref.number(call.scalars[0]), out
+        x, y, broadcast = call["input"], Ref.number(call.attributes["scale"]), out
     else:
         return None
     strides = (ref.broadcast_to(shape).strides for ref in (x, y, broadcast))
@@ -259,6 +255,6 @@ def _fuse_update(graph: Graph, update: Call) -> None:
             return
     sources = {name: mix.get(name) for name in ("weights", "rows", "rows_indices")}
     fused = Call.of("row_update", mix.attributes, table=table, table_indices=indices, **sources)
-    fused.scalars, fused.settings = update.scalars, update.settings
+    fused.scalars = update.scalars
     update.position = position
     graph.replace([mix, update], fused)

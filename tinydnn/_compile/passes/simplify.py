@@ -30,11 +30,11 @@ def rename_overwritten(graph: Graph) -> None:
             if old not in current:
                 current[old] = old
             elif old.kind == "temporary" and not call.declaration.reads_outputs and ref.is_whole():
-                current[old] = Block("temporary", old.bytes, reordering=old.reordering)
+                current[old] = Block("temporary", old.bytes)
         call.outputs = [ref and renamed(ref) for ref in call.outputs]
         graph.add(call, call.position)
-    graph.results = [renamed(ref) for ref in graph.results]
-    graph.returned = {ref.block for ref in graph.results}
+    graph.given = [current.get(block, block) for block in graph.given]
+    graph.returned = {current.get(block, block) for block in graph.returned}
 
 
 def _alias(graph: Graph, old: Block, new: Ref) -> None:
@@ -100,11 +100,7 @@ def eliminate_dead_code(graph: Graph) -> None:
 def fold_broadcasts(graph: Graph) -> None:
     """Let elementwise ops broadcast the gradient of a sum or a mean, so it is never stored."""
     for call in graph:
-        if (
-            call.kernel != "broadcast_to"
-            or call.settings
-            or graph.producer(out := call.out) is not call
-        ):
+        if call.kernel != "broadcast_to" or graph.producer(out := call.out) is not call:
             continue
         readers = graph.readers(out.block)
         plain = all(
@@ -116,7 +112,8 @@ def fold_broadcasts(graph: Graph) -> None:
             small = Ref.new(call["input"].shape, out.dtype)
             graph.remove(call)
             graph.add(
-                elementwise("mul", small, call["input"], Ref.number(call.scalars[0])), call.position
+                elementwise("mul", small, call["input"], Ref.number(call.attributes["scale"])),
+                call.position,
             )
             for reader in readers:
                 graph.rewire(reader, {out: small.broadcast_to(out.shape)})

@@ -16,6 +16,10 @@ def note_hooks(module: Any) -> None:
     module.__dict__.setdefault("_may_have_hooks", [])[:] = [True]
 
 
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
 class _HookDict:
     """A dict of hooks. Until somebody has asked for one, a call need not look into any."""
 
@@ -66,7 +70,10 @@ class Calling:
             or state["_backward_pre_hooks"]
             or state["_backward_hooks"]
             or "_call_impl" in state
+            or "_compiled_call_impl" in state
         ):
+            if compiled := state.get("_compiled_call_impl"):
+                return compiled(self._call_impl, *args, **kwargs)
             return self._call_impl(*args, **kwargs)
         if type(self)._call_impl is not _CALL_IMPL:
             return self._call_impl(*args, **kwargs)
@@ -75,6 +82,13 @@ class Calling:
         if len(args) == 1:  # Python makes a call without a star much faster
             return self.forward(args[0])
         return self.forward(*args)
+
+    def compile(self, **options: Any) -> None:
+        """Compile this module's calls in place. The options are those of ``tinydnn.compile``."""
+        from tinydnn._compile import compile  # which builds on modules
+
+        note_hooks(self)
+        self.__dict__["_compiled_call_impl"] = compile(_call, **options)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         state = self.__dict__

@@ -38,8 +38,6 @@ class _Container(Module):
 class _OfParameters(_Container):
     """A member stays one when an ordinary tensor takes the place of its parameter."""
 
-    _reads_tensors_by_name = True
-
     @functools.cached_property
     def _keys(self) -> dict[str, None]:
         return dict.fromkeys(self._parameters)

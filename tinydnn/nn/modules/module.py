@@ -65,7 +65,9 @@ class Module(Calling, Stateful):
             for name, member in (vars(base).items() if "__slots__" in vars(base) else ())
             if isinstance(member, MemberDescriptorType) and hasattr(self, name)
         }
-        return (dict(vars(self)), slots) if slots else dict(vars(self))
+        attributes = dict(vars(self))
+        attributes.pop("_compiled_call_impl", None)  # as in PyTorch, a copy is not compiled
+        return (attributes, slots) if slots else attributes
 
     def __setstate__(self, state: Any) -> None:
         attributes, slots = state if isinstance(state, tuple) else (state, {})

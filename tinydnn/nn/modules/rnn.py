@@ -36,7 +36,6 @@ def _plain_mode(nonlinearity: str) -> str:
 
 class _Recurrent(Module):
     mode: str
-    _reads_tensors_by_name = True
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()

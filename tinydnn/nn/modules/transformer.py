@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from tinydnn._autograd.recording import recording
+from tinydnn import _core
+from tinydnn._autograd.capturing import capturing
 from tinydnn._core import dtype as DType
 from tinydnn._ops.attention import as_bias
 from tinydnn._ops.creation import full
@@ -154,8 +155,8 @@ def _causal_hint(given: bool | None, mask: Tensor | None, layers: ModuleList) ->
         return False
     hidden = -math.inf if mask.is_floating_point() else 1
     found = (mask == full(mask.shape, hidden, dtype=mask.dtype).triu(1)).all()
-    # Reading a value stops compile, so it is left to the layers that do use the hint.
-    return bool(found) if recording.notes is None else found
+    # Reading a value stops capture and fusion, so it is left to the layers that do use the hint.
+    return found if capturing.notes or _core.is_deferring() else bool(found)
 
 
 class TransformerEncoderLayer(_Layer):

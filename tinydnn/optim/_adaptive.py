@@ -1,0 +1,67 @@
+"""Optimizers that scale each element's step by its own history, and share one kernel."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from tinydnn import _core
+from tinydnn._autograd.capturing import Settings
+from tinydnn._core import Array, dtype
+from tinydnn._ops.creation import zeros
+from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import SparseTensor
+from tinydnn.optim.optimizer import Optimizer, _Group
+
+# The name and first value of a tensor that is kept for each parameter. None for an unused place.
+Buffers = tuple[tuple[str, float] | None, ...]
+
+
+class Adaptive(Optimizer):
+    """csrc/loops/update.h lists each method's buffers and numbers."""
+
+    _never_called = ("_init_group",)
+    _method: ClassVar[_core.Method]
+    _switches: ClassVar[tuple[str, ...]] = ()
+
+    def _buffers(self, group: _Group) -> Buffers:
+        raise NotImplementedError
+
+    @staticmethod
+    def _own_numbers(group: _Group) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def _check_gradient(self, group: _Group, grad: Tensor) -> None:
+        if grad.is_sparse:
+            raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
+
+    def _numbers(self, group: _Group) -> tuple[float, ...]:
+        common = float(group["lr"]), group["eps"], group.get("weight_decay", 0), group["maximize"]
+        return common + self._own_numbers(group)
+
+    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+        buffers, updates = self._buffers(group), []
+        for param, grad in gradients:
+            self._check_gradient(group, grad)
+            state = self.state[param]
+            update: list[Array | None] = [param._array, self._master(param), None, None, None]
+            for place, buffer in enumerate(buffers, 2):
+                if buffer:
+                    update[place] = self._kept(state, param, *buffer)
+            if "step" not in state:
+                state["step"] = zeros((), dtype=dtype.float32)
+            if isinstance(grad, SparseTensor):
+                indices, rows = grad._joined()
+                update += state["step"]._array, rows._array, indices._array
+            else:
+                update += state["step"]._array, grad._array, None
+            updates.append(update)
+        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
+        Settings(group, self._numbers, self._switches).passed_to(
+            _core.adaptive, self._method, updates
+        )
+
+    def _kept(self, state: dict[str, Any], param: Tensor, name: str, first: float) -> Array:
+        if name not in state:
+            state[name] = self._zeros_for(param).fill_(first)
+        array: Array = state[name]._array
+        return array
