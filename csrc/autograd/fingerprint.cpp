@@ -44,7 +44,7 @@ bool Fingerprint::add(PyObject* value) {
   if (type == &PyFunction_Type) return add_function(value);
   if (type == array_type) return add_array(value), true;
   if (type == &PyUnicode_Type || Py_TYPE(type) == enum_type || type == kernel_type ||
-      type == &PyType_Type)
+      type == &PyType_Type || python.replayed_type.is(reinterpret_cast<PyObject*>(type)))
     return add_name(value), true;
   if (type == &PySlice_Type) {
     const auto* slice = reinterpret_cast<PySliceObject*>(value);

@@ -4,6 +4,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "autograd/replay.h"
+
 namespace tinydnn::autograd {
 namespace {
 
@@ -80,8 +82,8 @@ class Recorder : public Observer {
   Trace::Operand operand(const Array& x, bool write) {
     const std::shared_ptr<Storage>& memory = x.memory();
     const auto [found, is_new] = numbers_.try_emplace(memory->id);
-    if (is_new && memory->is_number && memory->id >= first_new) {
-      found->second = add({.kind = Block::Number, .number = memory});
+    if (is_new && (memory->is_number ? memory->id >= first_new : memory.get() == random_state)) {
+      found->second = add({.kind = Block::Held, .held = memory});
     } else if (is_new) {
       refused_ |= !is_blank(*memory);
       found->second = add({Block::Temporary, memory->bytes});
@@ -89,7 +91,8 @@ class Recorder : public Observer {
     Block& block = out_.blocks[found->second];
     block.last_call = int(out_.trace.calls.size()) - 1;
     // The words do not tell whether two of NumPy's arrays overlap.
-    refused_ |= write && (block.kind == Block::Number || (memory->is_shared() && shared_ > 1));
+    refused_ |=
+        write && ((block.held && memory->is_number) || (memory->is_shared() && shared_ > 1));
     out_.keeps_gil |= write && block.kind == Block::Given && reordered_.contains(memory->id);
     return {found->second, x.offset * size_of(x.dtype) - starts_[found->second]};
   }
@@ -102,7 +105,7 @@ class Recorder : public Observer {
                                  storage.origin ? starts_[origin] : 0);
     }
     Block& block = out_.blocks[numbers_[storage.id]];
-    if (block.kind == Block::Number || block.kind == Block::Restored) throw Refusal{};
+    if (block.kind == Block::Held || block.kind == Block::Restored) throw Refusal{};
     if (block.kind == Block::Temporary) {
       block.kind = Block::Result;
       block.version = storage.version;
@@ -192,13 +195,13 @@ nb::object Recording::record(const std::function<nb::object()>& call, const Fing
   if (!given.is_the_librarys()) return call();
   for (PyObject* object : given.named) named.push_back(nb::borrow(object));
   Recorder recorder(*this, given);
-  const int64_t settings = plan_settings();
+  const int64_t settings = plan_settings(), refusals = replay_refusals;
   const nb::object returned = (Observing(&recorder), call());
   // A replay would not repeat a change to the arguments, such as a tracked in-place op makes.
   Fingerprint after;
   if (!take_fingerprint(after) || after.tensors != given.tensors || after.arrays != given.arrays ||
       after.nodes != given.nodes || (restores.empty() && after.words != given.words) ||
-      settings != plan_settings())
+      settings != plan_settings() || refusals != replay_refusals)
     return returned;
   try {
     recorder.finish(returned);

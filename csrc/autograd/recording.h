@@ -15,12 +15,13 @@ struct Recording {
 
   // A storage. Those of the arguments come first.
   struct Block {
-    enum Kind { Given, Restored, Number, Temporary, Result } kind;
+    // A Held one is the same in every run: a number, or the random state.
+    enum Kind { Given, Restored, Held, Temporary, Result } kind;
     int64_t bytes = 0;
     int64_t version = 0;  // how far the call raises it
     int origin = -1;
     std::optional<Reordering> reordering{};
-    std::shared_ptr<Storage> number{};
+    std::shared_ptr<Storage> held{};
     int last_call = -1;
   };
   // Before call number `call`, the order of block `storage` is restored, into block `memory`.

@@ -10,19 +10,26 @@ namespace tinydnn::autograd {
 namespace {
 
 constexpr size_t kMostRecordings = 4096;
-constexpr int kSightings = 3;  // recording costs about as much as two calls
+constexpr int kSightings = 3;
+// Recordings are paid for by later calls, mostly by replays, so that a program in which every call
+// comes just often enough to be recorded does not spend its time on that.
+constexpr int64_t kRecordingPrice = 128, kReplayEarns = 16, kMostCredit = 512 * kRecordingPrice;
 // Recordings keep their plans alive, so they go when the plan cache has turned over.
 constexpr int64_t kMostEvictedPlans = 1024;
 
 struct Cache {
   std::unordered_map<uint64_t, std::shared_ptr<const Recording>> recordings;
   std::array<std::pair<uint64_t, int>, kMostRecordings> sightings{};
-  int64_t evicted = 0;
+  int64_t evicted = 0, credit = kMostCredit;
 
   bool is_frequent(uint64_t hash) {
     auto& [seen, count] = sightings[hash % sightings.size()];
     count = std::exchange(seen, hash) == hash ? count + 1 : 1;
-    return count >= kSightings && std::exchange(count, 0);
+    credit = std::min(credit + 1, kMostCredit);
+    if (count < kSightings || credit < kRecordingPrice) return false;
+    credit -= kRecordingPrice;
+    count = 0;
+    return true;
   }
 
   void add(uint64_t hash, std::shared_ptr<const Recording> recording) {
@@ -66,7 +73,7 @@ class Player {
         storages_.push_back(Storage::over(storages_[block.origin], block.reordering));
       else
         storages_.push_back(block.kind == Block::Result ? Storage::allocate(block.bytes)
-                                                        : block.number);
+                                                        : block.held);
     }
   }
 
@@ -180,8 +187,8 @@ nb::object Recording::replay(const Fingerprint& given) const {
 
 nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords) {
   auto call = [&] {
-    PyObject* result =
-        PyObject_VectorcallDict(function.ptr(), arguments.data(), arguments.size(), keywords);
+    const size_t positional = arguments.size() - (keywords ? PyTuple_GET_SIZE(keywords) : 0);
+    PyObject* result = PyObject_Vectorcall(function.ptr(), arguments.data(), positional, keywords);
     if (!result) throw nb::python_error();
     return nb::steal(result);
   };
@@ -198,6 +205,7 @@ nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords) 
   const uint64_t hash = hash_of(given.words);
   if (const auto found = cache.recordings.find(hash); found != cache.recordings.end()) {
     const auto known = found->second;
+    cache.credit += kReplayEarns;
     return known->usable && std::ranges::equal(known->words, given.words) ? known->replay(given)
                                                                           : call();
   }

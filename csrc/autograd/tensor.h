@@ -27,7 +27,7 @@ inline thread_local Modes modes;
 
 // What the package hands to the extension while it is imported. None of it is ever released.
 struct FromPython {
-  nb::handle tensor_type, ndarray_type;
+  nb::handle tensor_type, ndarray_type, replayed_type;
   nb::handle refresh_view;     // gives a view a new node after its base was written
   nb::handle compile_segment;  // makes a program of a candidate
 };

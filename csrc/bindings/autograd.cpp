@@ -1,6 +1,5 @@
 // Bindings of the tape.
 #include "autograd/backward.h"
-#include "autograd/replay.h"
 #include "bindings/bindings.h"
 
 namespace tinydnn {
@@ -212,17 +211,7 @@ void bind_autograd(nb::module_& module) {
             return propagate(roots, targets, {retain_graph, create_graph, accumulate, check});
           },
           "roots"_a, "targets"_a.none(), "retain_graph"_a, "create_graph"_a, "accumulate"_a,
-          "check"_a.none())
-      .def("replay",
-           [](nb::handle function, nb::typed<nb::tuple, nb::any, nb::ellipsis> arguments,
-              nb::typed<nb::dict, nb::str, nb::any> keywords) {
-             return nb::steal<nb::any>(
-                 replay(function, {&PyTuple_GET_ITEM(arguments.ptr(), 0), arguments.size()},
-                        keywords.size() ? keywords.ptr() : nullptr)
-                     .release());
-           })
-      .def("pause_replays", [](int change) { replay_pauses += change; })
-      .def("cached_recordings", &cached_recordings);
+          "check"_a.none());
 }
 
 }  // namespace tinydnn

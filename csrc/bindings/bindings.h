@@ -20,6 +20,7 @@ void bind_numpy(nb::module_& module);
 void bind_declarations(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_replay(nb::module_& module);
 void bind_region(nb::module_& module);
 void bind_capture(nb::module_& module);
 void bind_callback(nb::module_& module);

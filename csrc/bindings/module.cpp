@@ -40,6 +40,7 @@ NB_MODULE(_core, module) {
   bind_declarations(module);
   bind_kernels(module);
   bind_program(module);
+  bind_replay(module);
   bind_region(module);
   bind_capture(module);
   bind_callback(module);

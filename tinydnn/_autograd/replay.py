@@ -1,13 +1,15 @@
-"""Skipping the Python of an op that is made of other ops. csrc/autograd/replay.h tells how."""
+"""Skipping an op's Python when it repeats itself. csrc/autograd/replay.h tells how."""
 
 from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from tinydnn import _core
+from tinydnn._autograd.caller import frames_to_user
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,14 +18,16 @@ def replayed(function: Function) -> Function:
     """Repeat the function's kernel calls and tape natively, for arguments like earlier ones.
 
     It must depend on nothing but its arguments and the modes, and change nothing but the values in
-    tensors. So it may not warn, or use a ``.grad``. Gradient rules are replayed without this.
+    tensors. So it may not use a ``.grad``, and it warns through ``warn``. Gradient rules are
+    replayed without this. An op that is one kernel call gains too little to need it.
     """
+    return cast(Function, functools.update_wrapper(_core.Replayed(function), function))
 
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return _core.replay(function, args, kwargs)
 
-    return cast(Function, call)
+def warn(message: str) -> None:
+    """Warn at the user's line. The op that does so is not replayed, so it warns every time."""
+    _core.refuse_replay()
+    warnings.warn(message, stacklevel=len(frames_to_user()))
 
 
 _core.set_deferring(os.environ.get("TINYDNN_DEFER") != "0")

@@ -64,7 +64,7 @@ class Leaves:
             names, parts = tuple(vars(value)), vars(value).values()
         else:
             return Fixed(value)
-        return kind, names, tuple(map(self.structure, parts))
+        return kind, names, tuple(map(self.structure, parts))  # type: ignore[return-value]
 
 
 def _is_record(value: Any) -> bool:

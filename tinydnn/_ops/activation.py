@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tinydnn import _core
 from tinydnn._autograd.aliasing import in_place
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, record
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import number, numpy_keywords, unwrap
@@ -180,12 +181,14 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _GELUS[approximate](input)
 
 
+@replayed
 @numpy_keywords
 def softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
     """``exp(x)``, scaled so that it sums to 1 along `dim`."""
     return _softmax("softmax", input, dim, dtype)
 
 
+@replayed
 @numpy_keywords
 def log_softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
     """``log(softmax(x))``, without overflow or underflow."""

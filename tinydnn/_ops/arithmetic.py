@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record
 from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, le, lt, where
@@ -79,6 +80,7 @@ def square(input: Tensor) -> Tensor:
     return record("pow", _core.mul(array, array), (input, _base, input, 2))
 
 
+@replayed
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """``input ** exponent``"""
     base, power = operand("pow", input), operand("pow", exponent)
@@ -138,6 +140,7 @@ def minimum(input: Tensor, other: Tensor) -> Tensor:
     return record("minimum", out, (input, _larger, other, input), (other, _larger, input, other))
 
 
+@replayed
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit each element to [min, max]. Either bound may be None."""
     array = unwrap("clamp", input)

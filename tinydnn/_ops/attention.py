@@ -8,6 +8,7 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import unwrap
@@ -19,6 +20,7 @@ from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.precision import lowered
 
 
+@replayed
 def as_bias(blocked: Tensor, kind: dtype) -> Tensor:
     """What to add to scores so that softmax ignores the blocked ones."""
     return where(blocked, -math.inf, 0.0).to(kind)
@@ -28,6 +30,7 @@ def _scale_for(query: Tensor, scale: float | None) -> float:
     return float(max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
 
 
+@replayed
 def attention_weights(
     query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None = None
 ) -> Tensor:
@@ -47,6 +50,7 @@ def attention_weights(
     return add(where(sees, bias, 0), scores, alpha=scale).softmax(-1) * sees.to(scores.dtype)
 
 
+@replayed
 def attend(
     query: Tensor,
     key: Tensor,
@@ -79,6 +83,7 @@ def attend(
     return fused("scaled_dot_product_attention", inputs, definition, forward, gradient)[0]
 
 
+@replayed
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

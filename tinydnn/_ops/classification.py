@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import node_of, record, wrap
 from tinydnn._core import Array, LossReduction, dtype
 from tinydnn._ops.activation import log_softmax, softmax
@@ -33,6 +34,7 @@ def _class_weights(op: str, weight: Tensor | None) -> Array | None:
     return None if weight is None else unwrap(op, weight)
 
 
+@replayed
 @legacy_reduction
 def cross_entropy(
     input: Tensor,
@@ -124,6 +126,7 @@ def _logits_gradient(
     return slope * where(column == settings.ignore_index, 0, (grad / divisor).unsqueeze(-1))
 
 
+@replayed
 @legacy_reduction
 def nll_loss(
     input: Tensor,

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record
 from tinydnn._ops.activation import sigmoid
 from tinydnn._ops.arguments import unwrap
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+@replayed
 def log2(input: Tensor) -> Tensor:
     """The base-2 logarithm."""
     return _log_to_base(input, 2)
 
 
+@replayed
 def log10(input: Tensor) -> Tensor:
     """The base-10 logarithm."""
     return _log_to_base(input, 10)
@@ -36,11 +39,13 @@ def _log_to_base(input: Tensor, base: int) -> Tensor:
     return (log(input.double()) / math.log(base)).to(kind)
 
 
+@replayed
 def tan(input: Tensor) -> Tensor:
     """The tangent."""
     return sin(input) / cos(input)
 
 
+@replayed
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
     return atan2(input, 1.0)
@@ -50,6 +55,7 @@ def _other_leg(x: Tensor) -> Tensor:
     return sqrt((1 - x) * (1 + x))
 
 
+@replayed
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
     x = detach(input)
@@ -57,6 +63,7 @@ def asin(input: Tensor) -> Tensor:
     return record("asin", out, (input, lambda grad, x: grad / _other_leg(x), input))
 
 
+@replayed
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
     x = detach(input)
@@ -70,6 +77,7 @@ def _half(input: Tensor) -> Tensor:
     return (x.float() if x.dtype is _core.dtype.bfloat16 else x) / 2
 
 
+@replayed
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
     x = _half(input)
@@ -77,6 +85,7 @@ def sinh(input: Tensor) -> Tensor:
     return record("sinh", y._array, (input, lambda grad, x: grad * cosh(x), input))
 
 
+@replayed
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
     large = exp(_half(input).abs())
@@ -84,11 +93,13 @@ def cosh(input: Tensor) -> Tensor:
     return record("cosh", y._array, (input, lambda grad, x: grad * sinh(x), input))
 
 
+@replayed
 def atanh(input: Tensor) -> Tensor:
     """The inverse hyperbolic tangent."""
     return (log1p(input) - log1p(-input)) / 2
 
 
+@replayed
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """``log(exp(input) + exp(other))``, without overflow."""
     a, b = detach(input), detach(other)
@@ -102,16 +113,19 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     )
 
 
+@replayed
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """``input + weight * (end - input)``"""
     return add(input, mul(weight, sub(end, input)))
 
 
+@replayed
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """``input + value * tensor1 * tensor2``"""
     return add(input, mul(tensor1, tensor2), alpha=value)
 
 
+@replayed
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """``input + value * tensor1 / tensor2``"""
     return add(input, div(tensor1, tensor2), alpha=value)
@@ -127,16 +141,19 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, None, max)
 
 
+@replayed
 def isinf(input: Tensor) -> Tensor:
     """Whether each element is infinite."""
     return eq(input, math.inf) | eq(input, -math.inf)
 
 
+@replayed
 def isfinite(input: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
     return lt(input, math.inf) & gt(input, -math.inf)
 
 
+@replayed
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
@@ -17,6 +18,7 @@ from tinydnn._ops.precision import lowered
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
 
 
+@replayed
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -30,6 +32,7 @@ def conv1d(
     return _convolution("conv1d", 1, input, weight, bias, stride, padding, dilation, groups)
 
 
+@replayed
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -46,6 +49,7 @@ def conv2d(
     return _convolution("conv2d", 2, input, weight, bias, stride, padding, dilation, groups)
 
 
+@replayed
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -61,6 +65,7 @@ def conv_transpose1d(
     return _convolution("conv_transpose1d", 1, input, weight, bias, *settings)
 
 
+@replayed
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
@@ -106,10 +107,14 @@ def tensor(
     array = _core.empty(values.shape, as_dtype(dtype or _inferred_dtype(data, values)))
     if array.dtype is DType.int64 and values.dtype == np.float64 and type(data) in (list, tuple):
         values = np.array(data, object)  # one float among them has rounded the large integers
+    target = array_to_numpy(array)
+    if target.dtype == values.dtype:
+        target[...] = values
+        return leaf(array, device, requires_grad)
     if dtype is not None and not isinstance(data, np.ndarray):
         _check_fits(values, array.dtype)
     with np.errstate(all="ignore"):
-        np.copyto(array_to_numpy(array), values, casting="unsafe")
+        np.copyto(target, values, casting="unsafe")
     return leaf(array, device, requires_grad)
 
 
@@ -177,6 +182,7 @@ def full(
     return leaf(array, device, requires_grad)
 
 
+@replayed
 def zeros(
     *shape: int | Sequence[int],
     size: Sequence[int] | None = None,
@@ -191,6 +197,7 @@ def zeros(
     )
 
 
+@replayed
 def ones(
     *shape: int | Sequence[int],
     size: Sequence[int] | None = None,
@@ -238,6 +245,7 @@ def full_like(
     return result
 
 
+@replayed
 def zeros_like(
     input: Tensor,
     *,
@@ -257,6 +265,7 @@ def zeros_like(
     )
 
 
+@replayed
 def ones_like(
     input: Tensor,
     *,
@@ -284,6 +293,7 @@ def _ramp(start: float, step: float, count: int) -> Array:
     return _core.add_product(start, positions, step, positions)
 
 
+@replayed
 def arange(
     start: float | Tensor = 0,
     end: float | Tensor | None = None,
@@ -343,6 +353,7 @@ def logspace(
     return leaf(converted(values._array, as_dtype(dtype)), device, requires_grad)
 
 
+@replayed
 def eye(
     n: int,
     m: int | None = None,

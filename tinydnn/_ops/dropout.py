@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import Distribution, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
@@ -33,11 +34,13 @@ def _drop(op: str, input: Tensor, p: float, training: bool, inplace: bool, share
     return input.mul_(factors) if inplace else (input * factors).to(array.dtype)
 
 
+@replayed
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
     return _drop("dropout", input, p, training, inplace, 0)
 
 
+@replayed
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -45,6 +48,7 @@ def dropout1d(
     return _drop("dropout1d", input, p, training, inplace, 1)
 
 
+@replayed
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tinydnn._autograd.replay import replayed
 from tinydnn._ops.arguments import tensor_list, unwrap
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 
 
+@replayed
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply operands and sum over the letters that the result lacks, as in ``"ij,jk->ik"``.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.capturing import capturing
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, wrap
 from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.compare import where
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+@replayed
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -66,6 +68,7 @@ def _gradient(
     return SparseTensor._of(shape, [(wrap(flat), grad.reshape(flat.numel, shape[1]))])
 
 
+@replayed
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import in_place
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import axis_of, check_range, numpy_keywords, unwrap
@@ -42,6 +43,7 @@ def _check_indices(op: str, index: Tensor, size: int, error: type[Exception]) ->
     check_range(index, 0, size - 1, message, error)
 
 
+@replayed
 @numpy_keywords
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """``out[i][j] = input[i][index[i][j]]`` for dim 1, and likewise for any dim."""
@@ -77,6 +79,7 @@ def scatter_(
     return _scatter("scatter_", input, dim, index, source, False)
 
 
+@replayed
 def scatter(
     input: Tensor,
     dim: int,
@@ -96,6 +99,7 @@ def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return _scatter("scatter_add_", input, dim, index, src, True)
 
 
+@replayed
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """``scatter_add_`` into a copy."""
     return scatter_add_(input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, src)
@@ -110,6 +114,7 @@ def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tenso
     return axis, index.view(-1)
 
 
+@replayed
 @numpy_keywords
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the slices at `index` along `dim`."""
@@ -131,6 +136,7 @@ def index_add_(
     return put_(input, (*[None] * axis, vector), scaled, True)
 
 
+@replayed
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
@@ -146,6 +152,7 @@ def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tenso
     return input
 
 
+@replayed
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`value` where the mask is True, and `input` elsewhere."""
     return _filled(input, mask, value).contiguous()
@@ -172,6 +179,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input.expand(shape)[mask.expand(shape)]
 
 
+@replayed
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """For each int64 class, a row of zeros with a 1 in that place."""
     if num_classes == -1:

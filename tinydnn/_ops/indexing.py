@@ -7,7 +7,6 @@ tensors then gather from that view or scatter into it.
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write, finish_write
-from tinydnn._autograd.caller import frames_to_user
+from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import Tensor, node_of, record, record_view
 from tinydnn._core import Array, dtype
 from tinydnn._numpy import array_to_numpy
@@ -99,10 +98,9 @@ def _list_items(key: list[Any]) -> Sequence[Any]:
     per_dim = (Tensor, Sequence, np.ndarray, slice, type(None), type(...))
     if len(key) >= 32 or not any(type(x) is not int and isinstance(x, per_dim) for x in key):
         return (key,)
-    warnings.warn(
+    warn(
         "index: a list of tensors, lists or slices is read as a tuple, with an item for each dim; "
-        "write x[tuple(key)] for that, or x[tensor(key)] to index the first dim",
-        stacklevel=len(frames_to_user()),
+        "write x[tuple(key)] for that, or x[tensor(key)] to index the first dim"
     )
     return key
 
@@ -191,6 +189,12 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     array = input._array
     if (view := array.index(key)) is not None:
         return record_view("index", view, input, _unview, array.shape, key)
+    return _gathered(input, key)
+
+
+@replayed
+def _gathered(input: Tensor, key: Any) -> Tensor:
+    array = input._array
     basic, indices = _parse(array.shape, key)
     if not indices:
         return _view(input, basic)

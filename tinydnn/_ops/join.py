@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import mark_as_views, record_multi
 from tinydnn._core import Array
 from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
@@ -104,6 +105,7 @@ def _axis_to_cut(op: str, input: Tensor, dim: int) -> tuple[int, int]:
     return axis, shape[axis]
 
 
+@replayed
 @numpy_keywords
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
@@ -127,6 +129,7 @@ def split(
     return _split(tensor, axis, lengths)
 
 
+@replayed
 @numpy_keywords
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into at most `chunks` views of one size (the last may be shorter)."""
@@ -140,6 +143,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     )
 
 
+@replayed
 @numpy_keywords
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The views at each index along `dim`."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.precision import lowered, widened
@@ -45,6 +46,7 @@ def _as_rows(input: Tensor) -> Tensor:
     return input if len(shape) == 2 else input.reshape(math.prod(shape[:-1]), shape[-1])
 
 
+@replayed
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """``input @ other``. Leading dims are a batch and broadcast; a vector is a row or a column."""
     if mode.autocast:
@@ -65,6 +67,7 @@ def _matmul(input: Tensor, other: Tensor) -> Tensor:
     return _product(input, other)
 
 
+@replayed
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input @ weight.T + bias``"""
     if mode.autocast:
@@ -107,26 +110,31 @@ def _with_ranks(op: str, a: Tensor, b: Tensor, *ranks: int) -> Tensor:
     return matmul(a, b)
 
 
+@replayed
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     return _with_ranks("mm", input, mat2, 2, 2)
 
 
+@replayed
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two batches of matrices."""
     return _with_ranks("bmm", input, mat2, 3, 3)
 
 
+@replayed
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """A matrix times a vector."""
     return _with_ranks("mv", input, vec, 2, 1)
 
 
+@replayed
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The inner product of two vectors."""
     return _with_ranks("dot", input, tensor, 1, 1)
 
 
+@replayed
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The outer product of two vectors."""
     if (unwrap("outer", input).ndim, unwrap("outer", vec2).ndim) != (1, 1):
@@ -136,6 +144,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
+@replayed
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
@@ -153,6 +162,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
+@replayed
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
     if mode.autocast:

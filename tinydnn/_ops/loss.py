@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import functools
 import typing
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
 from tinydnn._core import LossReduction
 from tinydnn._ops.activation import logsigmoid
@@ -51,22 +51,23 @@ def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
     ours, theirs = unwrap(op, input).shape, unwrap(op, target).shape
     if ours != theirs:
         _core.broadcast_shapes(op, ours, theirs)
-        warnings.warn(
+        warn(
             f"{op}: the target's shape {theirs} differs from the input's {ours}; they are "
-            "broadcast, which is probably not what you mean",
-            stacklevel=4,
+            "broadcast, which is probably not what you mean"
         )
     if mode.autocast:
         input, target = widened(input), widened(target)
     return input - target
 
 
+@replayed
 @legacy_reduction
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared error."""
     return reduced("mse_loss", _difference("mse_loss", input, target).square(), reduction)
 
 
+@replayed
 @legacy_reduction
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The absolute error."""
@@ -78,6 +79,7 @@ def _huber(error: Tensor, delta: float) -> Tensor:
     return slope * (error - 0.5 * slope)
 
 
+@replayed
 @legacy_reduction
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
@@ -89,6 +91,7 @@ def smooth_l1_loss(
     return reduced("smooth_l1_loss", _huber(error, beta) / beta if beta else error.abs(), reduction)
 
 
+@replayed
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
@@ -118,6 +121,7 @@ def _log_loss(p: Tensor, target: Tensor) -> Tensor:
     return record("binary_cross_entropy", out, (p, by_input, p, target), (target, by_target, p))
 
 
+@replayed
 @legacy_reduction
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
@@ -134,6 +138,7 @@ def binary_cross_entropy(
     return reduced(op, losses if weight is None else losses * weight, reduction)
 
 
+@replayed
 @legacy_reduction
 def binary_cross_entropy_with_logits(
     input: Tensor,
@@ -155,6 +160,7 @@ def binary_cross_entropy_with_logits(
     return reduced(op, losses if weight is None else losses * weight, reduction)
 
 
+@replayed
 @legacy_reduction
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
@@ -51,6 +52,7 @@ def _move_average(
         _core.add_product(_core.mul(array, 1 - momentum), value, momentum * scale, array)
 
 
+@replayed
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -126,6 +128,7 @@ def _trailing(op: str, input: Tensor, normalized_shape: int | Sequence[int]) -> 
     return tail
 
 
+@replayed
 def layer_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -166,6 +169,7 @@ def layer_norm(
     return fused("layer_norm", (input, weight, bias), definition, forward, gradient)[0]
 
 
+@replayed
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -184,6 +188,7 @@ def group_norm(
     return y.contiguous(memory_format=suggested_format(input._array))
 
 
+@replayed
 def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+@replayed
 @numpy_keywords
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The indices that sort along `dim`. Ties always keep their order; NaN is the largest."""
@@ -31,6 +33,7 @@ def _picked(input: Tensor, dim: int, indices: Tensor) -> ValuesIndices:
     return ValuesIndices(gather(input, dim, indices) if input.ndim else input.clone(), indices)
 
 
+@replayed
 @numpy_keywords
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
@@ -39,6 +42,7 @@ def sort(
     return _picked(input, dim, argsort(input, dim, descending))
 
 
+@replayed
 @numpy_keywords
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True

@@ -8,6 +8,7 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
@@ -93,6 +94,7 @@ def _max_pool(
     return as_images(op, input, dims, layer)
 
 
+@replayed
 def max_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -107,6 +109,7 @@ def max_pool1d(
     return _max_pool("max_pool1d", 1, input, settings, ceil_mode, return_indices)
 
 
+@replayed
 def max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -146,6 +149,7 @@ def _avg_pool(
     return result
 
 
+@replayed
 def avg_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -159,6 +163,7 @@ def avg_pool1d(
     return _avg_pool("avg_pool1d", 1, input, settings, ceil_mode, count_include_pad)
 
 
+@replayed
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -198,21 +203,25 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
     return result
 
 
+@replayed
 def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
     """``adaptive_avg_pool2d`` over (batch, channels, length)."""
     return _adaptive("adaptive_avg_pool1d", 1, input, output_size, _AVERAGE)
 
 
+@replayed
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Average over windows that are sized to give `output_size`."""
     return _adaptive("adaptive_avg_pool2d", 2, input, output_size, _AVERAGE)
 
 
+@replayed
 def adaptive_max_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
     """``adaptive_max_pool2d`` over (batch, channels, length)."""
     return _adaptive("adaptive_max_pool1d", 1, input, output_size, _MAX)
 
 
+@replayed
 def adaptive_max_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """The largest value of windows that are sized to give `output_size`."""
     return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, Distribution
 from tinydnn._core import dtype as DType
@@ -75,6 +76,7 @@ class Generator:
 
 default_generator = Generator()
 default_generator.seed()
+_core.set_random_state(default_generator._state)
 
 
 def manual_seed(seed: int) -> Generator:
@@ -100,6 +102,7 @@ def _check_largest(op: str, largest: int, dtype: DType | None) -> None:
         raise RuntimeError(f"{op}: {largest} does not fit in {dtype.name}")
 
 
+@replayed
 def rand(
     *shape: int | Sequence[int],
     size: Sequence[int] | None = None,
@@ -113,6 +116,7 @@ def rand(
     return leaf(array, device, requires_grad)
 
 
+@replayed
 def randn(
     *shape: int | Sequence[int],
     size: Sequence[int] | None = None,
@@ -176,6 +180,7 @@ def _laid_out_like(input: Tensor, drawn: Tensor, wanted: MemoryFormat | None) ->
     return result
 
 
+@replayed
 def rand_like(
     input: Tensor,
     *,
@@ -191,6 +196,7 @@ def rand_like(
     return _laid_out_like(input, drawn, memory_format)
 
 
+@replayed
 def randn_like(
     input: Tensor,
     *,

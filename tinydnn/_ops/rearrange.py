@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode as grad_mode
+from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
 from tinydnn._ops.compare import where
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+@replayed
 def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
     """A copy with the given dims reversed."""
     array, result = unwrap("flip", input), input
@@ -34,6 +35,7 @@ def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None =
     return input.clone() if result is input else result
 
 
+@replayed
 def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tensor:
     """Shift along dims, or along the flattened tensor, wrapping around."""
     array, moves, axes = unwrap("roll", input), dim_list("roll", shifts), dim_list("roll", dims)
@@ -48,6 +50,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
     return input
 
 
+@replayed
 def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     """A copy, repeated as a whole so many times along each dim."""
     times, shape = tuple(sizes("repeat", repeats)), unwrap("repeat", input).shape
@@ -60,6 +63,7 @@ def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
     return fresh.view([count * size for count, size in pairs])
 
 
+@replayed
 def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     """``repeat``, with 1 for any leading counts that are missing."""
     times = tuple(sizes("tile", dims))
@@ -101,11 +105,13 @@ def _offsets(op: str, input: Tensor) -> Tensor:
     return arange(shape[-1]) - arange(shape[-2]).unsqueeze(1)
 
 
+@replayed
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a diagonal."""
     return where(_offsets("tril", input) <= diagonal, input, False).contiguous()
 
 
+@replayed
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below a diagonal."""
     return where(_offsets("triu", input) >= diagonal, input, False).contiguous()
@@ -123,6 +129,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return matrix
 
 
+@replayed
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
@@ -138,7 +145,7 @@ def pad(
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"pad: tinydnn lacks mode {mode!r}")
     if value:
-        warnings.warn(f"pad: mode {mode!r} takes no value, so {value} is ignored", stacklevel=2)
+        warn(f"pad: mode {mode!r} takes no value, so {value} is ignored")
     if grad_mode.autocast and mode != "circular":  # as in PyTorch
         input = widened(input)
     pad = [operator.index(side) for side in pad]

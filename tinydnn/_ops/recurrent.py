@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Result, Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros
@@ -22,6 +23,7 @@ State = Sequence[Tensor]  # (h,), or (h, c) for an LSTM
 Weights = Sequence[Tensor | None]  # input and hidden weights, then their biases
 
 
+@replayed
 def step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     """The next state. `from_input` is the input after its own weight and bias."""
     from_hidden = linear(state[0], weight, bias)
@@ -58,6 +60,7 @@ def _kernel_bias(mode: str, weights: Weights, size: int) -> Tensor:
     return cat([own[: 2 * size] + hidden[: 2 * size], own[2 * size :], hidden[2 * size :]])
 
 
+@replayed
 def unroll(mode: str, input: Tensor, state: State, weights: Weights, reverse: bool) -> list[Tensor]:
     """Run one layer over (time, batch, features). Returns every h, then the last state."""
     (length, batch, _), size = input.shape, state[0].shape[1]

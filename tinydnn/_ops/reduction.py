@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, overload
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
@@ -60,6 +61,7 @@ def _broadcast(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) ->
     return record("broadcast", out, (grad, gather_back, array.shape))
 
 
+@replayed
 @numpy_keywords
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
@@ -71,6 +73,7 @@ def sum(
     return cast(_total("sum", cast(input, dtype), dim_list("sum", dim), keepdim), dtype)
 
 
+@replayed
 @numpy_keywords
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
@@ -107,12 +110,14 @@ def extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Ten
     return record(name, out, (input, share_among_ties, input, RESULT))
 
 
+@replayed
 @numpy_keywords
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`, or over everything. Ties share the gradient."""
     return extreme("amax", input, tuple(dim_list("amax", dim)), keepdim)
 
 
+@replayed
 @numpy_keywords
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`, or over everything. Ties share the gradient."""
@@ -150,6 +155,7 @@ def _choose(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | N
 def max(input: Tensor, other: Tensor | None = None, /) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices: ...
+@replayed
 @numpy_keywords
 def max(
     input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
@@ -162,6 +168,7 @@ def max(
 def min(input: Tensor, other: Tensor | None = None, /) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesIndices: ...
+@replayed
 @numpy_keywords
 def min(
     input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None
@@ -178,12 +185,14 @@ def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tenso
     return wrap(flat.view((1,) * array.ndim) if keepdim else flat)
 
 
+@replayed
 @numpy_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the largest value first stands: along `dim`, or in the flattened tensor."""
     return _position("argmax", input, dim, keepdim)
 
 
+@replayed
 @numpy_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Where the smallest value first stands: along `dim`, or in the flattened tensor."""

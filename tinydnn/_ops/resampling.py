@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
+from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import number, unwrap
@@ -28,6 +28,7 @@ class _Axis(NamedTuple):
     step: float  # how far one step in the result moves in the input
 
 
+@replayed
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
@@ -48,7 +49,7 @@ def interpolate(
     if align_corners is not None and "nearest" in mode:
         raise ValueError(f"interpolate: align_corners means nothing for mode {mode!r}")
     if size is not None and recompute_scale_factor:
-        warnings.warn("interpolate: recompute_scale_factor has no effect with a size", stacklevel=2)
+        warn("interpolate: recompute_scale_factor has no effect with a size")
     dims, plane = len(shape) - 2, (1, *shape[2:])[-2:]
     factors: Sequence[float] = ()
     if scale_factor is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, python_scalar, unwrap
@@ -32,6 +33,7 @@ def _rounded(result: Tensor, input: Tensor) -> Tensor:
     return result if mode.autocast else result.to(input.dtype)
 
 
+@replayed
 @numpy_keywords
 def var(
     input: Tensor,
@@ -58,6 +60,7 @@ def _root(squares: Tensor, p: float = 2) -> Tensor:
     return where(is_zero, 0, where(is_zero, 1, squares) ** (1 / p))
 
 
+@replayed
 @numpy_keywords
 def std(
     input: Tensor,
@@ -72,6 +75,7 @@ def std(
     return _rounded(_root(variance), input)
 
 
+@replayed
 @numpy_keywords
 def norm(
     input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False
@@ -90,6 +94,7 @@ def norm(
     return _rounded(result, input)
 
 
+@replayed
 @numpy_keywords
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """``log(sum(exp(x)))``, without overflow."""
@@ -101,12 +106,14 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     return _rounded(total + (top.view(total.shape) if x.numel() else top), floats)
 
 
+@replayed
 @numpy_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is not zero."""
     return count_nonzero(input, dim, keepdim) > 0
 
 
+@replayed
 @numpy_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero."""
@@ -123,6 +130,7 @@ def _sum_from_the_end(values: Tensor, dim: int) -> Tensor:
     return cumsum(values.flip(dim), dim).flip(dim)
 
 
+@replayed
 @numpy_keywords
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along `dim`."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, record_view
 from tinydnn._core import Array
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
@@ -39,6 +40,7 @@ def reshape(
     )
 
 
+@replayed
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dims from `start_dim` to `end_dim` into one."""
     array = unwrap("flatten", input)
