@@ -6,7 +6,8 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 # A process for each core. Their idle OpenMP threads must sleep, not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
-.PHONY: build demo test fuzz lint format bench bench-word2vec notebooks wheel clean
+.PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
+	bench-small-ops notebooks wheel clean
 
 build: $(VENV)/.built
 

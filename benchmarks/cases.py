@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import training_loops
+import unrepeated
 import workloads
 
 
@@ -40,6 +42,8 @@ SHAPES: dict[str, list[dict[str, int]]] = {
 }
 OPS = {"mul": mul, "mul_backward": mul_backward}
 MODELS = [name for name in SHAPES if name not in OPS]
+LOOPS = {loop.__name__: loop for loop in (*training_loops.LOOPS, *unrepeated.LOOPS)}
+SHAPES |= {name: [{}] for name in LOOPS}
 
 
 class Case(NamedTuple):

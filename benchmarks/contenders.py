@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from cases import OPS, Case
+from cases import LOOPS, OPS, Case
 from turns import Step
 from workloads import Workload
 
@@ -41,8 +42,19 @@ def eager(case: Case, threads: int, library: str, bf16: bool = False) -> Step:
     lib = _library(library, threads)
     if case.name in OPS:
         return Step(OPS[case.name](lib, **case.shape))
+    if case.name in LOOPS:
+        return Step(LOOPS[case.name](lib, **case.shape))
     work = case.workload(lib)
     return Step(whole_step(lib, work, bf16), work.inputs)
+
+
+def at_once(case: Case, threads: int) -> Step:
+    os.environ["TINYDNN_DEFER"] = "0"
+    return eager(case, threads, "tinydnn")
+
+
+def compiled_loop(case: Case, threads: int) -> Step:
+    return Step(_library("tinydnn", threads).compile(eager(case, threads, "tinydnn").run))
 
 
 def without_onednn(case: Case, threads: int) -> Step:
@@ -53,8 +65,13 @@ def without_onednn(case: Case, threads: int) -> Step:
 def compiled(case: Case, threads: int, bf16: bool = False) -> Step:
     lib = _library("tinydnn", threads)
     work = case.workload(lib)
-    # With fullgraph, a step that cannot be replayed fails rather than being timed eagerly.
     return Step(lib.compile(whole_step(lib, work, bf16), fullgraph=True), work.inputs)
+
+
+def captured(case: Case, threads: int) -> Step:
+    lib = _library("tinydnn", threads)
+    work = case.workload(lib)
+    return Step(lib.capture(whole_step(lib, work)), work.inputs)
 
 
 def torch_tuned(case: Case, threads: int, bf16: bool = False, compile: bool = False) -> Step:

@@ -34,11 +34,15 @@ def import_seconds() -> float:
 def show(table: Table, cases: Sequence[Case], race: Race) -> None:
     print(f"\n## {table.title}\n", flush=True)
     notes: list[str] = []
+    ratios = []
     for index, case in enumerate(cases):
         row = table.row(race, case, notes)
         if not index:
             print(f"| case | {' | '.join(row)} |\n|---|{'--:|' * len(row)}")
         print(f"| {case} | {' | '.join(row.values())} |", flush=True)
+        ratios += [float(row["times faster"])] if "times faster" in row else []
+    if ratios:
+        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
     for note in notes:
         print(f"\n{note}")
 

@@ -22,7 +22,7 @@ def measure(length: int, size: int, compiled: bool) -> tuple[float, float, float
         y.sum().backward()
 
     x, before, times = tinydnn.ones(size), peak_megabytes(), []
-    for _ in range(9):
+    for _ in range(60 if compiled and size < 100 else 9):
         start = time.perf_counter()
         step(x)
         times.append(time.perf_counter() - start)

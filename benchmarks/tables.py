@@ -9,8 +9,10 @@ from typing import NamedTuple
 import arithmetic
 import contenders
 import jax_mlp
+import training_loops
+import unrepeated
 import workloads
-from cases import MODELS, SHAPES, Case
+from cases import LOOPS, MODELS, OPS, Case
 from turns import Builder, Race, Runner
 
 Row = dict[str, str]  # cells by heading
@@ -19,6 +21,7 @@ Notes = list[str]  # printed under the table
 _JAX = {"JAX": False, "JAX, asynchronous": True}
 # One rounding to bfloat16 errs by up to 2^-8, and the libraries round in different places.
 _BF16_TOLERANCE = 2**-7
+_DROPOUT_TOLERANCE = 0.05  # each library draws its own masks
 
 
 def _microseconds(runner: Runner) -> str:
@@ -27,13 +30,28 @@ def _microseconds(runner: Runner) -> str:
 
 def eager(race: Race, case: Case, notes: Notes) -> Row:
     builders = {name: partial(contenders.eager, library=name) for name in ("tinydnn", "torch")}
-    ours, theirs = race.run(case, builders).values()
+    tolerance = _DROPOUT_TOLERANCE if LOOPS.get(case.name) in training_loops.RANDOM else 1e-4
+    ours, theirs = race.run(case, builders, tolerance=tolerance).values()
     return {
         "tinydnn, µs": _microseconds(ours),
         "PyTorch, µs": _microseconds(theirs),
         "times faster": f"{ours.lead_over(theirs):.2f}",
         "tinydnn, MB": f"{ours.megabytes:.0f}",
         "PyTorch, MB": f"{theirs.megabytes:.0f}",
+    }
+
+
+def switch(race: Race, case: Case, notes: Notes) -> Row:
+    builders: dict[str, Builder] = {
+        "off": contenders.at_once,
+        "on": partial(contenders.eager, library="tinydnn"),
+        "compiled": contenders.compiled_loop,
+    }
+    off, on, fused = race.run(case, builders).values()
+    return {
+        "TINYDNN_DEFER=0, µs": _microseconds(off),
+        "times faster by default": f"{on.lead_over(off):.2f}",
+        "under compile": f"{fused.lead_over(off):.2f}",
     }
 
 
@@ -74,10 +92,13 @@ def compiled(race: Race, case: Case, notes: Notes) -> Row:
         peers |= {name: partial(jax_mlp.jitted, asynchronous=on) for name, on in _JAX.items()}
     flops = arithmetic.flops(case)
     builders = {"tinydnn": contenders.compiled, "peak": arithmetic.matmul_peak, **peers}
+    builders["capture"] = contenders.captured
     runners = race.run(case, builders, peers, may_fail=["torch.compile", *_JAX])
     peak = runners["peak"]
     share = runners["tinydnn"].lead_over(peak) * flops / peak.flops
+    fastest = min((runners[name] for name in peers if runners[name].times), key=lambda r: r.seconds)
     return _against(runners, columns, case, notes) | {
+        "with capture": f"{runners['capture'].lead_over(fastest):.2f}",
         "MFLOP": f"{flops / 1e6:,.1f}" if flops else "",
         "peak, GFLOP/s": f"{peak.flops / peak.seconds / 1e9:.0f}",
         "share of peak": f"{share:.0%}" if flops else "",
@@ -116,7 +137,9 @@ class Table(NamedTuple):
 
 
 TABLES = {
-    "eager": Table("Both eager", list(SHAPES), eager),
+    "loops": Table("Unchanged training loops", [f.__name__ for f in training_loops.LOOPS], eager),
+    "unrepeated": Table("Loops that never repeat", [f.__name__ for f in unrepeated.LOOPS], switch),
+    "eager": Table("Both eager", [*OPS, *MODELS], eager),
     "compiled": Table("Compiled, against the fastest peer", MODELS, compiled),
     "bf16": Table("Compiled under autocast, against PyTorch's", ["mlp", "cnn", "gpt"], bf16),
     "onednn": Table("Inference and oneDNN", [f.__name__ for f in workloads.INFERENCE], onednn),

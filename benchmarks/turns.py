@@ -23,7 +23,7 @@ from cases import Case
 
 TURN_SECONDS = 0.1
 WARM_UP_TURNS = 2
-CHECKED_STEPS = 6  # a compiled step is replayed from the fourth
+CHECKED_STEPS = 6  # a compiled step is fused from the fourth or fifth
 # A peer leaves after so many turns if its best takes so many times the fastest peer's median.
 TRIAL_TURNS, CLEARLY_SLOWER = 3, 1.3
 

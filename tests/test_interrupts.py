@@ -5,7 +5,7 @@ import itertools
 import sys
 
 import pytest
-from twins import batch, mlp
+from twins import batch, mlp, replays
 
 import tinydnn as td
 from tinydnn import nn, optim
@@ -71,23 +71,32 @@ def test_a_first_eager_step_may_stop_anywhere(kind, dtype, stride):
     assert moment > 200
 
 
-@pytest.mark.parametrize(("calls", "stride"), [(0, 1499), (2, 1201), (6, 3)])
-def test_a_compiled_step_may_stop_while_it_records_compiles_or_replays(calls, stride):
+@pytest.mark.parametrize(
+    ("wrap", "calls", "stride"),
+    [
+        (td.compile, 0, 23),
+        (td.compile, 3, 1201),
+        (td.compile, 6, 3),
+        (td.capture, 0, 499),
+        (td.capture, 1, 1201),
+        (td.capture, 6, 1),
+        (lambda step: step, 2, 11),
+    ],
+)
+def test_a_step_may_stop_while_it_records_compiles_or_replays(wrap, calls, stride):
     tracer = sys.gettrace()
     for moment in itertools.count(0, stride):
-        step = training(optim.Adam, td.float32, lambda step: td.compile(step, fullgraph=True))
+        step = training(optim.Adam, td.float32, wrap)
         for _ in range(calls):
             step()
         if not interrupted(step, moment):
             break
         assert_usable(step, tracer)
-        with td.profiler.profile() as profile:
-            step()
-        assert "replay" in [row.key for row in profile.key_averages()]
+        assert replays(lambda step=step: [step() for _ in range(8)]) or wrap.__name__ == "<lambda>"
     assert moment > 3 * stride
 
 
-@pytest.mark.parametrize("compile", ["", "@td.compile"])
+@pytest.mark.parametrize("compile", ["", "@td.compile", "@td.capture"])
 def test_the_signal_ends_a_training_loop_that_can_then_go_on(python, compile):
     code = f"""
 import os, signal, threading, tinydnn as td

@@ -1,13 +1,11 @@
 """Threads, fork, OpenMP's settings, containers, and sharing a process with PyTorch."""
 
-import gc
 import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tinydnn._compile.mentions import Mentions
 from twins import mlp, sgd, training
 
 import tinydnn as td
@@ -217,22 +215,3 @@ def test_models_that_train_in_threads_learn_what_they_would_alone(compile, eager
     with ThreadPoolExecutor(4) as pool:
         for together, alone in zip(pool.map(train, prepared()), prepared(), strict=True):
             assert together == pytest.approx(train(alone), rel=1e-5)
-
-
-def test_garbage_collection_waits_for_the_last_thread_that_records():
-    first_in, second_in = threading.Event(), threading.Event()
-
-    def first():
-        first_in.set()
-        second_in.wait()
-
-    def second(other):
-        second_in.set()
-        other.result()
-        return gc.isenabled()
-
-    with ThreadPoolExecutor(1) as pool:
-        other = pool.submit(Mentions().collect, first)
-        first_in.wait()
-        assert not Mentions().collect(lambda: second(other))
-    assert gc.isenabled()

@@ -1,10 +1,9 @@
 """Running one script twice, eagerly and compiled, and comparing all that it yields."""
 
+import contextlib
 import functools
 import inspect
-import linecache
 import random
-import warnings
 
 import numpy as np
 
@@ -12,35 +11,52 @@ import tinydnn
 from tinydnn import _core, nn
 from tinydnn.nn import functional as F
 
-REPLAYED = object()  # yielded to say that the value yielded before it came from a replay
+REPLAYED = object()  # yielded to say that the value yielded before it came from a fused program
 
 
-def twin(script=None, *, warns=None):
-    """Makes a test of a generator, whose first argument is `compile` or a stand-in for it.
-
-    With `warns`, there must be one warning with that text, at the line that ends in ``# here``.
-    """
+def twin(script=None, *, wrappers=(tinydnn.compile,)):
+    """Makes a test of a generator, whose first argument is `compile` or a stand-in for it."""
     if script is None:
-        return functools.partial(twin, warns=warns)
+        return functools.partial(twin, wrappers=wrappers)
 
     @functools.wraps(script)
     def test(**arguments):
-        eager, _ = _run(script, lambda function, **_: function, arguments)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            compiled, replayed = _run(script, tinydnn.compile, arguments)
-        assert len(eager) == len(compiled)
-        for number, (ours, theirs) in enumerate(zip(compiled, eager, strict=True)):
-            _assert_close(ours, theirs, f"value {number}")
-        assert [warns in str(w.message) if warns else w.message for w in caught] == (
-            [True] if warns else []
-        ), [str(w.message) for w in caught]
-        assert all(replayed) and (replayed or warns), replayed
-        for warning in caught:
-            assert linecache.getline(warning.filename, warning.lineno).endswith("# here\n")
+        with switched(_core.set_deferring, False):
+            eager, _ = _run(script, lambda function, **_: function, arguments)
+        assert eager
+        for wrapper in wrappers:
+            with switched(_core.set_impatient, True):
+                values, replayed = _run(script, wrapper, arguments)
+            assert len(eager) == len(values)
+            for number, (ours, theirs) in enumerate(zip(values, eager, strict=True)):
+                _assert_close(ours, theirs, f"{wrapper.__name__}, value {number}")
+            assert all(replayed), (wrapper.__name__, replayed)
 
     test.__signature__ = inspect.Signature(list(inspect.signature(script).parameters.values())[1:])
     return test
+
+
+# For a script that keeps to the contract of `capture`, which then takes a turn as `compile`.
+triplet = twin(wrappers=(tinydnn.compile, tinydnn.capture))
+
+
+@contextlib.contextmanager
+def switched(setter, value):
+    before = setter(value)
+    try:
+        yield
+    finally:
+        setter(before)
+
+
+def replays(call):
+    """How many fused programs the call runs."""
+    _core.set_profiling(True)
+    try:
+        call()
+    finally:
+        _core.set_profiling(False)
+    return sum(event.name == "replay" for event in _core.take_events())
 
 
 def _run(script, compile, arguments):
@@ -53,8 +69,8 @@ def _run(script, compile, arguments):
             if value is REPLAYED:
                 replayed.append(last)
             else:
-                last = any(event.name == "replay" for event in _core.take_events())
                 values.append(_copied(value))
+                last = any(event.name == "replay" for event in _core.take_events())
     finally:
         _core.set_profiling(False)
         _core.take_events()

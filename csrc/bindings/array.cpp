@@ -99,6 +99,9 @@ void bind_array(nb::module_& module) {
 
       .def("alias", [](const Array& x) { return x; })
       .def("unversioned", &Array::unversioned)
+      .def(
+          "mark_exclusive", [](const Array& x) { x.memory()->exclusive = true; },
+          "Promise that NumPy leaves this memory alone while a compiled call uses it.")
       .def("view", &view)
       .def("reshape",
            [](const Array& x, const Dims& shape) { return kernels::reshape("reshape", x, shape); })

@@ -21,7 +21,8 @@ struct Storage {
   std::shared_ptr<Storage>
       origin;  // the storage whose memory this one shows, with versions of its own
   bool read_only = false;
-  int64_t version = 0;  // rises with each write, so that autograd can tell a stale saved value
+  bool exclusive = false;  // its owner has promised not to touch it during a compiled call
+  int64_t version = 0;     // rises with each write, so that autograd can tell a stale saved value
 
   // These count on `memory()`, so nothing bypasses them.
   int64_t writes = 0;      // 0 while it has no values
@@ -42,7 +43,7 @@ struct Storage {
   Storage& memory() { return origin ? origin->memory() : *this; }
   // This storage or one of its origins, whichever has a reordering. Null if none has.
   Storage* reordered() { return !origin ? nullptr : reordering ? this : origin->reordered(); }
-  bool is_shared() { return memory().owner || memory().numpy_views; }
+  bool is_shared() { return (memory().owner && !memory().exclusive) || memory().numpy_views; }
   // These two allocate and free its own memory.
   std::byte* acquire() { return data ? data : data = (buffer = Buffer(bytes)).data(); }
   void release() { buffer = {}, data = nullptr; }

@@ -134,7 +134,9 @@ void append(const std::shared_ptr<const Planned>& planned, std::span<const Addre
       placed[i].block = block_of_copy(operands[i].data(), bytes_spanned(*planned->operands[i]));
       continue;
     }
-    if (memory->block < 0) add_block(memory, operands[i].offset, write && !memory->writes);
+    // A number gets a block for each use, whether or not a replay has shared it among calls.
+    if (memory->block < 0 || memory->is_number)
+      add_block(memory, operands[i].offset, write && !memory->writes);
     placed[i] = {memory->block, operands[i].offset};
     if (!write) continue;
     Segment::Block& block = segment.blocks[memory->block];

@@ -29,7 +29,10 @@ layers = pytest.mark.parametrize(
 )
 
 
-def replayed(function, model, *inputs, training=False):
+FULLGRAPH = td.compile(fullgraph=True)
+
+
+def replayed(function, model, *inputs, training=False, wrapper=FULLGRAPH):
     """The profile's rows for a replay of ``function(model, *inputs)``, which must match eager.
 
     In training, the function's result is a loss, and SGD follows.
@@ -44,10 +47,10 @@ def replayed(function, model, *inputs, training=False):
             if not training:
                 with td.no_grad():
                     return function(own, *inputs)
-            optimizer.zero_grad()
             loss = function(own, *inputs)
             loss.backward()
             optimizer.step()
+            optimizer.zero_grad()
             return loss
 
         for _ in range(4):
@@ -56,7 +59,7 @@ def replayed(function, model, *inputs, training=False):
             found = step(*inputs)
         return [found, *(own.parameters() if own else ())], profile.key_averages()
 
-    (ours, rows), (eager, _) = run(td.compile(fullgraph=True)), run(lambda step: step)
+    (ours, rows), (eager, _) = run(wrapper), run(lambda step: step)
     for a, b in zip(ours, eager, strict=True):
         np.testing.assert_allclose(a.detach().numpy(), b.detach().numpy(), rtol=1e-4, atol=2e-5)
     assert "replay" in [row.key for row in rows]
@@ -199,12 +202,13 @@ def tables():
     ],
     ids=["multiply and sum", "bmm", "einsum", "mean"],
 )
-def test_gathered_rows_are_read_and_updated_where_they_lie(width, scores):
+@pytest.mark.parametrize("wrapper", [FULLGRAPH, td.capture], ids=["compile", "capture"])
+def test_gathered_rows_are_read_and_updated_where_they_lie(width, scores, wrapper):
     def loss(model, i, j):
         return F.logsigmoid(scores(model[0](i), model[1](j)) / 8).sum()
 
     indices = td.randint(50, (30, width)), td.randint(50, (30, 6))
-    rows = replayed(loss, tables(), *indices, training=True)
+    rows = replayed(loss, tables(), *indices, training=True, wrapper=wrapper)
     names = [row.key for row in rows]
     assert {"row_dots", "row_update"} <= set(names)
     assert not {"gather", "matmul"} & set(names)

@@ -6,11 +6,10 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from twins import REPLAYED, batch, mlp, points, settle, sgd, training, twin, weights
+from twins import REPLAYED, batch, mlp, points, settle, sgd, training, triplet, twin, weights
 
 import tinydnn
 from tinydnn import nn, optim
-from tinydnn.nn import functional as F
 from tinydnn.optim import lr_scheduler
 
 SCHEDULERS = {
@@ -44,7 +43,7 @@ SCHEDULERS = {
         (optim.Adadelta, "lr", [0.5, 2.0]),
     ],
 )
-@twin
+@triplet
 def test_a_setting_changed_by_hand_takes_effect(compile, kind, name, values):
     optimizer = kind((model := mlp()).parameters(), lr=0.05)
     step = compile(training(model, optimizer))
@@ -56,7 +55,7 @@ def test_a_setting_changed_by_hand_takes_effect(compile, kind, name, values):
 
 
 @pytest.mark.parametrize("name", [*SCHEDULERS, "plateau"])
-@twin
+@triplet
 def test_a_scheduler_outside_never_interrupts_the_replays(compile, name):
     optimizer = optim.Adam((model := mlp()).parameters(), lr=0.05)
     plateau = name == "plateau" and lr_scheduler.ReduceLROnPlateau(optimizer, patience=2)
@@ -69,17 +68,16 @@ def test_a_scheduler_outside_never_interrupts_the_replays(compile, name):
 
 
 @pytest.mark.parametrize("name", SCHEDULERS)
-@twin(warns="it changes")
-def test_a_scheduler_inside_makes_the_step_eager(compile, name):
+@twin
+def test_a_scheduler_may_step_inside(compile, name):
     optimizer = sgd(model := mlp(), momentum=0.5)
     scheduler, train = SCHEDULERS[name](optimizer), training(model, optimizer)
 
     @compile
     def step(x, y):
-        return train(x, y), scheduler.step()  # here
+        return train(x, y), scheduler.step()
 
-    for _ in range(12):
-        yield step(*batch())
+    yield from settle(step, calls=12)
 
 
 @twin
@@ -100,16 +98,6 @@ def test_a_rate_that_the_step_sets_and_restores_is_the_one_used(compile):
 
 
 @twin
-def test_naming_one_setting_leaves_the_others_free(compile):
-    optimizer = optim.Adam((model := mlp()).parameters())
-    step = compile(training(lambda x: F.normalize(model(x), eps=1e-3), optimizer))
-    for call in range(6):
-        optimizer.param_groups[0]["lr"] = 0.01 * call
-        yield step(*batch())
-    yield REPLAYED
-
-
-@twin
 def test_groups_keep_their_own_settings_and_may_be_added(compile):
     first, _, last = model = mlp()
     optimizer = optim.Adam([{"params": first.weight}, {"params": first.bias, "lr": 0.1}])
@@ -122,7 +110,7 @@ def test_groups_keep_their_own_settings_and_may_be_added(compile):
     yield weights(model)
 
 
-@twin
+@triplet
 def test_an_optimizer_resumes_from_a_loaded_state(compile):
     optimizer = optim.Adam((model := mlp()).parameters(), lr=0.05)
     step = compile(training(model, optimizer))
@@ -134,16 +122,9 @@ def test_an_optimizer_resumes_from_a_loaded_state(compile):
     yield optimizer.state_dict()
 
 
-@twin
-def test_replays_begin_at_the_fourth_call_and_at_the_third_of_a_later_shape(compile):
-    step = compile(training(model := mlp(), optim.Adam(model.parameters())))
-    for size, calls in ((8, 4), (5, 3), (1, 3), (8, 1), (5, 1)):
-        yield from settle(step, lambda size=size: batch(size), calls)
-
-
-@twin
+@triplet
 def test_dtypes_strides_and_offsets_of_arguments_are_respected(compile):
-    step = compile(lambda x: (x * 3 + 1).sum(0))
+    step = compile(lambda x: (x * 3 + 1).sum(0) * 0.5)
     for view in (
         lambda x: x[:3, :3].contiguous(),
         lambda x: x[:3, :3].contiguous().t(),
@@ -199,7 +180,7 @@ def convolutional():
 
 
 @pytest.mark.parametrize("how", WRITES)
-@twin
+@triplet
 def test_packed_and_folded_weights_follow_every_write(compile, how):
     step = compile(tinydnn.no_grad()(model := convolutional()))
     for tensor in (model[0].weight, model[1].running_var, model[1].bias, model[4].weight):
@@ -208,7 +189,7 @@ def test_packed_and_folded_weights_follow_every_write(compile, how):
     yield from settle(step, lambda: [tinydnn.randn(2, 4, 4, 4)])
 
 
-@twin
+@triplet
 def test_inference_follows_a_lasting_numpy_view_and_compiled_training(compile):
     model, x = convolutional(), tinydnn.randn(8, 4, 4, 4)
     score, train = compile(tinydnn.no_grad()(model)), compile(training(model, sgd(model)))
@@ -274,7 +255,7 @@ def test_hooks_come_and_go(compile, register):
 @twin
 def test_a_layers_setting_may_be_changed(compile, layer, name, value):
     module, count = layer(), 2 if "Loss" in layer.__name__ else 1
-    step = compile(module)
+    step = compile(lambda *inputs: module(*inputs) * 1)
     for _ in range(2):
         yield from settle(step, lambda: tinydnn.randn(count, 8, 4).unbind())
         setattr(module, name, value)
@@ -297,7 +278,7 @@ class Sample:
     scale: float
 
 
-@twin
+@triplet
 def test_keyword_and_nested_arguments_and_results(compile):
     @compile
     def step(data, *, sample, shift=0):
@@ -311,9 +292,9 @@ def test_keyword_and_nested_arguments_and_results(compile):
         yield REPLAYED
 
 
-@twin
+@triplet
 def test_equal_numbers_of_other_types_and_signs_are_told_apart(compile):
-    step = compile(lambda x, n: 1 / (x * n) if isinstance(n, float) else x * n)
+    step = compile(lambda x, n: 1 / (x * n) if isinstance(n, float) else (x * n, x * 0.5))
     for n in (1, True, 1.0, 0.0, -0.0):
         yield from settle(step, lambda n=n: (tinydnn.tensor([True]), n))
 
@@ -326,7 +307,7 @@ def test_a_method_serves_as_an_argument(compile):
         yield from settle(step, lambda layer=layer: (*points(), layer.forward))
 
 
-@twin
+@triplet
 def test_arguments_may_alias_each_other(compile):
     step = compile(lambda a, b: a.mul_(2) + b)
     for second in (lambda x: x.clone(), lambda x: x, lambda x: x.view(8, 4), lambda x: x[:1]):
@@ -335,7 +316,7 @@ def test_arguments_may_alias_each_other(compile):
     yield from settle(step, lambda: points() + points(), 1)
 
 
-@twin
+@triplet
 def test_slices_of_one_dataset_are_each_their_own_batch(compile):
     (xs, ys), model = batch(64), mlp()
     train = training(model, sgd(model))
@@ -363,20 +344,20 @@ def test_a_returned_argument_or_view_is_not_a_copy(compile):
     yield REPLAYED
 
 
-@twin
+@triplet
 def test_earlier_results_and_gradients_stay_as_they_were(compile):
     step = compile(training(model := mlp(), sgd(model)))
     yield [(step(*batch()), model[0].weight.grad) for _ in range(8)]
     yield REPLAYED
 
 
-@twin
+@triplet
 def test_a_constant_result_is_fresh_each_time(compile):
     step = compile(lambda: (tinydnn.ones(2), tinydnn.tensor([1.0, 2.0])))
     yield from settle(lambda: [each.add_(1) for each in step()], tuple)
 
 
-@twin
+@triplet
 def test_modes_and_global_settings_are_followed(compile, threads):
     layer = nn.Linear(4, 3).requires_grad_(False)
     step = compile(lambda x: (layer(x), tinydnn.ones(1), tinydnn.is_grad_enabled()))

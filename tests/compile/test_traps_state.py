@@ -1,4 +1,4 @@
-"""The Python state around a step: what is guarded, and what is frozen."""
+"""The Python state around a step, which is read anew on every call."""
 
 import argparse
 import collections
@@ -118,7 +118,22 @@ def weak():
     return lambda: reference().scale, attribute(config)[1]
 
 
+def cached():
+    get = functools.cache(Config)
+    return lambda: get().scale, lambda value: setattr(get(), "scale", value)
+
+
+def matched(config):
+    match config:
+        case Config(scale):
+            typed: dict[str, tinydnn.Tensor] = dict[str, float](scale=scale)
+            return typed["scale"]
+
+
 HOLDERS = {
+    "cache": cached,
+    "match": lambda: attribute(Config(), matched),
+    "getenv": lambda: (lambda: int(os.getenv("TRAP")), lambda v: os.environ.update(TRAP=str(v))),
     "closure": closure,
     "default": default,
     "global of a helper": lambda: (lambda: scaled(1), attribute_of(sys.modules[__name__])),
@@ -162,7 +177,7 @@ def attribute_of(module):
 
 @pytest.mark.parametrize("name", HOLDERS)
 @twin
-def test_a_number_is_guarded_wherever_it_is_kept(compile, name, monkeypatch):
+def test_a_number_is_read_anew_wherever_it_is_kept(compile, name, monkeypatch):
     monkeypatch.setenv("TRAP", "1")
     read, write = HOLDERS[name]()
     step = compile(lambda x: x * read())
@@ -173,7 +188,7 @@ def test_a_number_is_guarded_wherever_it_is_kept(compile, name, monkeypatch):
 
 @pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
 @twin
-def test_the_order_of_a_dict_is_guarded(compile, kind):
+def test_the_order_of_a_dict_is_followed(compile, kind):
     layers = kind(first=tinydnn.sin, second=tinydnn.exp)
     step = compile(lambda x: functools.reduce(lambda x, layer: layer(x), layers.values(), x))
     for name in ("first", "second", "first"):
@@ -183,7 +198,7 @@ def test_the_order_of_a_dict_is_guarded(compile, kind):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, functools.partial, lambda f: f.__call__])
 @twin
-def test_a_compiled_function_inside_another_is_guarded_too(compile, wrap):
+def test_a_compiled_function_inside_another_runs_too(compile, wrap):
     class Scaler:
         def __call__(self, x):
             return x * getattr(self, "SCALE".lower())
@@ -263,7 +278,7 @@ def test_a_running_total_in_a_tensor_keeps_running(compile):
         totals["sum"] = 0
 
 
-def test_tallies_are_frozen_and_do_not_stop_replays():
+def test_tallies_count_every_call():
     calls, log, box, seen, stats = 0, [], [0], Plain(), collections.Counter()
     seen.rows = seen.times = 0
 
@@ -280,4 +295,4 @@ def test_tallies_are_frozen_and_do_not_stop_replays():
 
     for n in range(9):
         assert step(tinydnn.tensor([n])).item() == 2 * n
-    assert (calls, len(log), box, stats["calls"], seen.rows, seen.times) == (3, 3, [3], 3, 3, 3)
+    assert (calls, len(log), box, stats["calls"], seen.rows, seen.times) == (9, 9, [9], 9, 9, 9)

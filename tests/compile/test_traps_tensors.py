@@ -3,7 +3,7 @@
 import types
 
 import pytest
-from twins import REPLAYED, points, settle, sgd, twin
+from twins import REPLAYED, points, settle, sgd, triplet, twin
 
 import tinydnn
 from tinydnn import nn
@@ -32,7 +32,7 @@ def test_carried_state_may_be_detached_in_place(compile, kept):
     yield REPLAYED
 
 
-@twin
+@triplet
 def test_a_sparse_embedding_with_padding_replays(compile):
     table = nn.Embedding(5, 3, padding_idx=0, sparse=True)
     optimizer = sgd(table)
@@ -47,7 +47,7 @@ def test_a_sparse_embedding_with_padding_replays(compile):
     yield table.weight
 
 
-@twin
+@triplet
 def test_bfloat16_gradients_add_up_over_replays(compile):
     weight = tinydnn.ones(2, dtype=tinydnn.bfloat16, requires_grad=True)
     step = compile(lambda x: (weight * x).sum().backward())
@@ -69,7 +69,7 @@ def test_an_attribute_that_a_parameter_gains_is_noticed(compile):
 
 
 @twin
-def test_an_attribute_that_only_a_format_names_is_guarded(compile):
+def test_an_attribute_that_only_a_format_names_is_read_anew(compile):
     config = types.SimpleNamespace(task="a")
     step = compile(lambda x: x * len("{0.task}".format(config)))  # noqa: UP030, UP032
     yield from settle(step, points)
@@ -77,7 +77,7 @@ def test_an_attribute_that_only_a_format_names_is_guarded(compile):
     yield from settle(step, points)
 
 
-@twin
+@triplet
 def test_writing_a_number_under_a_mask_replays(compile):
     @compile
     def step(x):

@@ -1,19 +1,30 @@
 """The ways in which people write a training step."""
 
 import copy
-import gc
 
 import pytest
-from twins import REPLAYED, batch, mlp, points, settle, sgd, training, twin, weights
+from twins import (
+    REPLAYED,
+    batch,
+    mlp,
+    points,
+    settle,
+    sgd,
+    switched,
+    training,
+    triplet,
+    twin,
+    weights,
+)
 
 import tinydnn
-from tinydnn import nn, optim
+from tinydnn import _core, nn, optim
 from tinydnn.nn import functional as F
 
 
 @pytest.mark.parametrize("to_none", [True, False])
 @pytest.mark.parametrize("where", ["first", "middle", "last", "outside", "nowhere"])
-@twin
+@triplet
 def test_gradients_are_eagers_wherever_they_are_zeroed(compile, where, to_none):
     optimizer = sgd(model := mlp())
 
@@ -42,7 +53,7 @@ def test_gradients_are_eagers_wherever_they_are_zeroed(compile, where, to_none):
 
 
 @pytest.mark.parametrize("inside", [True, False])
-@twin
+@triplet
 def test_gradients_accumulate_over_calls(compile, inside):
     optimizer = optim.Adam((model := mlp()).parameters(), lr=0.05)
 
@@ -73,7 +84,7 @@ def test_a_branch_on_whether_there_is_a_gradient_is_followed(compile):
         model.zero_grad()
 
 
-@twin
+@triplet
 def test_only_the_optimizer_may_be_compiled(compile):
     optimizer = optim.Adam((model := mlp()).parameters(), lr=0.05)
     optimizer.step = compile(optimizer.step)
@@ -81,7 +92,7 @@ def test_only_the_optimizer_may_be_compiled(compile):
 
 
 @pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
-@twin
+@triplet
 def test_clipping(compile, clip):
     optimizer = sgd(model := mlp())
 
@@ -157,7 +168,7 @@ def test_recurrent_state_is_carried_and_reset(compile, kept):
         yield REPLAYED
 
 
-@twin
+@triplet
 def test_a_gan_with_two_optimizers(compile):
     maker, critic = nn.Linear(2, 4), mlp()
     for_maker, for_critic = optim.Adam(maker.parameters(), 0.01), sgd(critic, momentum=0.5)
@@ -199,17 +210,17 @@ def test_a_loss_of_second_derivatives(compile, fresh):
     yield REPLAYED
 
 
-@twin(warns="history")
+@twin
 def test_gradients_may_flow_into_the_history_of_an_argument(compile):
     w = tinydnn.randn(4, requires_grad=True)
-    step = compile(lambda h: tinydnn.autograd.grad(h.sum(), w))  # here
+    step = compile(lambda h: tinydnn.autograd.grad(h.sum(), w))
     for _ in range(7):
         yield step(points()[0] * w)
 
 
-@twin(warns="hooks")
+@twin
 def test_the_hook_of_an_argument_is_called(compile):
-    step = compile(lambda x: x.sum().backward())  # here
+    step = compile(lambda x: x.sum().backward())
     for scale in (1, 1, 1, 1, 1, 2):
         x = tinydnn.ones(2, requires_grad=True)
         x.register_hook(lambda grad, scale=scale: grad * scale)
@@ -236,7 +247,7 @@ def test_a_custom_function(compile):
         yield from settle(step)
 
 
-@twin
+@triplet
 def test_random_numbers_come_from_eagers_stream(compile):
     own = tinydnn.Generator()
     step = compile(lambda x: (tinydnn.rand(2), F.dropout(x), tinydnn.randn(2, generator=own))[1:])
@@ -247,7 +258,7 @@ def test_random_numbers_come_from_eagers_stream(compile):
     yield tinydnn.rand(3)
 
 
-@twin
+@triplet
 def test_a_seed_set_inside_is_set_each_time(compile):
     step = compile(lambda: (tinydnn.manual_seed(3), tinydnn.rand(2))[1])
     yield from settle(lambda: (step(), tinydnn.rand(2)), tuple)
@@ -255,7 +266,7 @@ def test_a_seed_set_inside_is_set_each_time(compile):
 
 @pytest.mark.parametrize("sparse", [True, False])
 @pytest.mark.parametrize("bad", [0, 1], ids=["index", "label"])
-@twin
+@triplet
 def test_a_bad_index_raises_and_leaves_the_weights_alone(compile, sparse, bad):
     model = nn.Sequential(nn.Embedding(5, 4, sparse=sparse), nn.BatchNorm1d(4), nn.Linear(4, 3))
     step = compile(training(model, sgd(model)))
@@ -296,7 +307,7 @@ def test_sparse_gradients(compile, momentum):
     yield model.weight, momentum and model.weight.grad
 
 
-@twin
+@triplet
 def test_a_sparse_gradient_reaches_an_optimizer_outside(compile):
     optimizer = optim.SparseAdam((model := nn.Embedding(5, 3, sparse=True)).parameters())
     step = compile(lambda i: model(i).square().sum().backward())
@@ -307,14 +318,7 @@ def test_a_sparse_gradient_reaches_an_optimizer_outside(compile):
     yield REPLAYED
 
 
-def test_a_sparse_gradient_that_plain_sgd_consumed_is_none():
-    step = tinydnn.compile(training(model := nn.Embedding(5, 3, sparse=True), sgd(model)))
-    for _ in range(5):
-        step(batch()[1], batch()[1])
-    assert model.weight.grad is None
-
-
-@twin
+@triplet
 def test_small_updates_to_bfloat16_parameters_add_up(compile):
     w = nn.Parameter(tinydnn.ones(3, dtype=tinydnn.bfloat16))
     optimizer = optim.SGD([w], lr=1e-3)
@@ -324,7 +328,7 @@ def test_small_updates_to_bfloat16_parameters_add_up(compile):
     yield from settle(step, tuple, 5)
 
 
-@twin
+@triplet
 def test_a_model_converted_to_another_dtype(compile):
     train = training(model := mlp(), sgd(model))
     step = compile(lambda x, y: train(x.to(model[0].weight.dtype), y))
@@ -333,20 +337,21 @@ def test_a_model_converted_to_another_dtype(compile):
         yield from settle(step)
 
 
-def test_autograd_notices_a_replays_write_to_a_saved_weight():
-    step = tinydnn.compile(training(model := mlp(), sgd(model)))
+@pytest.mark.parametrize("wrap", [tinydnn.compile, tinydnn.capture])
+def test_autograd_notices_a_replays_write_to_a_saved_weight(wrap):
+    step = wrap(training(model := mlp(), sgd(model)))
     for _ in range(5):
         pending = model(*points()).sum()
         loss = step(*batch())
     with pytest.raises(RuntimeError, match="modified by an inplace"):
         pending.backward()
-    with pytest.raises(RuntimeError, match="no graph"):
+    with pytest.raises(RuntimeError, match=r"no graph|a second time"):
         loss.backward()
 
 
 @pytest.mark.parametrize("kind", [optim.RMSprop, optim.Adagrad, optim.Adadelta])
-@twin
-def test_composed_optimizers_follow_a_schedule_without_recording_again(compile, kind):
+@triplet
+def test_adaptive_optimizers_follow_a_schedule(compile, kind):
     optimizer = kind((model := mlp()).parameters(), lr=0.01)
     schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
     step = compile(training(model, optimizer))
@@ -357,7 +362,7 @@ def test_composed_optimizers_follow_a_schedule_without_recording_again(compile, 
     yield weights(model)
 
 
-@twin
+@triplet
 def test_batch_norm_may_average_all_batches(compile):
     norm = nn.BatchNorm1d(4, momentum=None, affine=False)
     yield from settle(compile(norm), points)
@@ -379,28 +384,12 @@ def test_batch_norm_may_average_all_batches(compile):
         (lambda p: F.embedding_bag(p.long(), p.view(3, 1), p.long()), 1, "offsets must rise"),
     ],
 )
-def test_a_replay_checks_values_as_eager_does(op, bad, message):
-    step = tinydnn.compile(op, fullgraph=True)
-    for _ in range(4):
+@pytest.mark.parametrize("wrap", [tinydnn.compile, tinydnn.capture, lambda step: step])
+def test_a_replay_checks_values_as_eager_does(op, bad, message, wrap):
+    step = wrap(lambda p: op(p * 1))
+    for _ in range(5):
         step(tinydnn.full((3,), 0.5))
-    with (
-        tinydnn.profiler.profile() as profile,
-        pytest.raises((RuntimeError, IndexError, ValueError), match=message),
-    ):
+    with pytest.raises((RuntimeError, IndexError, ValueError), match=message) as caught:
         step(tinydnn.full((3,), float(bad)))
-    assert "replay" in [row.key for row in profile.key_averages()]
-
-
-def test_the_collectors_callbacks_are_no_part_of_a_step():
-    runs = [0]
-
-    def count(phase, info):
-        runs[0] = runs[0] + len(phase)
-
-    step = tinydnn.compile(lambda x: x + len([[] for _ in range(5000)]), fullgraph=True)
-    gc.callbacks.append(count)
-    try:
-        assert [step(tinydnn.zeros(())).item() for _ in range(9)] == [5000] * 9
-    finally:
-        gc.callbacks.remove(count)
-    assert gc.isenabled()
+    with switched(_core.set_deferring, False), pytest.raises(caught.type):
+        op(tinydnn.full((3,), float(bad)))

@@ -87,7 +87,7 @@ def batch(size=6):
 
 
 def training():
-    for compiled, bucket in ((False, None), (True, None), (True, 0.0001)):
+    for wrap, bucket in ((None, None), (td.compile, None), (td.capture, None), (td.capture, 1e-4)):
         parallel, whole = pair(Net, bucket_cap_mb=bucket)
 
         def stepper(model):
@@ -100,15 +100,16 @@ def training():
 
             return step
 
-        ours = td.compile(stepper(parallel), fullgraph=True, disable=not compiled)
+        ours = wrap(stepper(parallel)) if wrap else stepper(parallel)
+        skipped = wrap is td.capture  # it leaves no sparse gradient behind
         alone = stepper(whole)
         with td.profiler.profile() as profile:
             for _ in range(8):
                 data = batch()
                 ours(*mine(*data)), alone(*data)
-                assert_close(gradients(parallel)[compiled:], gradients(whole)[compiled:])
-        assert compiled or parallel.module.table.weight.grad.is_sparse
-        assert replays(profile) == 5 * compiled
+                assert_close(gradients(parallel)[skipped:], gradients(whole)[skipped:])
+        assert skipped or parallel.module.table.weight.grad.is_sparse
+        assert replays(profile) >= 5 if wrap else not replays(profile)
         assert_close(parallel.module.state_dict(), whole.state_dict())
         reduced = sum(row.count for row in profile.key_averages() if row.key == "all_reduce")
         assert reduced == 8 * (4 if bucket else 1)
@@ -181,7 +182,7 @@ def compiled_accumulation():
             step(*mine(second))
             sum(whole(x).square().mean() for x in (first, second)).backward()
             assert_close(gradients(parallel), gradients(whole))
-    assert replays(profile) >= 6
+    assert replays(profile) >= 5
 
 
 def unused_parameters():

@@ -68,9 +68,9 @@ def test_the_example_learns():
         ),
         (
             "net = DDP(td.nn.Embedding(2, 2, sparse=True))\n"
-            "step = td.compile(lambda x: (net.zero_grad(), net(x).sum().backward()))\n"
+            "step = td.capture(lambda x: (net.zero_grad(), net(x).sum().backward()))\n"
             "for n in range(6): step(td.zeros(1 + rank * (n == 5)).long())",
-            "looked up .1, 2. rows.*compiled for 2",
+            "looked up .1, 2. rows.*captured for 2",
         ),
     ],
 )

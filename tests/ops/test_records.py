@@ -8,8 +8,10 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from records import CASES
 from records.case import LARGE, SMALL, UNSTEADY, outputs
 from records.comparing import TOLERANCE, assert_like_float64, size_of, values_and_gradients
+from twins import replays, switched
 
 import tinydnn
+from tinydnn import _core
 from tinydnn.autograd import grad, gradcheck, gradgradcheck
 
 SPECIAL = [np.nan, np.inf, -np.inf, 0, 1, -1, 3, -3, 6, 1e-20, -1e-20, 1e15, -1e15, 60, -60]
@@ -80,14 +82,23 @@ def test_a_replay_on_new_values_matches_eager(case, size):
         found = grad(tracked, inputs, [out.detach().cos() for out in tracked]) if tracked else []
         return [each.to_dense().detach() for each in (*results, *found)]
 
-    compiled = tinydnn.compile(step, fullgraph=True)
-    for seed in range(4):
-        inputs = [tinydnn.tensor(x).float() for x in case.inputs(case.shapes(*size), seed // 3)]
-        with tinydnn.profiler.profile() as profile:
-            found = compiled(*inputs)
-    assert "replay" in [row.key for row in profile.key_averages()]
-    for ours, eager in zip(found, step(*inputs), strict=True):
-        ours, eager = ours.double().numpy(), eager.double().numpy()
+    def fourth_call(function):
+        for seed in range(4):
+            inputs = [tinydnn.tensor(x).float() for x in case.inputs(case.shapes(*size), seed // 3)]
+            found = function(*inputs)
+        return [each.double().numpy() for each in found]
+
+    with switched(_core.set_deferring, False):
+        expected = fourth_call(step)
+    for ours, eager in zip(fourth_call(step), expected, strict=True):
+        assert ours.tobytes() == eager.tobytes()
+    found = []
+    with switched(_core.set_impatient, True):
+        # Kernels on integers run at once, so that indices are known.
+        fused = tinydnn.compile(step, fullgraph=True)
+        assert replays(lambda: found.extend(fourth_call(fused))) or case.name == "one_hot"
+    assert replays(lambda: found.extend(fourth_call(tinydnn.capture(step))))
+    for ours, eager in zip(found, expected * 2, strict=True):
         np.testing.assert_allclose(ours, eager, rtol=1e-4, atol=1e-4 * size_of(eager), strict=True)
 
 

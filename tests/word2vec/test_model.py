@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from twins import switched
 
 import tinydnn
 from tinydnn import _core
@@ -227,7 +228,7 @@ def hinge(inputs, outputs):
 @both
 @pytest.mark.parametrize("loss", [negative_sampling_loss, hinge])
 def test_any_loss_is_compiled_into_the_row_kernels(loss, sg):
-    with tinydnn.profiler.profile() as profile:
+    with tinydnn.profiler.profile() as profile, switched(tinydnn._core.set_impatient, True):
         assert_topics_are_apart(train(sg=sg, loss=loss, epochs=5))
     calls = {row.key: row.count for row in profile.key_averages()}
     assert min(calls["row_dots"], calls["row_update"]) > calls["gather"]

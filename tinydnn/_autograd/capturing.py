@@ -33,6 +33,7 @@ class Settings(NamedTuple):
 
 
 class Notes:
+    generation = 0  # rises when an optimizer's groups or state are replaced, which ends recordings
     settings: Settings | None = None  # where the current kernel's scalars come from
 
     def use_gradients(self, tensors: Iterable[Tensor], replacing: bool = False) -> None:

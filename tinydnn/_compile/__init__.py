@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 from tinydnn._compile.module import CompiledModule
 from tinydnn._compile.step import Step
+from tinydnn.nn.modules._calling import Calling
 from tinydnn.nn.modules.module import Module
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -42,3 +43,6 @@ def compile(
         return model
     step = Step(model, fullgraph, check)
     return CompiledModule(model, step) if isinstance(model, Module) else step
+
+
+Calling._compiler = compile

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -20,6 +21,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 MOST_PROGRAMS = 64
 _MOST_ATTEMPTS = 4  # a step may make its state in the first few calls
 _MOST_WAITING = 1024
+_MOST_WASTED = 8  # recordings in a row that went stale before any replay
 
 
 def capture(step: _Function) -> _Function:
@@ -43,7 +45,7 @@ class Captured(Wrapper):
         super().__init__(step)
         self._recordings: dict[Hashable, tuple[Recording, ...]] = {}
         self._attempts: Counter[Hashable] = Counter()
-        self._lock = threading.Lock()
+        self._wasted, self._lock = 0, threading.Lock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not _core.may_replay():
@@ -62,6 +64,16 @@ class Captured(Wrapper):
             return self._record(key, args, kwargs)
 
     def _record(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for each in itertools.chain.from_iterable(self._recordings.values()):
+            if each.is_stale():
+                self._wasted = 0 if each.was_replayed else self._wasted + 1
+        if self._wasted >= _MOST_WASTED:
+            self._recordings, self._wasted = {}, 0
+            refuse(
+                users_line(),
+                "the tensors that the step uses are replaced between all of its calls, so it never "
+                "replays; pass them as arguments, write in place with copy_(), or use compile",
+            )
         # A new table, since another thread may be going through the old one.
         self._recordings = {
             its_key: kept

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from tinydnn import _core
 from tinydnn._autograd.caller import Line, users_line
 from tinydnn._autograd.capturing import Notes, Settings
-from tinydnn._autograd.tape import Node, wrap
+from tinydnn._autograd.tape import wrap
 from tinydnn._compile.graph import Block, Call, Ref, copy
 from tinydnn._core import Array, Memory, dtype
 from tinydnn._numpy import array_to_numpy
@@ -27,7 +27,6 @@ class Owner(NamedTuple):
 
     tensor: Tensor
     array: Array
-    node: Node | None
     grad: Tensor | None
     replaced: bool  # whether the step began by replacing the gradient, so that it does not matter
 
@@ -63,7 +62,7 @@ class Recorder(Notes):
             if id(tensor) in self.owners or Memory(tensor._array).id >= self.first_new:
                 continue
             grad = None if replacing else tensor._grad
-            self.owners[id(tensor)] = Owner(tensor, tensor._array, tensor._node, grad, replacing)
+            self.owners[id(tensor)] = Owner(tensor, tensor._array, grad, replacing)
             if grad is not None and (grad.is_sparse or grad.requires_grad):
                 self.refuse(
                     "the step uses a .grad from before the call that is sparse or has a graph; "

@@ -8,7 +8,7 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._autograd.caller import Line, users_line
-from tinydnn._autograd.capturing import capturing
+from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, node_of, record, wrap
 from tinydnn._compile import passes
@@ -45,6 +45,8 @@ def _without_graph(result: Tensor) -> Node | None:
 
 
 class Recording:
+    was_replayed = False
+
     def record(
         self, step: Callable[..., Any], structure: Hashable, inputs: Sequence[Tensor]
     ) -> Any:
@@ -76,7 +78,8 @@ class Recording:
             for owner in owners
             if owner.replaced or owner.tensor._grad is not owner.grad
         ]
-        self._owners = [(owner.tensor, owner.array, owner.node) for owner in owners]
+        self._generation = Notes.generation
+        self._owners = [(owner.tensor, owner.array, owner.tensor._node) for owner in owners]
         self._found = [
             (owner.tensor, _layout(owner.grad)) for owner in owners if not owner.replaced
         ]
@@ -155,7 +158,7 @@ class Recording:
         for tensor, array, node in self._owners:
             if tensor._array is not array or tensor._node is not node:
                 return True
-        return self._captured.is_stale()
+        return self._generation != Notes.generation or self._captured.is_stale()
 
     def applies(self) -> bool:
         for tensor, layout in self._found:
@@ -168,7 +171,7 @@ class Recording:
 
     def replay(self, inputs: Sequence[Tensor]) -> tuple[Any] | None:
         """The step's result, in a tuple. None if the program cannot run now."""
-        numbers = self._numbers.copy()
+        self.was_replayed, numbers = True, self._numbers.copy()
         for read, group, places in self._live:
             numbers[places] = read(group)
         if self._found:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from tinydnn._autograd.backward import clear_gradients
-from tinydnn._autograd.capturing import capturing
+from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros_like
@@ -70,6 +70,7 @@ class Optimizer:
         param_group["params"] = params
         for name, value in self.defaults.items():
             param_group.setdefault(name, value)
+        Notes.generation += bool(self.param_groups)
         self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -127,6 +128,7 @@ class Optimizer:
                     state[param] = saved["state"][number]
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(settings)
+        Notes.generation += 1
         self.__setstate__({"state": state, "param_groups": self.param_groups})
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -64,6 +64,7 @@ class SGD(Optimizer):
                 starting.append((param._array, master, buffer._array, grad._array))
         for updates, read in ((running, _numbers), (starting, _first_numbers)):
             if updates:
+                _core.flush_if_checking()  # a step from zero may be all rounding error
                 Settings(group, read, _SWITCHES).passed_to(_core.sgd, updates)
 
 

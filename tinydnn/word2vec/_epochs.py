@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.tape import wrap
+from tinydnn._ops.creation import from_numpy
 from tinydnn.word2vec._corpus import Corpus, logger
 from tinydnn.word2vec._team import Team
 from tinydnn.word2vec._training import Trainer
@@ -82,7 +83,10 @@ class Epochs:
             kind = np.float64 if sources[0].dtype == np.float64 else np.float32
             self._tables = [np.require(table, kind, ["C", "W", "A"]) for table in sources[:2]]
             cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
-            self._trainer = Trainer(self._tables[0], self._tables[1], rates, model.loss, cbow)
+            vectors, syn1neg = map(from_numpy, self._tables[:2])
+            for table in (vectors, syn1neg):  # or `compile` could defer no kernel that uses it
+                table._array.mark_exclusive()
+            self._trainer = Trainer(vectors, syn1neg, rates, model.loss, cbow)
             self._made_from = (*sources, rates)
         for table, source in zip(self._tables, sources[:2], strict=True):
             if table is not source:

@@ -28,19 +28,14 @@ def negative_sampling_loss(inputs: Tensor, outputs: Tensor) -> Tensor:
 
 
 class Trainer:
-    """Plain SGD on two NumPy tables, in place."""
+    """Plain SGD on two tables, in place."""
 
     def __init__(
-        self,
-        vectors: NDArray[Any],
-        syn1neg: NDArray[Any],
-        rates: NDArray[Any],
-        loss: Loss,
-        cbow: str | None,
+        self, vectors: Tensor, syn1neg: Tensor, rates: NDArray[Any], loss: Loss, cbow: str | None
     ) -> None:
         """`rates` scales the steps of each row of `vectors`. `cbow` is "sum", "mean" or None."""
-        self._inputs = nn.Parameter(tinydnn.from_numpy(vectors))
-        self._outputs = nn.Parameter(tinydnn.from_numpy(syn1neg))
+        self._inputs = nn.Parameter(vectors)
+        self._outputs = nn.Parameter(syn1neg)
         self._rates = None
         if not np.all(rates == 1):
             self._rates = tinydnn.tensor(rates, dtype=self._inputs.dtype).view(-1, 1)
@@ -55,7 +50,6 @@ class Trainer:
         self, context: Tensor, targets: Tensor, weights: Tensor, target_weights: Tensor
     ) -> None:
         """csrc/text/windows.h describes the arguments."""
-        self.optimizer.zero_grad()
         inputs = F.embedding(context, self._inputs, sparse=True)
         outputs = F.embedding(targets, self._outputs, sparse=True)
         if self._rates is not None:
@@ -74,4 +68,5 @@ class Trainer:
         total = (losses * (weights if losses.ndim == 3 else weights[:, :, 0])).sum()
         total.backward()
         self.optimizer.step()
+        self.optimizer.zero_grad()  # so that the gradients need never be stored
         self.total.add_(total.detach())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from tinydnn._autograd.hooks import Hooks, Marks, RemovableHandle
 from tinydnn.nn.modules._backward_hooks import BackwardHooks
@@ -42,6 +42,7 @@ class _HookDict:
 class Calling:
     """The part of Module that runs ``forward``."""
 
+    _compiler: ClassVar[Callable[..., Any]]  # `tinydnn.compile`, which builds on modules, sets it
     _may_have_hooks: list[bool]  # empty or not; a list, since shallow copies share their hooks
     _forward_pre_hooks = _HookDict()
     _forward_pre_hooks_with_kwargs: Marks
@@ -85,10 +86,8 @@ class Calling:
 
     def compile(self, **options: Any) -> None:
         """Compile this module's calls in place. The options are those of ``tinydnn.compile``."""
-        from tinydnn._compile import compile  # which builds on modules
-
         note_hooks(self)
-        self.__dict__["_compiled_call_impl"] = compile(_call, **options)
+        self.__dict__["_compiled_call_impl"] = Calling._compiler(_call, **options)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         state = self.__dict__
