@@ -19,6 +19,7 @@ void bind_join(nb::module_& module);
 void bind_numpy(nb::module_& module);
 void bind_declarations(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_update(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_region(nb::module_& module);

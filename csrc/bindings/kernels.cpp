@@ -147,12 +147,7 @@ void bind_kernels(nb::module_& module) {
       .def("gather", &kernels::gather)
       .def("scatter", &kernels::scatter)
       .def("iota", &kernels::iota)
-      .def("random", &kernels::random)
-      .def("sgd", &kernels::sgd)
-      .def("sparse_sgd", &kernels::sparse_sgd, "param"_a, "master"_a.none(), "indices"_a, "rows"_a,
-           "lr"_a)
-      .def("adam", &kernels::adam)
-      .def("adaptive", &kernels::adaptive);
+      .def("random", &kernels::random);
 }
 
 }  // namespace tinydnn

@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   bind_numpy(module);
   bind_declarations(module);
   bind_kernels(module);
+  bind_update(module);
   bind_program(module);
   bind_replay(module);
   bind_region(module);

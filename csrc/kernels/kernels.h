@@ -87,7 +87,7 @@ Array random(const Array& generator, loops::Distribution distribution, const Dim
              DType dtype, int64_t bound);
 
 // update.cpp. An update is one parameter's operands; loops/update.h names them and the scalars.
-using Update = MaybeArrays;
+using Update = SmallVector<const Array*, 8>;
 void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars);
 void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
                 double lr);

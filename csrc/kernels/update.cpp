@@ -124,7 +124,7 @@ void check_rows(const char* op, const Array& param, const Array& indices, const 
 template <size_t Count>
 std::array<const Array*, Count> unpack(const Update& update) {
   std::array<const Array*, Count> arrays;
-  for (size_t i = 0; i < Count; ++i) arrays[i] = update.at(i) ? &*update[i] : nullptr;
+  for (int i = 0; i < int(Count); ++i) arrays[i] = i < update.size() ? update[i] : nullptr;
   return arrays;
 }
 
@@ -170,9 +170,9 @@ void adaptive(loops::Method method, const std::vector<Update>& updates,
     const auto [param, master, first, second, third, steps, grad, indices] = unpack<8>(update);
     check(op, param, master, {first, needs_two ? second : first, indices ? first : grad},
           {second, third});
-    if (!steps || steps->numel() != 1) fail(op, "a step count must be one number");
+    if (!grad || !steps || steps->numel() != 1) fail(op, "a step count must be one number");
     const Operands state{param, master, first, second, third, steps};
-    if (indices) check_rows(op, *param, *indices, update[6].value());
+    if (indices) check_rows(op, *param, *indices, *grad);
     indices ? launch(kAdaptiveRows, state, {grad, indices}, {method}, settings)
             : launch(kAdaptive, state, {grad}, {method}, settings);
   }

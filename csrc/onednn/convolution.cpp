@@ -71,7 +71,8 @@ std::optional<Plan> fused_deconvolution(const Call& call, const Convolution& set
         c.bias, c.input, c.stride, c.dilation, c.before, c.after, attr);
   };
   return primitive(c.threads, arguments, make, [&](std::string_view name) {
-    return transposed_convolution_is_faulty(name, call, settings) ||
+    // The one that wraps a convolution applies its post-ops in a scalar loop, 60 times slower.
+    return name.starts_with("conv:") || transposed_convolution_is_faulty(name, call, settings) ||
            deconvolution_repeats_its_epilogue(name, call, settings);
   });
 }

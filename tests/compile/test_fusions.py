@@ -136,6 +136,17 @@ def test_weights_are_packed_once():
     assert [row.key for row in replayed(lambda layer, x: layer(x), layer, x)] == ["convolution"]
 
 
+@needs_onednn
+@pytest.mark.parametrize("kernel", [2, 3, 4])
+def test_a_strided_transposed_convolution_gets_no_scalar_epilogue(kernel):
+    rows = replayed(
+        lambda layer, x: layer(x).relu(),
+        nn.ConvTranspose2d(32, 32, kernel, 2),
+        td.randn(1, 32, 20, 20),
+    )
+    assert not [row for row in rows if "conv:any" in row.implementation]
+
+
 def test_an_intermediate_that_is_also_returned_stays_right():
     def both(layer, x):
         return td.stack([(y := layer(x)).relu(), y])

@@ -31,9 +31,11 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the ``.grad`` of each leaf, or only of `inputs`."""
-    targets = None if inputs is None else _input_nodes("backward", inputs)
-    for tensor in () if inputs is None else _as_list(inputs):
-        tensor.retain_grad()
+    targets = None
+    if inputs is not None:
+        targets = _input_nodes("backward", inputs := _as_list(inputs))
+        for tensor in inputs:
+            tensor.retain_grad()
     retain = create_graph if retain_graph is None else retain_graph
     roots = _roots("backward", tensors, grad_tensors)
     check = checked_rule if detector.enabled else None
@@ -198,6 +200,8 @@ def _zeros(node: Node) -> Tensor:
 
 
 def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, Any]]:
+    if gradients is None and (node := node_of(outputs)) and not node._shape:
+        return [(node, None)]  # the usual case: one loss
     tensors = _as_list(outputs)
     grads = [None] * len(tensors) if gradients is None else _as_list(gradients)
     if len(grads) != len(tensors):

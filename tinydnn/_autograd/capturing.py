@@ -12,24 +12,15 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+Read = Callable[[dict[str, Any]], Sequence[float]]
+
+
 class Settings(NamedTuple):
     """An optimizer's numbers, which a captured step reads anew on every call: ``read(group)``."""
 
     group: dict[str, Any]
-    read: Callable[[dict[str, Any]], Sequence[float]]
-    switches: tuple[str, ...] = ()  # keys of the group that select other kernels when they are zero
-
-    def passed_to(self, kernel: Callable[..., None], *arguments: Any) -> None:
-        """``kernel(*arguments, numbers)``, for a kernel that takes the numbers as its scalars."""
-        notes = capturing.notes
-        if notes is None:
-            return kernel(*arguments, self.read(self.group))
-        numbers = _core.observe(None, lambda: self.read(self.group))  # a setting may be a tensor
-        notes.settings = self
-        try:
-            kernel(*arguments, numbers)
-        finally:
-            notes.settings = None
+    read: Read
+    switches: tuple[str, ...]  # keys of the group that select other kernels when they are zero
 
 
 class Notes:
@@ -50,3 +41,19 @@ class _Capturing(threading.local):
 
 
 capturing = _Capturing()
+
+
+def pass_settings(
+    group: dict[str, Any], read: Read, switches: tuple[str, ...], kernel: Any, *arguments: Any
+) -> None:
+    """``kernel(*arguments, read(group))``, for a kernel that takes those numbers as its scalars."""
+    notes = capturing.notes
+    if notes is None:
+        kernel(*arguments, read(group))
+        return
+    numbers = _core.observe(None, lambda: read(group))  # a setting may be a tensor
+    notes.settings = Settings(group, read, switches)
+    try:
+        kernel(*arguments, numbers)
+    finally:
+        notes.settings = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from tinydnn import _core
-from tinydnn._autograd.capturing import Settings
+from tinydnn._autograd.capturing import pass_settings
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
@@ -38,7 +38,15 @@ class Adaptive(Optimizer):
         common = float(group["lr"]), group["eps"], group.get("weight_decay", 0), group["maximize"]
         return common + self._own_numbers(group)
 
-    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+        first, second, third = (*self._buffers(group), None, None)[:3]
+        return first and first[0], second and second[0], third and third[0], "step"
+
+    def _update(self, group: _Group, updates: _core.Updates) -> None:
+        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
+        pass_settings(group, self._numbers, self._switches, _core.adaptive, self._method, updates)
+
+    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         buffers, updates = self._buffers(group), []
         for param, grad in gradients:
             self._check_gradient(group, grad)
@@ -55,10 +63,7 @@ class Adaptive(Optimizer):
             else:
                 update += state["step"]._array, grad._array, None
             updates.append(update)
-        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
-        Settings(group, self._numbers, self._switches).passed_to(
-            _core.adaptive, self._method, updates
-        )
+        self._update(group, _core.Updates(updates))
 
     def _kept(self, state: dict[str, Any], param: Tensor, name: str, first: float) -> Array:
         if name not in state:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tinydnn import _core
-from tinydnn._autograd.capturing import Settings
+from tinydnn._autograd.capturing import pass_settings
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
@@ -40,7 +40,14 @@ class Adam(Optimizer):
         flags["decoupled_weight_decay"] = decoupled_weight_decay
         super().__init__(params, {**settings, "betas": betas, **flags})
 
-    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None, "step"
+
+    def _update(self, group: _Group, updates: _core.Updates) -> None:
+        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
+        pass_settings(group, _numbers, ("amsgrad",), _core.adam, updates)
+
+    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         updates, amsgrad = [], group["amsgrad"]
         for param, grad in gradients:
             if grad.is_sparse:
@@ -65,8 +72,7 @@ class Adam(Optimizer):
                     grad._array,
                 )
             )
-        _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
-        Settings(group, _numbers, ("amsgrad",)).passed_to(_core.adam, updates)
+        self._update(group, _core.Updates(updates))
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

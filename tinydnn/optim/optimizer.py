@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from tinydnn._autograd.backward import clear_gradients
 from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad, no_grad
-from tinydnn._core import Array, dtype
+from tinydnn._core import Array, Updates, dtype
 from tinydnn._ops.creation import zeros_like
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import has_given_place, in_given_order
@@ -86,13 +86,25 @@ class Optimizer:
                 loss = closure()
         if capturing.notes:
             capturing.notes.use_gradients(self._params())
-        with no_grad():
-            for group in self.param_groups:
-                self._update(group, [(p, p._grad) for p in group["params"] if p._grad is not None])
+        for group in self.param_groups:
+            params = group["params"]
+            if updates := Updates.collect(params, self.state, self._state_names(group)):
+                self._update(group, updates)
+                continue
+            with no_grad():
+                self._update_slowly(group, [(p, p._grad) for p in params if p._grad is not None])
         return loss
 
-    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+        """The state that the kernel takes, with None for each place that is unused."""
         raise NotImplementedError(f"{type(self).__name__} does not define step")
+
+    def _update(self, group: _Group, updates: Updates) -> None:
+        raise NotImplementedError
+
+    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+        """A step that has state to make first, or sparse gradients."""
+        raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the settings, with each parameter replaced by its number."""

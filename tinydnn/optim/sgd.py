@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._autograd.capturing import Settings
+from tinydnn._autograd.capturing import pass_settings
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
@@ -44,17 +44,22 @@ class SGD(Optimizer):
         settings.update(dampening=dampening, nesterov=nesterov, maximize=maximize)
         super().__init__(params, settings)
 
-    def _update(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+        return ("momentum_buffer" if group["momentum"] else None,)
+
+    def _update(self, group: _Group, updates: _core.Updates, first: bool = False) -> None:
+        _core.flush_if_checking()  # a step from zero may be all rounding error
+        pass_settings(group, _first_numbers if first else _numbers, _SWITCHES, _core.sgd, updates)
+
+    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         momentum, decay = group["momentum"], group["weight_decay"]
         running, starting = [], []
         for param, grad in gradients:
             master = self._master(param)
             if isinstance(grad, SparseTensor) and not momentum and not decay:
-                settings = Settings(group, _rate, _SWITCHES)
                 for indices, rows in grad._pieces:
-                    settings.passed_to(
-                        _sparse_sgd, param._array, master, indices._array, rows._array
-                    )
+                    operands = param._array, master, indices._array, rows._array
+                    pass_settings(group, _rate, _SWITCHES, _sparse_sgd, *operands)
             elif not momentum:
                 running.append((param._array, master, None, grad._array))
             elif (buffer := self.state[param].get("momentum_buffer")) is not None:
@@ -62,10 +67,9 @@ class SGD(Optimizer):
             else:
                 buffer = self.state[param]["momentum_buffer"] = self._zeros_for(param)
                 starting.append((param._array, master, buffer._array, grad._array))
-        for updates, read in ((running, _numbers), (starting, _first_numbers)):
+        for updates in (running, starting):
             if updates:
-                _core.flush_if_checking()  # a step from zero may be all rounding error
-                Settings(group, read, _SWITCHES).passed_to(_core.sgd, updates)
+                self._update(group, _core.Updates(updates), updates is starting)
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

@@ -33,6 +33,9 @@ class SparseAdam(Adaptive):
                 "SparseAdam does not support dense gradients; use Adam, or Embedding(sparse=True)"
             )
 
+    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+        return ("",)  # which no state has, so that a dense gradient gets to its error
+
     def _buffers(self, group: _Group) -> Buffers:
         return ("exp_avg", 0), ("exp_avg_sq", 0)
 

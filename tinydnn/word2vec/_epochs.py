@@ -83,10 +83,10 @@ class Epochs:
             kind = np.float64 if sources[0].dtype == np.float64 else np.float32
             self._tables = [np.require(table, kind, ["C", "W", "A"]) for table in sources[:2]]
             cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
-            vectors, syn1neg = map(from_numpy, self._tables[:2])
-            for table in (vectors, syn1neg):  # or `compile` could defer no kernel that uses it
-                table._array.mark_exclusive()
-            self._trainer = Trainer(vectors, syn1neg, rates, model.loss, cbow)
+            tables = [from_numpy(table) for table in self._tables]
+            for each in tables:  # or `compile` could defer no kernel that uses it
+                each._array.mark_exclusive()
+            self._trainer = Trainer(tables[0], tables[1], rates, model.loss, cbow)
             self._made_from = (*sources, rates)
         for table, source in zip(self._tables, sources[:2], strict=True):
             if table is not source:
