@@ -1,14 +1,17 @@
-"""Any program means the same in float64 loops, in float32 on oneDNN, and compiled."""
+"""Any program means the same in float64 loops, in float32 on oneDNN, replayed and compiled."""
 
 import numpy as np
 import pytest
 from hypothesis import given, reject, settings
 from machines import machine, thread_counts
 from programs import Machine, large_shapes, programs, shapes
+from twins import switched
 
 import tinydnn as td
+from tinydnn import _core
 
 REFUSALS = ("modified by an inplace", "out of date")
+FULLGRAPH = td.compile(fullgraph=True)
 many = settings(max_examples=4 * settings.default.max_examples)
 
 
@@ -18,7 +21,7 @@ def waves(shape, dtype):
     return (td.arange(count) % 97).to(dtype).sin().view(shape) / count**0.5
 
 
-def run(program, shape, dtype, training, compiled=False, autocast=False, on_ties=None):
+def run(program, shape, dtype, training, wrap=None, autocast=False, on_ties=None):
     """What each of some steps returns, and then the gradients, weights and buffers."""
     machine, rng = Machine(program, dtype), np.random.default_rng(0)
     machine.on_ties = on_ties
@@ -37,14 +40,14 @@ def run(program, shape, dtype, training, compiled=False, autocast=False, on_ties
             optimizer.step()
         return [y.detach() for y in results]
 
-    step, found = td.compile(step, fullgraph=True) if compiled else step, []
+    step, found = wrap(step) if wrap else step, []
     for left in reversed(range(5)):
-        with td.profiler.profile() as profile:
+        with td.profiler.profile() as profile, switched(_core.set_impatient, True):
             found += step(td.tensor(rng.normal(size=shape).astype(np.float32), dtype=dtype))
         if left == 1:
             for weight in weights:  # packed and folded copies must follow
                 weight.data.mul_(0.9)
-    assert any(row.key == "replay" for row in profile.key_averages()) == compiled
+    assert any(row.key == "replay" for row in profile.key_averages()) == bool(wrap)
     found += [w.grad for w in weights if w.grad is not None and not w.grad.is_sparse]
     found += [*weights, *machine.buffers.values()]
     return [each.detach().double().numpy() for each in found]
@@ -77,21 +80,25 @@ def reject_ties(distances):
 def check_inference(program, shape):
     eager = eagerly(program, shape, td.float32, False)
     assert_close(eager, eagerly(program, shape, td.float64, False))
-    assert_close(run(program, shape, td.float32, False, compiled=True), eager)
+    assert_close(run(program, shape, td.float32, False, FULLGRAPH), eager)
 
 
 def check_training(program, shape):
     exact = eagerly(program, shape, td.float64, True, on_ties=reject_ties)
     eager = eagerly(program, shape, td.float32, True)
     assert_close(eager, exact)
-    assert_close(run(program, shape, td.float32, True, compiled=True), eager)
+    for wrap in (FULLGRAPH, td.capture):
+        assert_close(run(program, shape, td.float32, True, wrap), eager)
+    with switched(_core.set_deferring, False):
+        at_once = run(program, shape, td.float32, True)
+    assert [each.tobytes() for each in at_once] == [each.tobytes() for each in eager]
 
 
 def check_autocast(program, shape):
     """Compiling errs no more than eager execution does."""
     exact = eagerly(program, shape, td.float32, False)
     eager = eagerly(program, shape, td.float32, False, autocast=True)
-    compiled = run(program, shape, td.float32, False, compiled=True, autocast=True)
+    compiled = run(program, shape, td.float32, False, FULLGRAPH, autocast=True)
     rounding = max(np.abs(a - b).max() for a, b in zip(eager, exact, strict=True))
     for ours, wanted in zip(compiled, exact, strict=True):
         limit = 4 * rounding + 2**-7 * max(np.abs(wanted).max(), 0.1)

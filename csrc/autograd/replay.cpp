@@ -19,16 +19,15 @@ constexpr int64_t kMostEvictedPlans = 1024;
 
 struct Cache {
   std::unordered_map<uint64_t, std::shared_ptr<const Recording>> recordings;
-  std::array<std::pair<uint64_t, int>, kMostRecordings> sightings{};
+  std::unordered_map<uint64_t, int> sightings;
   int64_t evicted = 0, credit = kMostCredit;
 
   bool is_frequent(uint64_t hash) {
-    auto& [seen, count] = sightings[hash % sightings.size()];
-    count = std::exchange(seen, hash) == hash ? count + 1 : 1;
+    if (sightings.size() >= 2 * kMostRecordings) sightings.clear();
     credit = std::min(credit + 1, kMostCredit);
-    if (count < kSightings || credit < kRecordingPrice) return false;
+    if (++sightings[hash] < kSightings || credit < kRecordingPrice) return false;
     credit -= kRecordingPrice;
-    count = 0;
+    sightings.erase(hash);
     return true;
   }
 
@@ -216,6 +215,8 @@ nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords) 
   cache.add(hash, recording);
   return result;
 }
+
+void clear_recordings() { std::exchange(cache, {}); }
 
 int64_t cached_recordings() { return std::ssize(cache.recordings); }
 

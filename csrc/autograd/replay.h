@@ -23,5 +23,6 @@ nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords =
 
 // For tests.
 int64_t cached_recordings();
+void clear_recordings();
 
 }  // namespace tinydnn::autograd

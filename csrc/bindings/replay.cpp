@@ -84,6 +84,7 @@ void bind_replay(nb::module_& module) {
       .def("refuse_replay", [] { ++autograd::replay_refusals; })
       .def("set_random_state",
            [](const Array& state) { autograd::random_state = state.storage.get(); })
+      .def("clear_recordings", &autograd::clear_recordings)
       .def("cached_recordings", &autograd::cached_recordings);
 }
 

@@ -13,7 +13,8 @@ struct NormPool {
   bool batch_statistics;      // whether the mean and the variance depend on the input
   const Formula* activation;  // null for none
   Parameters parameters;
-  std::array<int64_t, 2> window;  // also the stride; 1 by 1 for no pooling
+  std::array<int64_t, 2> window;  // 1 by 1 for no pooling
+  std::array<int64_t, 2> stride, padding;
 
   void fields(auto field) {
     field("eps", eps);
@@ -21,6 +22,8 @@ struct NormPool {
     field("activation", activation);
     field("parameters", parameters);
     field("window", window);
+    field("stride", stride);
+    field("padding", padding);
   }
 };
 
@@ -39,30 +42,37 @@ Plan plan_moments(const Problem& problem) {
   return on_images(loops::channel_moments(problem["input"]), problem);
 }
 
-template <auto Pooled, auto Unpooled>
+template <auto Overlapping, auto Pooled, auto Unpooled>
 Plan plan(const Problem& problem, const NormPool& attributes) {
-  const auto& [eps, batch_statistics, activation, parameters, window] = attributes;
+  const auto& [eps, batch_statistics, activation, parameters, window, stride, padding] = attributes;
   const Formula* slope = activation ? activation->gradient : nullptr;
   const bool reads_result =
       slope && activation->activation->gradient_takes == GradientTakes::Result;
-  const loops::NormPool settings{eps,        batch_statistics, activation, slope,
-                                 parameters, reads_result,     window[0],  window[1]};
+  const loops::NormPool settings{eps,          batch_statistics, activation, slope,  parameters,
+                                 reads_result, window[0],        window[1],  stride, padding};
+  const Layout &input = problem["input"],
+               &pooled = problem[Overlapping == loops::norm_overlap ? "result" : "grad"];
+  for (int i : {0, 1})
+    if (stride[i] != window[i] || padding[i] ||
+        pooled.shape[2 + i] != input.shape[2 + i] / window[i])
+      return on_images(Overlapping(input, pooled, settings), problem);
   const auto make = window[0] * window[1] > 1 ? Pooled : Unpooled;
-  return on_images(make(problem["input"], settings), problem);
+  return on_images(make(input, settings), problem);
 }
 
 const Kernel kMoments{
     {.name = "channel_moments", .outputs = {"mean", "variance"}, .inputs = {"input"}},
     plan_moments};
-const KernelWith<NormPool> kForward{{.name = "norm_pool",
-                                     .outputs = {"result", "chosen?"},
-                                     .inputs = {"input", "mean?", "variance?", "scale?", "shift?"}},
-                                    plan<loops::norm_pool, loops::norm_activate>};
+const KernelWith<NormPool> kForward{
+    {.name = "norm_pool",
+     .outputs = {"result", "chosen?"},
+     .inputs = {"input", "mean?", "variance?", "scale?", "shift?"}},
+    plan<loops::norm_overlap, loops::norm_pool, loops::norm_activate>};
 const KernelWith<NormPool> kGradient{
     {.name = "norm_pool_gradient",
      .outputs = {"input_grad", "scale_grad?", "shift_grad?"},
      .inputs = {"grad", "chosen?", "input", "mean?", "variance?", "scale?", "shift?"}},
-    plan<loops::norm_pool_gradient, loops::norm_activate_gradient>};
+    plan<loops::norm_overlap_gradient, loops::norm_pool_gradient, loops::norm_activate_gradient>};
 
 }  // namespace
 }  // namespace tinydnn::kernels

@@ -69,7 +69,9 @@ def fusions(model, x, forward=lambda model, x: [model(x)], tolerance=2e-5):
 
 
 def block(first, activation, window):
-    return nn.Sequential(first, activation, nn.MaxPool2d(window) if window else nn.Identity())
+    sizes = (3, 2, 1) if window == "stem" else (window,)
+    pool = nn.MaxPool2d(*sizes) if window else nn.Identity()
+    return nn.Sequential(first, activation, pool)
 
 
 def whole(activation, window=2):
@@ -84,10 +86,28 @@ def whole(activation, window=2):
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
-@pytest.mark.parametrize("window", [2, None])
+@pytest.mark.parametrize("window", [2, "stem", None])
 def test_any_activation_is_fused(name, window):
     model = block(norm(24), ACTIVATIONS[name], window)
     assert fusions(model, images(5, 24, 10, 12)) == whole(name.split()[0], window)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("name", ["relu in place", "gelu"])
+@pytest.mark.parametrize("shape", [(3, 64, 40, 14), (2, 5, 7, 9), (1, 19, 71, 4)])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        nn.MaxPool2d(3, 2, 1),
+        nn.MaxPool2d(3, 1, 1),
+        nn.MaxPool2d((4, 2), (1, 3), (2, 0)),
+        nn.MaxPool2d(2, ceil_mode=True),
+    ],
+    ids=str,
+)
+def test_windows_may_overlap_and_be_padded(pool, shape, name, training):
+    model = nn.Sequential(norm(shape[1]), ACTIVATIONS[name], pool).train(training)
+    assert fusions(model, images(*shape)) == whole(name.split()[0])
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -126,7 +146,7 @@ def test_layers_of_fewer_dims_are_fused():
 
 
 @pytest.mark.parametrize("name", ["relu", "hardswish", "tanh"])
-@pytest.mark.parametrize("window", [2, None])
+@pytest.mark.parametrize("window", [2, "stem", None])
 def test_bfloat16_rounds_and_ties_as_eager_does(name, window):
     model = block(norm(40), ACTIVATIONS[name], window)
     x = images(4, 40, 9, 8, dtype=td.bfloat16)
@@ -134,16 +154,26 @@ def test_bfloat16_rounds_and_ties_as_eager_does(name, window):
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU(), nn.Hardtanh(), nn.LeakyReLU(-1)])
-def test_the_first_of_equal_elements_gets_the_gradient(activation):
-    model = nn.Sequential(activation, nn.MaxPool2d(3))
-    assert len(fusions(model, images(3, 16, 9, 9).round(), tolerance=0)) == 2
+@pytest.mark.parametrize(("stride", "tolerance"), [(3, 0), (2, 1e-6)])
+def test_the_first_of_equal_elements_gets_the_gradient(activation, stride, tolerance):
+    model = nn.Sequential(activation, nn.MaxPool2d(3, stride))
+    assert len(fusions(model, images(3, 16, 9, 9).round(), tolerance=tolerance)) == 2
 
 
 @pytest.mark.parametrize("dtype", [td.float32, td.bfloat16])
 @pytest.mark.parametrize("name", ["relu", "silu"])
 @pytest.mark.parametrize(
     ("statistics", "window"),
-    [("batch", 2), ("running", 2), (None, 2), ("batch", 0), ("running", 0)],
+    [
+        ("batch", 2),
+        ("running", 2),
+        (None, 2),
+        ("batch", "stem"),
+        ("running", "stem"),
+        (None, "stem"),
+        ("batch", 0),
+        ("running", 0),
+    ],
 )
 def test_nan_spreads_as_in_eager(statistics, window, name, dtype):
     first = norm(16).train(statistics == "batch") if statistics else nn.Identity()
@@ -170,7 +200,7 @@ def test_the_variance_survives_a_large_mean(first, tolerance):
     np.testing.assert_allclose(found[-2], x.double().var((0, 2, 3)).numpy(), rtol=tolerance)
 
 
-@pytest.mark.parametrize("window", [2, None])
+@pytest.mark.parametrize("window", [2, "stem", None])
 def test_the_bits_do_not_depend_on_the_threads(threads, window):
     model, x = block(norm(24), nn.SiLU(), window), images(11, 24, 23, 23)
     found = []
@@ -211,15 +241,7 @@ def test_a_shift_that_is_written_before_backward_is_not_read_again():
     assert "batch_norm + relu" not in fusions(model, images(4, 16, 8, 8), forward)
 
 
-@pytest.mark.parametrize(
-    "pool",
-    [
-        nn.MaxPool2d(3, 2),
-        nn.MaxPool2d(2, padding=1),
-        nn.MaxPool2d(2, ceil_mode=True),
-        nn.AvgPool2d(2),
-    ],
-)
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2, dilation=2), nn.AvgPool2d(2)])
 def test_other_pooling_stays_a_layer(pool):
     found = fusions(nn.Sequential(norm(16), nn.ReLU(), pool), images(4, 16, 9, 9))
     assert found == whole("relu", None)

@@ -169,6 +169,8 @@ def penalties_and_two_models():
 def compiled_accumulation():
     parallel, whole = pair(lambda: nn.Linear(2, 2))
 
+    td._core.set_impatient(True)
+
     @td.compile(fullgraph=True)
     def step(x):
         parallel(x).square().mean().backward()
@@ -182,7 +184,7 @@ def compiled_accumulation():
             step(*mine(second))
             sum(whole(x).square().mean() for x in (first, second)).backward()
             assert_close(gradients(parallel), gradients(whole))
-    assert replays(profile) >= 5
+    assert replays(profile) >= 6
 
 
 def unused_parameters():

@@ -10,6 +10,7 @@ import itertools
 from tinydnn._compile.graph import F32, Call, Graph, Ref
 
 _FEWEST_CHANNELS = 4  # as in csrc/loops/lanes.h
+_LARGEST_WINDOW = 256  # as in csrc/loops/norm_pool.h
 _STAGES = ("batch_norm", "elementwise", "pooling")
 
 Stages = dict[str, Call]  # by the forward's kernel, in the order in which they run
@@ -22,23 +23,13 @@ def fuse_norm_pool(graph: Graph) -> None:
             calls.pop()
 
 
-def _window(pool: Call) -> tuple[int, ...] | None:
-    """The size of a max pooling's windows, if they lie side by side without padding."""
-    size: tuple[int, ...] = pool.attributes["size"]
-    tiles = (
-        pool.attributes["stride"] == size
-        and pool.attributes["dilation"] == (1, 1)
-        and pool.attributes["padding_before"] == pool.attributes["padding_after"] == (0, 0)
-    )
-    return size if tiles and pool.attributes["kind"] == "max" else None
-
-
 def _is_stage(call: Call) -> bool:
     if call.kernel == "elementwise":
         return len(call.inputs) == 1 and call.attributes["compute"] is F32
-    return (
-        _window(call) not in (None, (1, 1)) if call.kernel == "pooling" else call.kernel in _STAGES
-    )
+    if call.kernel != "pooling":
+        return call.kernel in _STAGES
+    kind, size, dilation = (call.attributes[name] for name in ("kind", "size", "dilation"))
+    return bool(kind == "max" and dilation == (1, 1) and 1 < size[0] * size[1] <= _LARGEST_WINDOW)
 
 
 def _following(graph: Graph, first: Call) -> list[Call]:
@@ -161,7 +152,9 @@ def _fuse(graph: Graph, stages: Stages) -> bool:
         "batch_statistics": measures,
         "activation": activation and activation.attributes["formula"],
         "parameters": activation.attributes["parameters"] if activation else (0, 0),
-        "window": _window(pool) if pool else (1, 1),
+        "window": pool.attributes["size"] if pool else (1, 1),
+        "stride": pool.attributes["stride"] if pool else (1, 1),
+        "padding": pool.attributes["padding_before"] if pool else (0, 0),
     }
     chosen = y._replace(block=Ref.new(y.shape, y.dtype).block, offset=0) if pool and grad else None
     graph.replace(forward, Call.of("norm_pool", attributes, result=y, chosen=chosen, **given))

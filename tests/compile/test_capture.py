@@ -1,0 +1,103 @@
+"""What `capture` fixes, what it reads anew, and what it refuses."""
+
+import pytest
+from twins import batch, mlp, points, replays, settle, sgd, training, twin, weights
+
+import tinydnn as td
+
+captured = twin(wrappers=(td.capture,))
+
+
+def test_python_runs_only_in_the_first_two_calls_and_its_values_are_fixed():
+    calls, scale = [], 2
+    step = td.capture(lambda x: calls.append(1) or x * scale)
+    assert [step(td.tensor(n)).item() for n in range(4)] == [0, 2, 4, 6]
+    scale = 3
+    assert step(td.tensor(5)).item() == 10 and len(calls) == 2
+
+
+@captured
+def test_numbers_among_the_arguments_select_the_recording(capture):
+    step = capture(lambda x, scale: x * scale)
+    for scale in (2, 3, 2):
+        yield from settle(step, lambda scale=scale: (*points(), scale), 3)
+
+
+@captured
+def test_replaced_and_frozen_parameters_are_followed(capture):
+    step = capture(training(model := mlp(), optimizer := sgd(model, momentum=0.5)))
+    yield from settle(step)
+    model[0].requires_grad_(False)
+    yield from settle(step)
+    model[2].weight.data = model[2].weight.data * 2
+    yield from settle(step)
+    held = optimizer.state_dict()  # which keeps the old state alive
+    optimizer.load_state_dict(held)
+    yield from settle(step)
+    yield weights(model), optimizer.state_dict()
+
+
+READS = [
+    lambda x: x.sum().item(),
+    lambda x: x + 1 if x.sum() > 0 else x,
+    lambda x: x[x > 0],
+    lambda x: print(x),
+    lambda x: x.numpy(),
+]
+
+
+@pytest.mark.parametrize("read", READS)
+def test_reading_a_value_raises_at_the_line(read):
+    with pytest.raises(RuntimeError, match=f"{__file__}:{read.__code__.co_firstlineno} .*reads"):
+        td.capture(read)(*points())
+
+
+def test_a_scheduler_inside_raises():
+    train = training(model := mlp(), optimizer := sgd(model))
+    scheduler = td.optim.lr_scheduler.StepLR(optimizer, 100)
+    with pytest.raises(RuntimeError, match="scheduler"):
+        td.capture(lambda x, y: (train(x, y), scheduler.step()))(*batch())
+
+
+def test_a_tensor_that_the_step_stores_raises_before_it_goes_stale():
+    state = {"total": td.zeros(())}
+    step = td.capture(lambda: state.update(total=state["total"] + 1))
+    with pytest.raises(RuntimeError, match="stores or replaces"):
+        for _ in range(9):
+            step()
+    assert state["total"].item() == 4
+
+
+def test_a_tensor_that_is_replaced_before_every_call_raises():
+    state = {}
+    step = td.capture(lambda: state["x"] * 2)
+    with pytest.raises(RuntimeError, match="never replays"):
+        for n in range(40):
+            state["x"] = td.tensor(n)
+            assert step().item() == 2 * n
+
+
+def test_an_argument_that_requires_grad_raises():
+    with pytest.raises(RuntimeError, match="requires grad"):
+        td.capture(td.sin)(td.ones(1, requires_grad=True))
+
+
+def test_a_sparse_gradient_that_plain_sgd_consumed_is_none():
+    step = td.capture(training(model := td.nn.Embedding(5, 3, sparse=True), sgd(model)))
+    for _ in range(5):
+        step(batch()[1], batch()[1])
+    assert model.weight.grad is None
+
+
+def test_shapes_past_the_limit_run_eagerly():
+    step = td.capture(lambda x: x * 2)
+    for size in range(1, 70):
+        assert [step(td.ones(size)).sum().item() for _ in range(3)] == [2 * size] * 3
+    assert [replays(lambda n=n: step(td.ones(n))) for n in (1, 64, 65)] == [1, 1, 0]
+
+
+@captured
+def test_it_nests_with_compile_either_way(capture):
+    inner, outer = td.compile(mlp().requires_grad_(False)), capture(td.tanh)
+    yield from settle(capture(lambda x: inner(x) + 1), points)
+    yield from settle(td.compile(lambda x: outer(x * 2) + 1), points)
