@@ -1,4 +1,4 @@
-"""A compiled training step on two ranks against one, on the same whole batch and the same cores."""
+"""A captured training step on two ranks against one, on the same whole batch and the same cores."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def on_each_rank() -> None:
             whole: Any = tinydnn.nn.ModuleList([work.model])
             whole.forward = work.forward
             work.forward = tinydnn.nn.parallel.DistributedDataParallel(whole)
-        step = tinydnn.compile(whole_step(tinydnn, work), fullgraph=True)
+        step = tinydnn.capture(whole_step(tinydnn, work))
         for _ in range(6):
             start = time.perf_counter()
             step(*work.inputs)

@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--autocast", action="store_true", help="float32 weights, bf16 products")
-    parser.add_argument("--compile", action="store_true", help="replay the training step natively")
+    parser.add_argument("--compile", action="store_true", help="fuse the training step's kernels")
     args = parser.parse_args()
     dtype = getattr(tinydnn, args.dtype)
 
