@@ -114,7 +114,10 @@ nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType 
   nb::object origin = Node::find_origin ? nb::borrow(Node::find_origin)() : nb::object();
   nb::object node = nb::inst_alloc(type);
   PyObject_GC_UnTrack(node.ptr());
-  new (&node_in(node)) Node(kind, name, shape, dtype);
+  // A fingerprint knows a name by its address.
+  PyObject* interned = name.inc_ref().ptr();
+  PyUnicode_InternInPlace(&interned);
+  new (&node_in(node)) Node(kind, nb::steal(interned), shape, dtype);
   nb::inst_mark_ready(node);
   node_in(node).origin = std::move(origin);
   return node;

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._autograd.aliasing import in_place
+from tinydnn._autograd.aliasing import begin_write, finish_write, in_place
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, record
@@ -31,9 +31,15 @@ def _activation(name: str, curvature: Callable[..., Tensor]) -> Callable[..., Te
     formula = next(each for each in _core.formulas() if each.name == name)
     assert formula.gradient
     forward, backward = getattr(_core, name), getattr(_core, formula.gradient.name)
-    saves_result = formula.gradient_takes_result
+    saves_result, name_ = formula.gradient_takes_result, name + "_"
 
     def apply(input: Tensor, inplace: bool = False, *constants: float) -> Tensor:
+        if inplace and saves_result and unwrap(name, input).is_float:
+            tracked, array = begin_write(name_, input), input._array
+            forward(array, *constants, array)
+            if tracked:
+                finish_write(input, record(name_, array, (input, gradient, RESULT, *constants)))
+            return input
         if inplace:
             return in_place(apply, name)(input, False, *constants)
         array, saved = unwrap(name, input), RESULT if saves_result else input

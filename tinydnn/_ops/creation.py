@@ -96,6 +96,10 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, nested lists, or any library's array, whose dtype it keeps."""
+    if type(data) is float and dtype is None:
+        array = _core.empty((), _core.default_float())
+        _core.fill(array, data)
+        return leaf(array, device, requires_grad)
     data = as_numpy_data(data)
     try:
         values = np.asarray(data)

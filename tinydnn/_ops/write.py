@@ -63,7 +63,11 @@ def add_(
         unwrap("add_", scaled)
         return add_(input, scaled, alpha=number("add_", alpha) * number("add_", other))
     if begin_write("add_", input, other):
-        return _tracked_add(input, other, alpha=alpha)
+        if alpha != 1:
+            return _tracked_add(input, other, alpha=alpha)
+        array = _apply(_core.add, input, other)._array  # its gradient needs no old values
+        finish_write(input, record("add_", array, (input, None), (other, None)))
+        return input
     if isinstance(other, Tensor) and other.is_sparse and other.shape == input.shape:
         return other._add_to(input, alpha)  # type: ignore[attr-defined, no-any-return]
     if alpha == 1:

@@ -31,7 +31,9 @@ class Stateless(Module):
                 setattr(self, name, value)
 
     def _apply_function(self, *inputs: Tensor) -> Tensor:
-        settings = {name: getattr(self, name) for name in self._settings}
+        settings = {}
+        for name in self._settings:  # a comprehension would cost as much as a small op
+            settings[name] = getattr(self, name)
         return type(self)._function(*inputs, **settings)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tinydnn._tensor import Tensor
 from tinydnn.nn import functional as F
 from tinydnn.nn.modules._stateless import Stateless
 
@@ -33,6 +34,9 @@ class _Plain(Stateless):
 class _MaybeInPlace(Stateless):
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(inplace=inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return type(self)._function(input, self.inplace)
 
 
 class ReLU(_MaybeInPlace, function=F.relu):
