@@ -143,6 +143,9 @@ void bind_kernels(nb::module_& module) {
            "causal"_a, "scale"_a, "p"_a)
       .def("attention_backward", &kernels::attention_backward, "grad"_a, "q"_a, "k"_a, "v"_a,
            "mask"_a.none(), "seed"_a.none(), "causal"_a, "scale"_a, "p"_a)
+      .def("cell", &kernels::cell)
+      .def("cell_gradient", &kernels::cell_gradient, "h_grad"_a.none(), "c_grad"_a.none(),
+           "saved"_a, "state"_a, "lstm"_a)
       .def("softmax", &kernels::softmax)
       .def("softmax_backward", &kernels::softmax_backward)
       .def("gather", &kernels::gather)

@@ -92,6 +92,12 @@ Array iota(int64_t count);
 Array random(const Array& generator, loops::Distribution distribution, const Dims& shape,
              DType dtype, int64_t bound);
 
+// cell.cpp. The first gives what its gradient needs and then the new state, unless it declines.
+std::optional<Arrays> cell(const Array& from_input, const Array& from_hidden, const Array& state,
+                           bool lstm);
+Arrays cell_gradient(const Array* h_grad, const Array* c_grad, const Array& saved,
+                     const Array& state, bool lstm);
+
 // update.cpp. An update is one parameter's operands; loops/update.h names them and the scalars.
 using Update = SmallVector<const Array*, 8>;
 void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars);

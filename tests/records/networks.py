@@ -184,6 +184,24 @@ def recurrent(kind, gates):
     return OpCase(kind, op, reference, shapes, domain=(-0.4, 0.4), roundings=4)
 
 
+def one_step(kind, gates):
+    def op(x, h, *weights):
+        layer = getattr(T.nn, kind + "Cell")(x.shape[1], h.shape[1]).to(x.dtype)
+        for name, weight in zip(list(dict(layer.named_parameters())), weights, strict=True):
+            delattr(layer, name)
+            setattr(layer, name, weight)
+        return layer(x, (h, h * 2) if kind == "LSTM" else h)
+
+    def reference(x, h, *weights):
+        state = cell(kind, x, h, 2 * h, *weights)
+        return state if kind == "LSTM" else state[0]
+
+    def shapes(a, b, c):
+        return [(a, b), (a, c), (gates * c, b), (gates * c, c), (gates * c,), (gates * c,)]
+
+    return OpCase(kind + "Cell", op, reference, shapes, domain=(-0.4, 0.4), roundings=4)
+
+
 def bags(mode, reduce):
     def reference(w):
         indices = ids(len(w), 7)
@@ -349,6 +367,8 @@ CASES = [
     recurrent("RNN", 1),
     recurrent("GRU", 3),
     recurrent("LSTM", 4),
+    one_step("GRU", 3),
+    one_step("LSTM", 4),
     bags("sum", np.sum),
     bags("mean", np.mean),
     bags("max", np.max),

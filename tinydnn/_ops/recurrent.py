@@ -27,18 +27,38 @@ Weights = Sequence[Tensor | None]  # input and hidden weights, then their biases
 def step(mode: str, from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     """The next state. `from_input` is the input after its own weight and bias."""
     from_hidden = linear(state[0], weight, bias)
-    if mode == "GRU":
-        size = state[0].shape[-1]
-        gates, new = from_input.split([2 * size, size], -1)
-        hidden_gates, hidden_new = from_hidden.split([2 * size, size], -1)
-        reset, update = (gates + hidden_gates).sigmoid().chunk(2, -1)
-        candidate = (new + reset * hidden_new).tanh()
-        return (candidate + update * (state[0] - candidate),)
-    total = from_input + from_hidden
-    if mode != "LSTM":
+    if GATES[mode] == 1:
+        total = from_input + from_hidden
         return (total.relu() if mode == "RNN_RELU" else total.tanh(),)
-    admit, keep, candidate, emit = total.chunk(4, -1)
-    c = keep.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
+    is_lstm, inputs = mode == "LSTM", (from_input, from_hidden, state[-1])
+    definition = _lstm_gates if is_lstm else _gru_gates
+    if from_hidden.dtype is not _F32:
+        return definition(*inputs)
+
+    def forward(a: Array, b: Array, old: Array) -> Computed:
+        found = _core.cell(a, b, old, is_lstm)
+        return None if found is None else (found[1:], found[:1])
+
+    def gradient(
+        grads: Arrays, needs: object, a: Array, b: Array, old: Array, saved: Array
+    ) -> Arrays:
+        return _core.cell_gradient(grads[0], grads[1] if is_lstm else None, saved, old, is_lstm)
+
+    return tuple(fused("cell", inputs, definition, forward, gradient))
+
+
+def _gru_gates(from_input: Tensor, from_hidden: Tensor, h: Tensor) -> State:
+    size = h.shape[-1]
+    gates, new = from_input.split([2 * size, size], -1)
+    hidden_gates, hidden_new = from_hidden.split([2 * size, size], -1)
+    reset, update = (gates + hidden_gates).sigmoid().chunk(2, -1)
+    candidate = (new + reset * hidden_new).tanh()
+    return (candidate + update * (h - candidate),)
+
+
+def _lstm_gates(from_input: Tensor, from_hidden: Tensor, c: Tensor) -> State:
+    admit, keep, candidate, emit = (from_input + from_hidden).chunk(4, -1)
+    c = keep.sigmoid() * c + admit.sigmoid() * candidate.tanh()
     return emit.sigmoid() * c.tanh(), c
 
 

@@ -330,7 +330,7 @@ class _Cell(_Recurrent):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """The next state."""
         self._check_input(input, 2)
-        state = self._start(input, hx, (*input.shape[:-1], self.hidden_size))
+        state = self._start(input, hx, (*input._array.shape[:-1], self.hidden_size))
         weight, hidden_weight, bias, hidden_bias = self._weights("")
         new = step(self.mode, F.linear(input, weight, bias), state, hidden_weight, hidden_bias)
         return new if len(new) > 1 else new[0]
