@@ -50,7 +50,7 @@ def test_dtypes_are_pytorchs_but_for_reductions_and_recurrent_layers(case):
         ours = [out.dtype.name for out in run(case, tinydnn, low)[1]]
         if re.match(WIDENED, case.name) and not case.name.startswith("normalize"):
             assert set(ours) == {"float32"}
-        elif re.match("RNN|GRU|LSTM", case.name):
+        elif case.name in ("RNN", "GRU", "LSTM"):
             assert set(ours) == {"bfloat16"}
         else:
             with contextlib.suppress(RuntimeError):  # PyTorch refuses some mixes

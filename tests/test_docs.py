@@ -43,7 +43,7 @@ def test_every_public_method_has_a_docstring(path):
         f"{kind.__name__}.{name}"
         for kind in classes
         for name, member in inspect.getmembers(kind)
-        if (inspect.isfunction(inspect.unwrap(member)) or isinstance(member, property))
+        if (inspect.isfunction(member) or isinstance(member, property))
         and not name.startswith("_")
         and name != "forward"  # its class's docstring says what it computes
         and not inspect.getdoc(member)

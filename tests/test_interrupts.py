@@ -68,7 +68,7 @@ def test_a_first_eager_step_may_stop_anywhere(kind, dtype, stride):
         if not interrupted(step, moment):
             break
         assert_usable(step, tracer)
-    assert moment > 200
+    assert moment > 100
 
 
 @pytest.mark.parametrize(

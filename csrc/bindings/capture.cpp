@@ -72,6 +72,21 @@ std::optional<nb::bytes> describe(nb::tuple arguments) {
   return nb::bytes(words.begin(), words.size() * sizeof(int64_t));
 }
 
+// Those of the objects that are dense tensors over one of the memories, or with one of the tags.
+nb::typed<nb::list, nb::any> tensors_over(nb::typed<nb::list, nb::any> objects,
+                                          const std::vector<int64_t>& memories,
+                                          const std::vector<int64_t>& tags) {
+  nb::list found;
+  for (const nb::handle object : objects) {
+    const auto* tensor = autograd::as_tensor(object);
+    if (!tensor || !tensor->array) continue;
+    const Array& x = *nb::inst_ptr<Array>(tensor->array);
+    if (std::ranges::count(memories, x.memory()->id) || std::ranges::count(tags, x.tag))
+      found.append(object);
+  }
+  return found;
+}
+
 // A program, and where each of its blocks comes from.
 struct Captured {
   struct Block {
@@ -81,7 +96,24 @@ struct Captured {
     std::optional<Reordering> reordering{};
     std::weak_ptr<Storage> memory{};
   };
+  // A tensor that held some of the memory when the step was recorded.
+  struct Watched {
+    nb::weakref tensor;
+    int64_t storage, offset;
+    Layout layout;
+    bool tracked;
+
+    bool is_unchanged() const {
+      const nb::object object = tensor();
+      if (object.is_none()) return true;
+      const auto& now = *autograd::as_tensor(object);
+      const Array& x = *nb::inst_ptr<Array>(now.array);
+      return x.storage->id == storage && x.offset == offset && x.shape == layout.shape &&
+             x.strides == layout.strides && (now.node != Py_None) == tracked;
+    }
+  };
   std::shared_ptr<Program> program;
+  std::vector<Watched> watched{};
   std::vector<Block> blocks{};  // the inputs first
   std::vector<std::weak_ptr<Storage>> versioned{};
   std::vector<Program::Place> results{};
@@ -176,6 +208,18 @@ void bind_capture(nb::module_& module) {
            [](Captured& self, const Memory& of) { self.versioned.push_back(of.storage); })
       .def("add_result",
            [](Captured& self, Program::Place place) { self.results.push_back(place); })
+      .def("watch",
+           [](Captured& self, nb::handle tensor) {
+             const Array x = array_of(tensor);
+             self.watched.push_back({nb::weakref(tensor), x.storage->id, x.offset, x,
+                                     autograd::as_tensor(tensor)->node != Py_None});
+           })
+      .def(
+          "is_unchanged",
+          [](const Captured& self) {
+            return std::ranges::all_of(self.watched, &Captured::Watched::is_unchanged);
+          },
+          "Whether no watched tensor has been given other memory, frozen or unfrozen.")
       .def("is_stale", &Captured::is_stale, "Whether a tensor that it uses is gone.")
       .def("run", &Captured::run,
            nb::sig("def run(self, inputs: Sequence[object], numbers: Sequence[float], /) "
@@ -185,6 +229,7 @@ void bind_capture(nb::module_& module) {
       .def("observe", &observe, "observer"_a.none(), "function"_a,
            nb::sig("def observe(observer: object, function: collections.abc.Callable[[], "
                    "typing.Any]) -> typing.Any"))
+      .def("tensors_over", &tensors_over)
       .def("may_replay", [] { return deferral_enabled && !inspector && !observer; })
       .def("storages_made", [] { return Storage::count; })
       .def("storage_id", [](const Array& x) { return x.storage->id; })

@@ -13,7 +13,7 @@ namespace {
 struct Replayed {
   PyObject head;
   vectorcallfunc call;
-  PyObject *function, *attributes;
+  PyObject *function, *attributes, *weak_references;
 };
 
 // Raises the exception being handled, as the type that nanobind would give it.
@@ -45,13 +45,26 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject*) {
   return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
 }
 
+// Whatever it lacks, such as `__code__`, is the function's.
+PyObject* get_attribute(PyObject* self, PyObject* name) {
+  PyObject* found = PyObject_GenericGetAttr(self, name);
+  if (found || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
+  PyErr_Clear();
+  return PyObject_GetAttr(reinterpret_cast<Replayed*>(self)->function, name);
+}
+
 nb::handle make_type() {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Replayed, call), READONLY, nullptr},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Replayed, weak_references), READONLY, nullptr},
       {"__dictoffset__", T_PYSSIZET, offsetof(Replayed, attributes), READONLY, nullptr},
       {}};
+  // `inspect` and `mock` then take it for a function.
+  constexpr getter as_function = [](PyObject*, void*) { return Py_NewRef(&PyFunction_Type); };
   static PyGetSetDef properties[] = {
-      {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
+      {"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr},
+      {"__class__", as_function, nullptr, nullptr, nullptr},
+      {}};
   // Like a function, it is pickled by name.
   static PyMethodDef methods[] = {
       {"__reduce__",
@@ -65,6 +78,7 @@ nb::handle make_type() {
                                 {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                                 {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
                                 {Py_tp_repr, reinterpret_cast<void*>(repr)},
+                                {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},
                                 {Py_tp_members, members},
                                 {Py_tp_getset, properties},
                                 {Py_tp_methods, methods},

@@ -29,7 +29,15 @@ void Program::add_step(Step step) {
   }
   call.planned = plan_for(*step.kernel, layouts, step.outputs, step.attributes);
   if (!call.planned->plan.run) fail("compile", step.kernel->name, " declined its operands");
-  if (step.keeps) call.kept.operand = step.kernel->index(step.kernel->keeps);
+  if (step.keeps) {
+    const int operand = call.kept->operand = step.kernel->index(step.kernel->keeps);
+    // A layer that runs many times packs its weight once.
+    for (const Call& other : calls_)
+      if (other.planned == call.planned && other.kept->operand == operand &&
+          other.addresses[operand] == call.addresses[operand] &&
+          call.addresses[operand].first != given_)
+        call.kept = other.kept;
+  }
   elements_ += call.planned->elements;
   step.operands = {};
   call.step = std::move(step);
@@ -38,16 +46,17 @@ void Program::add_step(Step step) {
 
 void Program::execute(const double* numbers, bool setup) {
   SmallVector<std::byte*, 24> data;
+  if (setup)
+    for (Call& call : calls_) call.kept->valid = false;
   for (Call& call : calls_) {
     const Step& step = call.step;
     if (step.setup && !setup) continue;
     data.clear();
     for (const auto& [block, bytes] : call.addresses)
       data.push_back(block < 0 ? nullptr : starts_[block] + bytes);
-    call.kept.valid &= !setup;
     const Plan& plan = call.planned->plan;
     const Span span(Activity::Kernel, step.name.c_str(), plan.name, step.fused.c_str());
-    plan.run(data.begin(), {numbers + step.first_scalar, &call.kept});
+    plan.run(data.begin(), {numbers + step.first_scalar, call.kept.get()});
   }
 }
 

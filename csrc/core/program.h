@@ -57,7 +57,7 @@ class Program {
     Step step;
     std::shared_ptr<const Planned> planned;
     std::vector<std::pair<int, int64_t>> addresses;  // block or -1, and bytes into it
-    Kept kept;
+    std::shared_ptr<Kept> kept = std::make_shared<Kept>();
   };
 
   void execute(const double* numbers, bool setup);

@@ -7,6 +7,8 @@ namespace tinydnn {
 namespace {
 
 constexpr size_t kMostCalls = 4096;
+// The passes take time quadratic in this. A longer loop in place becomes segments that repeat.
+constexpr int kMostWriters = 64;
 constexpr int kMostCallsAfterRegion = 256;
 // Of inputs that were made while calls waited, and that the queue may alone keep alive.
 constexpr int64_t kMostHeldBytes = 1 << 28;
@@ -20,7 +22,7 @@ struct Queue {
   std::shared_ptr<SegmentCache> cache;
   int64_t first_new = 0, held_bytes = 0;
   int calls_left = 0;  // that may still join after the region has ended
-  bool may_fail = false;
+  bool may_fail = false, crowded = false;
   std::vector<std::pair<const std::byte*, int>> copies;  // the source of each, and its block
   int running = 0;                                       // flushes, on all threads
 
@@ -141,6 +143,7 @@ void append(const std::shared_ptr<const Planned>& planned, std::span<const Addre
     if (!write) continue;
     Segment::Block& block = segment.blocks[memory->block];
     block.written = true;
+    queue.crowded |= ++block.writers >= kMostWriters;
     block.gradient |= region.in_backward;
     ++memory->writes;
   }
@@ -192,7 +195,9 @@ bool defer(const std::shared_ptr<const Planned>& planned, std::span<const Addres
     append(planned, operands, scalars);
     queue.may_fail |= outlook == Outlook::Unknown;
     queue.calls_left -= !inside;
-    if (queue.segment->calls.size() >= kMostCalls || queue.held_bytes > kMostHeldBytes) flush();
+    if (queue.segment->calls.size() >= kMostCalls || queue.crowded ||
+        queue.held_bytes > kMostHeldBytes)
+      flush();
     return true;
   }
 }
@@ -210,7 +215,7 @@ void flush() {
                           queue.spare ? std::move(queue.spare) : std::make_unique<Segment>())};
   ++queue.running;
   queue.held_bytes = queue.calls_left = 0;
-  queue.may_fail = false;
+  queue.may_fail = queue.crowded = false;
   queue.copies.clear();
   const auto cache = std::move(queue.cache);
   running.segment->run(*cache);

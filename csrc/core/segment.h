@@ -19,7 +19,7 @@ struct Segment : Trace {
     bool written = false;
     bool gradient = false;  // backward writes it
     bool wanted = false;    // something outside the queue still refers to it
-    int last_call = 0;
+    int last_call = 0, writers = 0;
   };
   std::vector<Block> blocks;
 

@@ -1,10 +1,12 @@
 """Repeated ops and gradient rules skip their Python, and nothing else about them changes."""
 
 import copy
+import inspect
 import pickle
 import runpy
 import sys
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -177,4 +179,6 @@ def test_the_cache_is_bounded_and_holds_no_tensor():
 def test_a_replayed_op_is_like_a_function():
     assert pickle.loads(pickle.dumps(F.linear)) is copy.deepcopy(F.linear) is F.linear
     assert F.linear.__name__ == "linear" and "bias" in F.linear.__doc__
+    assert inspect.isfunction(F.dropout) and weakref.ref(F.dropout)() is F.dropout
+    assert inspect.getfullargspec(F.dropout).defaults == (0.5, True, False)
     assert td.ones(2).sum.__self__.shape == (2,)

@@ -1,7 +1,12 @@
 """What `capture` fixes, what it reads anew, and what it refuses."""
 
+import dataclasses
+import gc
+import types
+import weakref
+
 import pytest
-from twins import batch, mlp, points, replays, settle, sgd, training, twin, weights
+from twins import REPLAYED, batch, mlp, points, replays, settle, sgd, training, twin, weights
 
 import tinydnn as td
 
@@ -101,3 +106,69 @@ def test_it_nests_with_compile_either_way(capture):
     inner, outer = td.compile(mlp().requires_grad_(False)), capture(td.tanh)
     yield from settle(capture(lambda x: inner(x) + 1), points)
     yield from settle(td.compile(lambda x: outer(x * 2) + 1), points)
+
+
+@captured
+def test_swapped_weights_are_followed_while_the_old_ones_live(capture):
+    model = mlp()
+    step, kept = capture(td.no_grad()(model)), []
+    for change in (
+        lambda: setattr(model[0].weight, "data", td.randn(6, 4)),
+        lambda: td.nn.utils.vector_to_parameters(td.randn(51), model.parameters()),
+        lambda: model.load_state_dict(mlp().state_dict(), assign=True),
+    ):
+        yield from settle(step, points, 3)
+        kept += model.state_dict(), list(model.parameters())
+        change()
+    yield from settle(step, points, 3)
+
+
+@captured
+def test_unfreezing_is_followed_without_an_optimizer(capture):
+    model = mlp()
+    step = capture(lambda x: model(x).sum().backward())
+    for trains in (False, True) * 10:
+        model[0].requires_grad_(trains)
+        model.zero_grad()
+        yield step(*points()), weights(model)
+    yield REPLAYED
+
+
+@pytest.mark.parametrize("stored", [lambda x, y: y, lambda x, y: y.detach(), lambda x, y: x])
+def test_storing_a_result_or_an_argument_raises(stored):
+    state, history = {}, []
+
+    @td.capture
+    def step(x):
+        state["last"] = stored(x, y := x * 2)
+        return y
+
+    with pytest.raises(RuntimeError, match="stores or replaces"):
+        for _ in range(9):
+            history.append(step(*points()))
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: td.Tensor
+    scale: float
+
+
+@pytest.mark.parametrize("kind", [Slotted, types.SimpleNamespace])
+@captured
+def test_a_record_counts_by_what_it_holds(capture, kind):
+    step, record = capture(lambda r: r.x * r.scale), kind(x=None, scale=1)
+    for record.scale in (1, 2):
+        for record.x in td.randn(4, 3):
+            yield step(record)
+        yield REPLAYED
+
+
+def test_an_array_is_refused_and_other_objects_are_not_kept():
+    with pytest.raises(RuntimeError, match="NumPy array"):
+        td.capture(td.from_numpy)(td.ones(1).numpy())
+    step, model = td.capture(lambda model: model(td.ones(4)).detach()), mlp()
+    step(model)
+    model = weakref.ref(model)
+    gc.collect()
+    assert model() is None

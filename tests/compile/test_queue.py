@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from twins import batch, mlp, points, settle, sgd, training, triplet, twin, weights
+from twins import batch, mlp, points, replays, settle, sgd, training, triplet, twin, weights
 
 import tinydnn as td
 from tinydnn.nn import functional as F
@@ -129,3 +129,43 @@ def test_anomaly_detection_names_the_op_after_many_replays(wrap):
         step(td.tensor([1.0, 2.0]))
     with td.autograd.detect_anomaly(), pytest.raises(RuntimeError, match="sqrt"):
         step(td.tensor([-1.0, 2.0]))
+
+
+@pytest.mark.parametrize("kind", [td.optim.Adam, td.optim.RMSprop])
+@twin
+def test_an_error_in_the_first_step_leaves_the_optimizer_usable(compile, kind):
+    optimizer = kind((table := td.nn.Embedding(3, 2)).parameters())
+
+    @compile
+    def step(x):
+        optimizer.zero_grad()
+        table((x * 1).long()).sum().backward()
+        optimizer.step()
+
+    with pytest.raises(IndexError):
+        step(td.tensor([9.0]))
+    yield from settle(step, lambda: (td.ones(1),))
+    yield table.weight
+
+
+@twin
+def test_a_long_loop_in_place_shares_a_few_programs(compile):
+    x, v = td.randn(2, 16)
+
+    @compile
+    def leapfrog():
+        for _ in range(320):
+            v.add_(x.sin(), alpha=-0.001), x.add_(v, alpha=0.001)
+        return x, v
+
+    yield from settle(leapfrog, tuple, 3)
+    assert not hasattr(leapfrog, "_segments") or replays(leapfrog) >= 10
+
+
+@twin
+def test_a_layer_that_runs_many_times_follows_its_weight(compile):
+    layer, other = td.nn.Conv2d(16, 16, 1), td.nn.Conv2d(16, 16, 1)
+    step = compile(td.no_grad()(lambda x: layer(other(layer(layer(x))))))
+    for _ in range(2):
+        yield from settle(step, lambda: (td.randn(2, 16, 9, 9),))
+        layer.weight.data.mul_(2)

@@ -70,6 +70,7 @@ DIFFERENT = {
     "nonzero",
     "max_unpool2d",
     "logsigmoid",
+    "GRUCell",
     "einsum ijk,lj->li",
 }
 

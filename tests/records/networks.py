@@ -197,7 +197,8 @@ def one_step(kind, gates):
         return state if kind == "LSTM" else state[0]
 
     def shapes(a, b, c):
-        return [(a, b), (a, c), (gates * c, b), (gates * c, c), (gates * c,), (gates * c,)]
+        size, rows = max(c, 1), gates * max(c, 1)
+        return [(a, b), (a, size), (rows, b), (rows, size), (rows,), (rows,)]
 
     return OpCase(kind + "Cell", op, reference, shapes, domain=(-0.4, 0.4), roundings=4)
 

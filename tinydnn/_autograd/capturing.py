@@ -24,7 +24,7 @@ class Settings(NamedTuple):
 
 
 class Notes:
-    generation = 0  # rises when an optimizer's groups or state are replaced, which ends recordings
+    generation = 0  # recordings end when it rises, as when loading replaces tensors
     settings: Settings | None = None  # where the current kernel's scalars come from
 
     def use_gradients(self, tensors: Iterable[Tensor], replacing: bool = False) -> None:

@@ -30,7 +30,7 @@ def capture(step: _Function) -> _Function:
     Counters, branches, ``train()`` and ``eval()``, NumPy's random numbers and every other Python
     value keep the effect that they had in the recording, and nothing is printed or appended again.
     Only the values in tensors, tinydnn's random numbers and the optimizer's settings are read anew.
-    The arguments' shapes, strides and dtypes, and their other values, select the recording.
+    The arguments' shapes, strides and dtypes, and their numbers and text, select the recording.
 
     It raises if the step reads a tensor's values. Prefer ``compile``, which fixes nothing, unless
     the step is so small that Python takes most of its time.
@@ -44,7 +44,7 @@ class Captured(Wrapper):
     def __init__(self, step: Callable[..., Any]) -> None:
         super().__init__(step)
         self._recordings: dict[Hashable, tuple[Recording, ...]] = {}
-        self._attempts: Counter[Hashable] = Counter()
+        self._attempts: Counter[int] = Counter()
         self._wasted, self._lock = 0, threading.Lock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -86,19 +86,20 @@ class Captured(Wrapper):
             self._attempts.clear()
         recording, leaves = Recording(), Leaves()
         result = recording.record(self._function, leaves.structure((args, kwargs)), leaves.tensors)
-        self._attempts[key] += 1
-        if self._attempts[key] == 1:  # a first run may initialise something
+        attempt = hash(key)  # the key itself would keep the arguments' objects alive
+        self._attempts[attempt] += 1
+        if self._attempts[attempt] == 1:  # a first run may initialise something
             return result
         if line := recording.stray():
-            if self._attempts[key] >= _MOST_ATTEMPTS:
+            if self._attempts[attempt] >= _MOST_ATTEMPTS:
                 refuse(
                     line,
                     "the step uses a tensor that it stores or replaces in Python, which a replay "
-                    "would not; return it, write in place with copy_(), or use compile",
+                    "would not; only return it, write in place with copy_(), or use compile",
                 )
             return result
         recording.compile()
-        del self._attempts[key]
+        del self._attempts[attempt]
         self._recordings[key] = (recording, *self._recordings.get(key, ()))
         return result
 
@@ -106,6 +107,8 @@ class Captured(Wrapper):
 def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Hashable, list[Tensor]]:
     leaves = Leaves()
     structure = leaves.structure((args, kwargs))
+    if leaves.has_array:
+        refuse(users_line(), "an argument is a NumPy array; pass from_numpy(array)")
     if any(tensor.requires_grad for tensor in leaves.tensors):
         refuse(users_line(), "an argument requires grad; detach() it, or use compile")
     arrays = (tensor._array for tensor in leaves.tensors)

@@ -26,7 +26,6 @@ class Owner(NamedTuple):
     """A tensor whose ``.grad`` the step uses, as it was when the step first did."""
 
     tensor: Tensor
-    array: Array
     grad: Tensor | None
     replaced: bool  # whether the step began by replacing the gradient, so that it does not matter
 
@@ -62,7 +61,7 @@ class Recorder(Notes):
             if id(tensor) in self.owners or Memory(tensor._array).id >= self.first_new:
                 continue
             grad = None if replacing else tensor._grad
-            self.owners[id(tensor)] = Owner(tensor, tensor._array, grad, replacing)
+            self.owners[id(tensor)] = Owner(tensor, grad, replacing)
             if grad is not None and (grad.is_sparse or grad.requires_grad):
                 self.refuse(
                     "the step uses a .grad from before the call that is sparse or has a graph; "

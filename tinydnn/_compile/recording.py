@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from tinydnn import _core
@@ -52,7 +52,9 @@ class Recording:
     ) -> Any:
         """Run the step on the arguments that `structure` and `inputs` make, and watch it."""
         recorder = self._recorder = Recorder()
-        args, kwargs = filled(structure, [recorder.as_input(tensor) for tensor in inputs])
+        tagged = [recorder.as_input(tensor) for tensor in inputs]
+        self._tags = [_core.tag_of(tensor._array) for tensor in tagged]
+        args, kwargs = filled(structure, tagged)
         settings, capturing.notes = _core.settings(), recorder
         try:
             result = _core.observe(recorder, lambda: step(*args, **kwargs))
@@ -79,18 +81,20 @@ class Recording:
             if owner.replaced or owner.tensor._grad is not owner.grad
         ]
         self._generation = Notes.generation
-        self._owners = [(owner.tensor, owner.array, owner.tensor._node) for owner in owners]
         self._found = [
             (owner.tensor, _layout(owner.grad)) for owner in owners if not owner.replaced
         ]
         self._cleared = [owner.tensor for owner in owners if owner.replaced]
+        self._owners = [owner.tensor for owner in owners]
         recorder.owners = {}
         self._results = [recorder.ref(tensor._array) for tensor in leaves.tensors]
         self._memories = {
             ref.block: Memory(tensor._array)
             for ref, tensor in zip(self._results, leaves.tensors, strict=True)
         }
-        return self._finish([wrap(tensor._array) for tensor in leaves.tensors])
+        handed_out = [wrap(tensor._array) for tensor in leaves.tensors]
+        self._handed_out = set(map(id, handed_out))
+        return self._finish(handed_out)
 
     def _drop_used_rows(self) -> None:
         """A sparse gradient that nobody keeps need not be stored on its way to plain SGD."""
@@ -109,17 +113,26 @@ class Recording:
         """Where the step has made or replaced a tensor that outlives it, besides its results."""
         recorder = self._recorder
 
-        def find() -> Block | None:
+        def find() -> Line | None:
             for block, memory in recorder.blocks.values():
                 is_kept = block.kind == "held" or block in self._memories
                 if memory.is_alive() != is_kept and (block.kind == "held" or not is_kept):
-                    return block
+                    return recorder.lines[block]
+            known = self._handed_out | {id(owner._grad) for owner in self._owners}
+            for tensor, block in self._tensors_on_blocks():
+                if block.kind != "held" and id(tensor) not in known:
+                    return recorder.lines.get(block) or users_line()
             return None
 
         if find():
             gc.collect()
-        block = find()
-        return recorder.lines[block] if block else None
+        return find()
+
+    def _tensors_on_blocks(self) -> Iterator[tuple[Tensor, Block]]:
+        """The live tensors over memory that the step has used. Kernels see only their arrays."""
+        recorder = self._recorder
+        for tensor in _core.tensors_over(gc.get_objects(), list(recorder.blocks), self._tags):
+            yield tensor, recorder.ref(tensor._array).block
 
     def compile(self) -> None:
         recorder = self._recorder
@@ -138,6 +151,9 @@ class Recording:
             captured.add_held(memory, block in written)
         for block in fresh:
             captured.add_fresh(self._memories[block])
+        for tensor, block in self._tensors_on_blocks():
+            if block.kind == "held":
+                captured.watch(tensor)
         for memory in recorder.versioned.values():
             captured.add_version(memory)
         for ref in self._results:
@@ -151,23 +167,20 @@ class Recording:
             for settings, _ in recorder.live.values()
             for key in settings.switches
         ]
-        del self._recorder, self._results, self._memories
+        del self._recorder, self._results, self._memories, self._owners
 
     def is_stale(self) -> bool:
-        """Whether a tensor that the step uses has been replaced, frozen or unfrozen."""
-        for tensor, array, node in self._owners:
-            if tensor._array is not array or tensor._node is not node:
-                return True
+        """Whether it can never apply again."""
         return self._generation != Notes.generation or self._captured.is_stale()
 
     def applies(self) -> bool:
         for tensor, layout in self._found:
             if _layout(tensor._grad) != layout:
                 return False
-        for group, key, zero in self._switches:  # noqa: SIM110, as all() is slower
+        for group, key, zero in self._switches:
             if (not group[key]) != zero:
                 return False
-        return True
+        return self._captured.is_unchanged()
 
     def replay(self, inputs: Sequence[Tensor]) -> tuple[Any] | None:
         """The step's result, in a tuple. None if the program cannot run now."""

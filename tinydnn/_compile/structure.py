@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Leaves:
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []
+        self.has_array = False
         self._numbers: dict[int, int] = {}
 
     def structure(self, value: Any) -> Hashable:
@@ -60,21 +61,30 @@ class Leaves:
             parts = value
         elif kind is dict or kind is OrderedDict:
             names, parts = tuple(value), value.values()
-        elif dataclasses.is_dataclass(kind) and _is_record(value):
-            names, parts = tuple(vars(value)), vars(value).values()
+        elif (fields := _fields(value)) is not None and _is_record(fields):
+            names, parts = tuple(fields), fields.values()
         else:
+            self.has_array |= isinstance(value, np.ndarray)
             return Fixed(value)
         return kind, names, tuple(map(self.structure, parts))  # type: ignore[return-value]
 
 
 def _is_record(value: Any) -> bool:
-    """Whether a dataclass holds only data. One that holds a model, say, is an object."""
+    """Whether it holds only data. A dataclass that holds a model, say, is an object."""
     if isinstance(value, (Tensor, *PLAIN)):
         return True
     if isinstance(value, (list, tuple, dict)):
         return all(map(_is_record, value.values() if isinstance(value, dict) else value))
-    has_fields = dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")
-    return has_fields and _is_record(vars(value))
+    return (fields := _fields(value)) is not None and _is_record(fields)
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    if type(value) is SimpleNamespace:
+        return dict(vars(value))
+    if not dataclasses.is_dataclass(type(value)):
+        return None
+    names = vars(value) if hasattr(value, "__dict__") else value.__dataclass_fields__
+    return {name: getattr(value, name) for name in names}
 
 
 def filled(structure: Any, tensors: Sequence[Tensor]) -> Any:
@@ -90,6 +100,7 @@ def filled(structure: Any, tensors: Sequence[Tensor]) -> Any:
         return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
     if issubclass(kind, dict):
         return kind(zip(names, parts, strict=True))
-    instance = object.__new__(kind)
-    vars(instance).update(zip(names, parts, strict=True))
+    instance = kind() if kind is SimpleNamespace else object.__new__(kind)
+    for name, part in zip(names, parts, strict=True):
+        object.__setattr__(instance, name, part)
     return instance

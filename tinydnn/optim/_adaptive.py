@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 from tinydnn import _core
 from tinydnn._autograd.capturing import pass_settings
-from tinydnn._core import Array, dtype
-from tinydnn._ops.creation import zeros
+from tinydnn._core import Array
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import SparseTensor
 from tinydnn.optim.optimizer import Optimizer, _Group
@@ -38,15 +37,15 @@ class Adaptive(Optimizer):
         common = float(group["lr"]), group["eps"], group.get("weight_decay", 0), group["maximize"]
         return common + self._own_numbers(group)
 
-    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+    def _kernel_state(self, group: _Group) -> tuple[str | None, ...]:
         first, second, third = (*self._buffers(group), None, None)[:3]
         return first and first[0], second and second[0], third and third[0], "step"
 
-    def _update(self, group: _Group, updates: _core.Updates) -> None:
+    def _launch_kernel(self, group: _Group, updates: _core.Updates) -> None:
         _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
         pass_settings(group, self._numbers, self._switches, _core.adaptive, self._method, updates)
 
-    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _step_in_python(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         buffers, updates = self._buffers(group), []
         for param, grad in gradients:
             self._check_gradient(group, grad)
@@ -55,15 +54,13 @@ class Adaptive(Optimizer):
             for place, buffer in enumerate(buffers, 2):
                 if buffer:
                     update[place] = self._kept(state, param, *buffer)
-            if "step" not in state:
-                state["step"] = zeros((), dtype=dtype.float32)
             if isinstance(grad, SparseTensor):
                 indices, rows = grad._joined()
-                update += state["step"]._array, rows._array, indices._array
+                update += self._step_count(state), rows._array, indices._array
             else:
-                update += state["step"]._array, grad._array, None
+                update += self._step_count(state), grad._array, None
             updates.append(update)
-        self._update(group, _core.Updates(updates))
+        self._launch_kernel(group, _core.Updates(updates))
 
     def _kept(self, state: dict[str, Any], param: Tensor, name: str, first: float) -> Array:
         if name not in state:

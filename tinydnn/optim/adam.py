@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tinydnn import _core
 from tinydnn._autograd.capturing import pass_settings
-from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
 from tinydnn.optim.optimizer import Optimizer, _Group, _Params
 
@@ -40,24 +39,23 @@ class Adam(Optimizer):
         flags["decoupled_weight_decay"] = decoupled_weight_decay
         super().__init__(params, {**settings, "betas": betas, **flags})
 
-    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+    def _kernel_state(self, group: _Group) -> tuple[str | None, ...]:
         return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None, "step"
 
-    def _update(self, group: _Group, updates: _core.Updates) -> None:
+    def _launch_kernel(self, group: _Group, updates: _core.Updates) -> None:
         _core.flush_if_checking()  # dividing by a small gradient would magnify its rounding error
         pass_settings(group, _numbers, ("amsgrad",), _core.adam, updates)
 
-    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _step_in_python(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         updates, amsgrad = [], group["amsgrad"]
         for param, grad in gradients:
             if grad.is_sparse:
                 raise RuntimeError(f"{type(self).__name__} does not support sparse gradients")
             state = self.state[param]
-            if "step" not in state:
+            count = self._step_count(state)
+            if "exp_avg" not in state:
                 state.update(  # all at once, in case of Ctrl-C
-                    step=zeros((), dtype=_core.dtype.float32),
-                    exp_avg=self._zeros_for(param),
-                    exp_avg_sq=self._zeros_for(param),
+                    exp_avg=self._zeros_for(param), exp_avg_sq=self._zeros_for(param)
                 )
             if amsgrad and "max_exp_avg_sq" not in state:
                 state["max_exp_avg_sq"] = self._zeros_for(param)
@@ -68,11 +66,11 @@ class Adam(Optimizer):
                     state["exp_avg"]._array,
                     state["exp_avg_sq"]._array,
                     state["max_exp_avg_sq"]._array if amsgrad else None,
-                    state["step"]._array,
+                    count,
                     grad._array,
                 )
             )
-        self._update(group, _core.Updates(updates))
+        self._launch_kernel(group, _core.Updates(updates))
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 from tinydnn._autograd.backward import clear_gradients
 from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad, no_grad
-from tinydnn._core import Array, Updates, dtype
-from tinydnn._ops.creation import zeros_like
+from tinydnn._core import Array, Updates, dtype, flush
+from tinydnn._ops.creation import full, zeros_like
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import has_given_place, in_given_order
 from tinydnn.nn._overrides import warn_of_ignored_overrides
@@ -88,21 +88,21 @@ class Optimizer:
             capturing.notes.use_gradients(self._params())
         for group in self.param_groups:
             params = group["params"]
-            if updates := Updates.collect(params, self.state, self._state_names(group)):
-                self._update(group, updates)
+            if updates := Updates.collect(params, self.state, self._kernel_state(group)):
+                self._launch_kernel(group, updates)
                 continue
             with no_grad():
-                self._update_slowly(group, [(p, p._grad) for p in params if p._grad is not None])
+                self._step_in_python(group, [(p, p._grad) for p in params if p._grad is not None])
         return loss
 
-    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+    def _kernel_state(self, group: _Group) -> tuple[str | None, ...]:
         """The state that the kernel takes, with None for each place that is unused."""
         raise NotImplementedError(f"{type(self).__name__} does not define step")
 
-    def _update(self, group: _Group, updates: Updates) -> None:
+    def _launch_kernel(self, group: _Group, updates: Updates) -> None:
         raise NotImplementedError
 
-    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _step_in_python(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         """A step that has state to make first, or sparse gradients."""
         raise NotImplementedError
 
@@ -169,13 +169,24 @@ class Optimizer:
             return None
         state = self.state[param]
         if "master" not in state:
+            flush()  # as in `_zeros_for`
             state["master"] = param.float()
         master: Array = state["master"]._array
         return master
 
     @staticmethod
     def _zeros_for(param: Tensor) -> Tensor:
+        flush()  # under `compile`, an error that still waits would leave new state without values
         return zeros_like(param, dtype=dtype.float32 if param.dtype is dtype.bfloat16 else None)
+
+    @staticmethod
+    def _step_count(state: dict[str, Any]) -> Array:
+        """It is missing at first, and a number in the checkpoints of old versions of PyTorch."""
+        if not isinstance(state.get("step"), Tensor):
+            flush()  # as in `_zeros_for`
+            state["step"] = full((), state.get("step", 0), dtype=dtype.float32)
+        count: Array = state["step"]._array
+        return count
 
     def _check_not_negative(self, **settings: float) -> None:
         for name, value in settings.items():

@@ -44,14 +44,14 @@ class SGD(Optimizer):
         settings.update(dampening=dampening, nesterov=nesterov, maximize=maximize)
         super().__init__(params, settings)
 
-    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+    def _kernel_state(self, group: _Group) -> tuple[str | None, ...]:
         return ("momentum_buffer" if group["momentum"] else None,)
 
-    def _update(self, group: _Group, updates: _core.Updates, first: bool = False) -> None:
+    def _launch_kernel(self, group: _Group, updates: _core.Updates, first: bool = False) -> None:
         _core.flush_if_checking()  # a step from zero may be all rounding error
         pass_settings(group, _first_numbers if first else _numbers, _SWITCHES, _core.sgd, updates)
 
-    def _update_slowly(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
+    def _step_in_python(self, group: _Group, gradients: list[tuple[Tensor, Tensor]]) -> None:
         momentum, decay = group["momentum"], group["weight_decay"]
         running, starting = [], []
         for param, grad in gradients:
@@ -69,7 +69,7 @@ class SGD(Optimizer):
                 starting.append((param._array, master, buffer._array, grad._array))
         for updates in (running, starting):
             if updates:
-                self._update(group, _core.Updates(updates), updates is starting)
+                self._launch_kernel(group, _core.Updates(updates), updates is starting)
 
 
 def _numbers(group: _Group) -> tuple[float, ...]:

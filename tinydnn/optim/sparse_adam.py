@@ -33,7 +33,7 @@ class SparseAdam(Adaptive):
                 "SparseAdam does not support dense gradients; use Adam, or Embedding(sparse=True)"
             )
 
-    def _state_names(self, group: _Group) -> tuple[str | None, ...]:
+    def _kernel_state(self, group: _Group) -> tuple[str | None, ...]:
         return ("",)  # which no state has, so that a dense gradient gets to its error
 
     def _buffers(self, group: _Group) -> Buffers:

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
+from tinydnn._autograd.capturing import Notes
 from tinydnn._autograd.hooks import Hooks, RemovableHandle
 from tinydnn._autograd.modes import no_grad
 from tinydnn._tensor import Tensor
@@ -290,6 +291,7 @@ def _misfit(key: str, ours: Tensor, theirs: object) -> str | None:
 
 @no_grad()
 def _take(module: Stateful, name: str, ours: Tensor, theirs: Tensor, assign: bool) -> None:
+    Notes.generation += assign
     if not assign:
         ours.copy_(theirs)
     elif isinstance(ours, Parameter):
