@@ -21,13 +21,18 @@ if TYPE_CHECKING:
 
 
 def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
-    """Indices for every dim: `index` along `dim`, and each element's own place elsewhere."""
+    """Indices for the leading dims: `index` along `dim`, and each element's own place elsewhere."""
     array, shape = unwrap(op, input), unwrap(op, index).shape
     axis = axis_of(op, array, dim)
     if len(shape) != array.ndim or any(
         size > array.shape[i] for i, size in enumerate(shape) if i != axis
     ):
         raise RuntimeError(f"{op}: an index of shape {shape} does not fit shape {array.shape}")
+    # An index that is expanded over whole trailing dims picks rows, as in graph networks.
+    while (
+        len(shape) > axis + 1 and index.stride(-1) == 0 < shape[-1] == array.shape[len(shape) - 1]
+    ):
+        index, shape = index[..., 0], shape[:-1]
     _check_indices(op, index, array.shape[axis], RuntimeError)
     return tuple(
         index if i == axis else arange(size).view(size, *[1] * (len(shape) - 1 - i))
