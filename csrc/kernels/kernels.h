@@ -11,6 +11,7 @@
 #include "loops/generate.h"
 #include "loops/reduce.h"
 #include "loops/softmax.h"
+#include "loops/update.h"
 
 namespace tinydnn::kernels {
 
@@ -91,11 +92,19 @@ Array iota(int64_t count);
 Array random(const Array& generator, loops::Distribution distribution, const Dims& shape,
              DType dtype, int64_t bound);
 
+// cell.cpp. The first gives what its gradient needs and then the new state, unless it declines.
+std::optional<Arrays> cell(const Array& from_input, const Array& from_hidden, const Array& state,
+                           bool lstm);
+Arrays cell_gradient(const Array* h_grad, const Array* c_grad, const Array& saved,
+                     const Array& state, bool lstm);
+
 // update.cpp. An update is one parameter's operands; loops/update.h names them and the scalars.
-using Update = MaybeArrays;
+using Update = SmallVector<const Array*, 8>;
 void sgd(const std::vector<Update>& updates, const std::vector<double>& scalars);
 void sparse_sgd(const Array& param, const Array* master, const Array& indices, const Array& rows,
                 double lr);
 void adam(const std::vector<Update>& updates, const std::vector<double>& scalars);
+void adaptive(loops::Method method, const std::vector<Update>& updates,
+              const std::vector<double>& scalars);
 
 }  // namespace tinydnn::kernels

@@ -29,7 +29,10 @@ layers = pytest.mark.parametrize(
 )
 
 
-def replayed(function, model, *inputs, training=False):
+FULLGRAPH = td.compile(fullgraph=True)
+
+
+def replayed(function, model, *inputs, training=False, wrapper=FULLGRAPH):
     """The profile's rows for a replay of ``function(model, *inputs)``, which must match eager.
 
     In training, the function's result is a loss, and SGD follows.
@@ -44,10 +47,10 @@ def replayed(function, model, *inputs, training=False):
             if not training:
                 with td.no_grad():
                     return function(own, *inputs)
-            optimizer.zero_grad()
             loss = function(own, *inputs)
             loss.backward()
             optimizer.step()
+            optimizer.zero_grad()
             return loss
 
         for _ in range(4):
@@ -56,7 +59,7 @@ def replayed(function, model, *inputs, training=False):
             found = step(*inputs)
         return [found, *(own.parameters() if own else ())], profile.key_averages()
 
-    (ours, rows), (eager, _) = run(td.compile(fullgraph=True)), run(lambda step: step)
+    (ours, rows), (eager, _) = run(wrapper), run(lambda step: step)
     for a, b in zip(ours, eager, strict=True):
         np.testing.assert_allclose(a.detach().numpy(), b.detach().numpy(), rtol=1e-4, atol=2e-5)
     assert "replay" in [row.key for row in rows]
@@ -133,6 +136,17 @@ def test_weights_are_packed_once():
     assert [row.key for row in replayed(lambda layer, x: layer(x), layer, x)] == ["convolution"]
 
 
+@needs_onednn
+@pytest.mark.parametrize("kernel", [2, 3, 4])
+def test_a_strided_transposed_convolution_gets_no_scalar_epilogue(kernel):
+    rows = replayed(
+        lambda layer, x: layer(x).relu(),
+        nn.ConvTranspose2d(32, 32, kernel, 2),
+        td.randn(1, 32, 20, 20),
+    )
+    assert not [row for row in rows if "conv:any" in row.implementation]
+
+
 def test_an_intermediate_that_is_also_returned_stays_right():
     def both(layer, x):
         return td.stack([(y := layer(x)).relu(), y])
@@ -199,12 +213,13 @@ def tables():
     ],
     ids=["multiply and sum", "bmm", "einsum", "mean"],
 )
-def test_gathered_rows_are_read_and_updated_where_they_lie(width, scores):
+@pytest.mark.parametrize("wrapper", [FULLGRAPH, td.capture], ids=["compile", "capture"])
+def test_gathered_rows_are_read_and_updated_where_they_lie(width, scores, wrapper):
     def loss(model, i, j):
         return F.logsigmoid(scores(model[0](i), model[1](j)) / 8).sum()
 
     indices = td.randint(50, (30, width)), td.randint(50, (30, 6))
-    rows = replayed(loss, tables(), *indices, training=True)
+    rows = replayed(loss, tables(), *indices, training=True, wrapper=wrapper)
     names = [row.key for row in rows]
     assert {"row_dots", "row_update"} <= set(names)
     assert not {"gather", "matmul"} & set(names)

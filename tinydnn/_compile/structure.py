@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Container, Hashable, Iterable, Sequence
-from types import MethodType
+from collections.abc import Hashable, Iterable, Sequence
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,24 +38,21 @@ class Fixed:
 
 
 class Leaves:
-    """The distinct tensors in some structures. One whose id is in `fixed` counts as any object."""
+    """The distinct tensors in some structures."""
 
-    def __init__(self, first: Sequence[Tensor] = (), fixed: Container[int] = ()) -> None:
-        self.tensors = list(first)
-        self.objects: list[Any] = []
-        self._numbers = {id(tensor): number for number, tensor in enumerate(first)}
-        self._fixed = fixed
+    def __init__(self) -> None:
+        self.tensors: list[Tensor] = []
+        self.has_array = False
+        self._numbers: dict[int, int] = {}
 
-    def outline(self, value: Any) -> Hashable:
+    def structure(self, value: Any) -> Hashable:
         """`value` with numbers for its tensors: a number, a Fixed, or (type, names, parts)."""
         kind = type(value)
         names: tuple[Any, ...] = ()
         parts: Iterable[Any]
         if kind is SparseTensor:
             names, parts = (value._shape, value._coalesced), value._pieces
-        elif isinstance(value, Tensor) and (
-            id(value) in self._numbers or id(value) not in self._fixed
-        ):
+        elif isinstance(value, Tensor):
             number = self._numbers.setdefault(id(value), len(self.tensors))
             if number == len(self.tensors):
                 self.tensors.append(value)
@@ -64,32 +61,38 @@ class Leaves:
             parts = value
         elif kind is dict or kind is OrderedDict:
             names, parts = tuple(value), value.values()
-        elif dataclasses.is_dataclass(kind) and _is_record(value):
-            names, parts = tuple(vars(value)), vars(value).values()
-            self.objects.append(kind)
+        elif (fields := _fields(value)) is not None and _is_record(fields):
+            names, parts = tuple(fields), fields.values()
         else:
-            self.objects.append(value)
+            self.has_array |= isinstance(value, np.ndarray)
             return Fixed(value)
-        outline: tuple[Any, ...] = kind, names, tuple(map(self.outline, parts))
-        return outline
+        return kind, names, tuple(map(self.structure, parts))  # type: ignore[return-value]
 
 
 def _is_record(value: Any) -> bool:
-    """Whether a dataclass holds only data. One that holds a model, say, is an object."""
+    """Whether it holds only data. A dataclass that holds a model, say, is an object."""
     if isinstance(value, (Tensor, *PLAIN)):
         return True
     if isinstance(value, (list, tuple, dict)):
         return all(map(_is_record, value.values() if isinstance(value, dict) else value))
-    has_fields = dataclasses.is_dataclass(type(value)) and hasattr(value, "__dict__")
-    return has_fields and _is_record(vars(value))
+    return (fields := _fields(value)) is not None and _is_record(fields)
 
 
-def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
-    if type(outline) is int:
-        return tensors[outline]
-    if type(outline) is Fixed:
-        return outline.value
-    kind, names, inner = outline
+def _fields(value: Any) -> dict[str, Any] | None:
+    if type(value) is SimpleNamespace:
+        return dict(vars(value))
+    if not dataclasses.is_dataclass(type(value)):
+        return None
+    names = vars(value) if hasattr(value, "__dict__") else value.__dataclass_fields__
+    return {name: getattr(value, name) for name in names}
+
+
+def filled(structure: Any, tensors: Sequence[Tensor]) -> Any:
+    if type(structure) is int:
+        return tensors[structure]
+    if type(structure) is Fixed:
+        return structure.value
+    kind, names, inner = structure
     parts = [filled(part, tensors) for part in inner]
     if kind is SparseTensor:
         return SparseTensor._of(names[0], parts, names[1])
@@ -97,20 +100,7 @@ def filled(outline: Any, tensors: Sequence[Tensor]) -> Any:
         return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
     if issubclass(kind, dict):
         return kind(zip(names, parts, strict=True))
-    instance = object.__new__(kind)
-    vars(instance).update(zip(names, parts, strict=True))
+    instance = kind() if kind is SimpleNamespace else object.__new__(kind)
+    for name, part in zip(names, parts, strict=True):
+        object.__setattr__(instance, name, part)
     return instance
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    """Those that its outline has, and so that can be inputs."""
-    leaves = Leaves()
-    leaves.outline(value)
-    return leaves.tensors
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether a step must do the same with either."""
-    if type(a) is tuple and type(b) is tuple:
-        return len(a) == len(b) and all(map(same, a, b))
-    return a is b or Fixed(a) == Fixed(b)

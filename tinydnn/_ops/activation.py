@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._autograd.aliasing import in_place
+from tinydnn._autograd.aliasing import begin_write, finish_write, in_place
 from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, record
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import number, numpy_keywords, unwrap
@@ -30,9 +31,15 @@ def _activation(name: str, curvature: Callable[..., Tensor]) -> Callable[..., Te
     formula = next(each for each in _core.formulas() if each.name == name)
     assert formula.gradient
     forward, backward = getattr(_core, name), getattr(_core, formula.gradient.name)
-    saves_result = formula.gradient_takes_result
+    saves_result, name_ = formula.gradient_takes_result, name + "_"
 
     def apply(input: Tensor, inplace: bool = False, *constants: float) -> Tensor:
+        if inplace and saves_result and unwrap(name, input).is_float:
+            tracked, array = begin_write(name_, input), input._array
+            forward(array, *constants, array)
+            if tracked:
+                finish_write(input, record(name_, array, (input, gradient, RESULT, *constants)))
+            return input
         if inplace:
             return in_place(apply, name)(input, False, *constants)
         array, saved = unwrap(name, input), RESULT if saves_result else input
@@ -180,12 +187,14 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _GELUS[approximate](input)
 
 
+@replayed
 @numpy_keywords
 def softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
     """``exp(x)``, scaled so that it sums to 1 along `dim`."""
     return _softmax("softmax", input, dim, dtype)
 
 
+@replayed
 @numpy_keywords
 def log_softmax(input: Tensor, dim: int | None = None, dtype: dtype | None = None) -> Tensor:
     """``log(softmax(x))``, without overflow or underflow."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from tinydnn._autograd.hooks import Hooks, Marks, RemovableHandle
 from tinydnn.nn.modules._backward_hooks import BackwardHooks
@@ -14,6 +14,10 @@ from tinydnn.nn.modules._registry import adopt_all
 def note_hooks(module: Any) -> None:
     """From now on, calls of this module look for hooks."""
     module.__dict__.setdefault("_may_have_hooks", [])[:] = [True]
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 class _HookDict:
@@ -38,6 +42,7 @@ class _HookDict:
 class Calling:
     """The part of Module that runs ``forward``."""
 
+    _compiler: ClassVar[Callable[..., Any]]  # `tinydnn.compile`, which builds on modules, sets it
     _may_have_hooks: list[bool]  # empty or not; a list, since shallow copies share their hooks
     _forward_pre_hooks = _HookDict()
     _forward_pre_hooks_with_kwargs: Marks
@@ -66,7 +71,10 @@ class Calling:
             or state["_backward_pre_hooks"]
             or state["_backward_hooks"]
             or "_call_impl" in state
+            or "_compiled_call_impl" in state
         ):
+            if compiled := state.get("_compiled_call_impl"):
+                return compiled(self._call_impl, *args, **kwargs)
             return self._call_impl(*args, **kwargs)
         if type(self)._call_impl is not _CALL_IMPL:
             return self._call_impl(*args, **kwargs)
@@ -75,6 +83,11 @@ class Calling:
         if len(args) == 1:  # Python makes a call without a star much faster
             return self.forward(args[0])
         return self.forward(*args)
+
+    def compile(self, **options: Any) -> None:
+        """Compile this module's calls in place. The options are those of ``tinydnn.compile``."""
+        note_hooks(self)
+        self.__dict__["_compiled_call_impl"] = Calling._compiler(_call, **options)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         state = self.__dict__
