@@ -1,6 +1,8 @@
 // Choosing among our own plans for a convolution, and staging their operands.
 #include "kernels/convolution.h"
 
+#include <mutex>
+
 #include "kernels/staging.h"
 #include "loops/convolution.h"
 #include "loops/im2col.h"
@@ -158,14 +160,20 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
                                                : winograd::weight_gradient;
   const winograd::Attempt attempt = planner(r.result, r.input, r.weight, r.windows());
   if (!attempt) return std::nullopt;
-  const Plan again = direct(r.wanted);
-  if (!again.run) return std::nullopt;
+  struct Fallback {
+    std::once_flag once;
+    Plan plan;
+  };
+  const auto again = std::make_shared<Fallback>();
   const Plan plan{
-      "loop:winograd", [=](Data d, Context context) {
+      "loop:winograd", [=, wanted = r.wanted](Data d, Context context) {
         const bool skip = pass == WeightGradient;
         std::byte* operands[] = {d[0], d[1 + skip], d[2 + skip], pass == Forward ? d[3] : nullptr};
         Kept* kept = context.kept && context.kept->operand == 2 ? context.kept : nullptr;
-        if (!attempt(operands, kept)) again.run(d, nullptr);
+        if (attempt(operands, kept)) return;
+        // Planned only now, since oneDNN takes milliseconds to generate code for each new shape.
+        std::call_once(again->once, [&] { again->plan = direct(wanted); });
+        if (again->plan.run) again->plan.run(d, nullptr);
       }};
   return r.staged(pass == WeightGradient ? r.and_bias_gradient(plan) : plan);
 }

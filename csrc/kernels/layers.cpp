@@ -99,7 +99,7 @@ std::optional<Plan> batch_norm_gradient(const Call& call,
 
 template <auto Make, Pass Which>
 Plan plan_convolution(const Problem& problem, const Convolution& settings) {
-  auto direct = [&](const Problem& given) {
+  auto direct = [settings](const Problem& given) {
     const auto own = direct_convolution(Which, given, settings);
     return own ? *own : plan_layer<Make>(given, settings);
   };

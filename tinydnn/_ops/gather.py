@@ -29,9 +29,9 @@ def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tenso
     ):
         raise RuntimeError(f"{op}: an index of shape {shape} does not fit shape {array.shape}")
     # An index that is expanded over whole trailing dims picks rows, as in graph networks.
-    while (
-        len(shape) > axis + 1 and index.stride(-1) == 0 < shape[-1] == array.shape[len(shape) - 1]
-    ):
+    while (last := len(shape) - 1) > axis and index.stride(-1) == 0 < shape[-1]:
+        if shape[-1] != array.shape[last]:
+            break
         index, shape = index[..., 0], shape[:-1]
     _check_indices(op, index, array.shape[axis], RuntimeError)
     return tuple(
