@@ -5,7 +5,7 @@ import pytest
 
 import tinydnn as td
 import tinydnn.nn.functional as F
-from tinydnn import _core, nn
+from tinydnn import nn
 from tinydnn.backends import onednn
 
 pytestmark = pytest.mark.skipif(not onednn.enabled, reason="the definition runs without oneDNN")
@@ -23,8 +23,10 @@ def inputs(queries, keys, features, values, batch=(2, 3)):
 def run(q, k, v, grad, **settings):
     leaves = [x.detach().requires_grad_() for x in (q, k, v)]
     td.manual_seed(0)
-    out = attention(*leaves, **settings)
-    assert (_core.last_plan() == "loop:attention") == (q.dtype != td.float64)
+    with td.profiler.profile() as profile:
+        out = attention(*leaves, **settings)
+    plans = [row.implementation for row in profile.key_averages()]
+    assert ("loop:attention" in plans) == (q.dtype != td.float64)
     return [out, *td.autograd.grad(out, leaves, grad)]
 
 
