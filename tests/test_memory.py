@@ -35,12 +35,12 @@ for count in (2000, 100_000):
 
 
 def test_it_levels_off_over_thousands_of_shapes(python):
-    """The step is compiled for the first shapes, and then runs eagerly."""
+    """The first half fills the caches, which hold 1,024 plans and as many primitives."""
     code = f"""{START}
 import random
 step = training(nn.Sequential(nn.Linear(64, 256), nn.Hardswish()), True)
-sizes = random.Random(0).sample(range(1, 2101), 2100)
-for part in (sizes[:700], sizes[700:]):
+sizes = random.Random(0).sample(range(1, 4201), 4200)
+for part in (sizes[:2100], sizes[2100:]):
     for size in part:
         step(td.ones(size, 64))
     print(megabytes())
