@@ -31,7 +31,7 @@ format: $(VENV)/.extra-lint
 	$(BIN)/ruff check --fix .
 	$(BIN)/clang-format -i $(CPP)
 
-bench: build $(VENV)/.extra-bench
+bench: build $(VENV)/.extra-bench $(VENV)/.openvino
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 bench-word2vec: build $(VENV)/.extra-bench
@@ -65,6 +65,11 @@ $(VENV)/.tools: pyproject.toml | $(BIN)/python
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(call requirements,['project']['optional-dependencies']['$*']) > $@.txt
 	$(BIN)/pip install -q -r $@.txt
+	touch $@
+
+# Its only dependencies are NumPy and a telemetry package, which is left out.
+$(VENV)/.openvino: | $(BIN)/python
+	$(BIN)/pip install -q --no-deps 'openvino>=2025.1'
 	touch $@
 
 $(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake csrc/bindings/stub_patterns.txt $(CPP)

@@ -1,4 +1,4 @@
-"""Time tinydnn beside PyTorch and JAX.
+"""Time tinydnn beside PyTorch, JAX, ONNX Runtime and OpenVINO.
 
 Times are medians over interleaved turns, and a ratio is the median of each turn's ratio. A time in
 parentheses is a clearly slower peer's, which left after a few turns. "PyTorch tuned" has

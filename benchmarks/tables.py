@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import arithmetic
 import contenders
+import engines
 import jax_mlp
 import training_loops
 import unrepeated
@@ -105,6 +106,12 @@ def compiled(race: Race, case: Case, notes: Notes) -> Row:
     }
 
 
+def deployed(race: Race, case: Case, notes: Notes) -> Row:
+    peers: dict[str, Builder] = {"ONNX Runtime": engines.onnx_runtime, "OpenVINO": engines.openvino}
+    runners = race.run(case, {"tinydnn": contenders.compiled, **peers}, peers)
+    return _against(runners, list(peers), case, notes)
+
+
 def bf16(race: Race, case: Case, notes: Notes) -> Row:
     peers = _pytorch(bf16=True)
     builders: dict[str, Builder] = {"tinydnn": partial(contenders.compiled, bf16=True)}
@@ -136,11 +143,13 @@ class Table(NamedTuple):
     row: Callable[[Race, Case, Notes], Row]
 
 
+_INFERENCE = [f.__name__ for f in workloads.INFERENCE]
 TABLES = {
     "loops": Table("Unchanged training loops", [f.__name__ for f in training_loops.LOOPS], eager),
     "unrepeated": Table("Loops that never repeat", [f.__name__ for f in unrepeated.LOOPS], switch),
     "eager": Table("Both eager", [*OPS, *MODELS], eager),
     "compiled": Table("Compiled, against the fastest peer", MODELS, compiled),
+    "engines": Table("Compiled, against the inference engines", _INFERENCE, deployed),
     "bf16": Table("Compiled under autocast, against PyTorch's", ["mlp", "cnn", "gpt"], bf16),
-    "onednn": Table("Inference and oneDNN", [f.__name__ for f in workloads.INFERENCE], onednn),
+    "onednn": Table("Inference and oneDNN", _INFERENCE, onednn),
 }
