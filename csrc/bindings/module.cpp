@@ -62,6 +62,10 @@ NB_MODULE(_core, module) {
   module.def("set_profiling", [](bool on) { return flush(), profiling.exchange(on); })
       .def("take_events", &take_events);
 
+  nb::enum_<Preference>(module, "Preference")
+      .value("faster", Preference::Faster)
+      .value("onednn", Preference::Onednn)
+      .value("loop", Preference::Loop);
   module.def("num_threads", &num_threads)
       .def("set_num_threads", after_flush(set_num_threads))
       .def("openmp_places", &openmp_places)
@@ -80,6 +84,8 @@ NB_MODULE(_core, module) {
       .def("set_onednn_enabled", after_flush(set_onednn_enabled))
       .def("onednn_has_bf16", &native_bf16)
       .def("set_native_bf16", after_flush(set_native_bf16))
+      .def("set_preference", after_flush(set_preference))
+      .def("release_idle_memory", &release_idle_memory)
       .def("cached_plans", &cached_plans)
       .def("last_plan", &last_plan);
 }

@@ -91,6 +91,11 @@ class Pool {
     idle_bytes_ += bytes;
   }
 
+  void shrink() {
+    std::lock_guard lock(mutex_);
+    release_idle();
+  }
+
  private:
   Pool() {
     // A child must not inherit the lock from a thread that it does not have.
@@ -112,6 +117,8 @@ class Pool {
 };
 
 }  // namespace
+
+void release_idle_memory() { Pool::instance().shrink(); }
 
 Buffer::Buffer(int64_t bytes) {
   if (bytes <= kLargestRequest) {

@@ -25,4 +25,7 @@ class Buffer {
   std::unique_ptr<std::byte, ReturnToPool> block_{nullptr, ReturnToPool{0}};
 };
 
+// Frees the blocks that wait in the pool, so that a measurement of memory can start afresh.
+void release_idle_memory();
+
 }  // namespace tinydnn

@@ -8,6 +8,7 @@
 namespace tinydnn {
 namespace {
 bool onednn_wanted = true;
+Preference preferred = Preference::Faster;
 bool bf16_primitives = isa() >= Isa::Avx512Bf16;
 }  // namespace
 
@@ -31,6 +32,12 @@ const char* name_of(Isa isa) {
 bool onednn_available() { return isa() >= Isa::Avx2; }
 bool onednn_enabled() { return onednn_wanted && !confinement.planned && onednn_available(); }
 void set_onednn_enabled(bool enabled) { onednn_wanted = enabled; }
+
+Preference preference() { return preferred; }
+void set_preference(Preference wanted) { preferred = wanted; }
+bool prefers_onednn(bool if_faster) {
+  return preferred == Preference::Faster ? if_faster : preferred == Preference::Onednn;
+}
 
 bool native_bf16() { return bf16_primitives; }
 void set_native_bf16(bool wanted) { bf16_primitives = wanted && isa() >= Isa::Avx512; }

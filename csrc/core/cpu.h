@@ -13,6 +13,12 @@ bool onednn_available();
 bool onednn_enabled();
 void set_onednn_enabled(bool enabled);
 
+// For timing both sides of a threshold: makes each choice go one way, wherever that is possible.
+enum class Preference { Faster, Onednn, Loop };
+Preference preference();
+void set_preference(Preference wanted);
+bool prefers_onednn(bool if_faster);
+
 // Whether bfloat16 runs on oneDNN's bf16 primitives, as it does on CPUs with bf16 instructions.
 bool native_bf16();
 // For tests. Any CPU with AVX-512 can run those primitives, by emulating the instructions.

@@ -35,7 +35,6 @@ struct EltwiseAlgorithm {
   dnnl_alg_kind_t algorithm;
   float alpha = 0, beta = 0;
   std::optional<Trusted> trusted{};  // the inputs that it gets right; absent if that is all of them
-  int64_t fewest = 4096;             // on fewer elements the loop is faster
 };
 // Takes the formula's parameters. Returns nothing where oneDNN is wrong or slower than the loop.
 using FindEltwise = std::optional<EltwiseAlgorithm> (*)(float first, float second);

@@ -26,7 +26,7 @@ void check_fits(const Scalar& value, DType dtype) {
 std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
   const Layout& out = operands[0];
   const Dims order = out.memory_order();
-  if (!onednn::takes(out.dtype) || out.numel() < onednn::kFewestElements) return std::nullopt;
+  if (!onednn::takes(out.dtype) || out.numel() == 0) return std::nullopt;
   int64_t rows = 1;
   for (int i = 0; order[i] != axis; ++i) rows *= out.shape[order[i]];
   Dims widths;

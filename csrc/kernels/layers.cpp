@@ -1,7 +1,7 @@
 // The table of oneDNN's layers, and staging their operands.
 #include "kernels/layers.h"
 
-#include "core/cpu.h"
+#include "core/thresholds.h"
 #include "kernels/convolution.h"
 #include "kernels/recurrent.h"
 #include "kernels/staging.h"
@@ -58,20 +58,20 @@ std::optional<Plan> repaired_pooling(const Call& call, const onednn::Pooling& se
                                                       windows_of(settings, settings.size)));
 }
 
-// oneDNN's batch norm is several times slower unless the channels fill whole vectors. Where its
-// sums would drift and the loop has too few channels, the layer's definition runs.
-std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Layout& x, bool slow,
+// Where the primitive's sums would drift and the loop has too few channels, the layer's definition
+// runs.
+std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Layout& x, bool pays,
                                           const std::function<Plan()>& loop) {
   if (!primitive) return std::nullopt;  // it has checked the operands
   const bool drifts = x.numel() / x.shape[1] > onednn::kLongestSum;
-  if (x.shape[1] >= 4 && (slow || x.shape[1] % 16 || drifts)) return loop();
+  if (x.shape[1] >= 4 && (!pays || drifts)) return loop();
   return drifts ? std::nullopt : primitive;
 }
 
 std::optional<Plan> batch_norm(const Call& call, const onednn::Norm& settings) {
   const Layout& x = call["input"];
-  const bool small = x.numel() < onednn::kFewestElements;
-  return primitive_unless_loop(onednn::batch_norm(call, settings), x, small, [&] {
+  const bool pays = thresholds::batch_norm(x.numel(), x.shape[1]);
+  return primitive_unless_loop(onednn::batch_norm(call, settings), x, pays, [&] {
     const Plan moments = loops::channel_moments(x);
     const Plan loop = loops::norm_activate(x, {.eps = settings.eps});
     return loop.with_run([=](Data d, const double*) {
@@ -86,8 +86,8 @@ std::optional<Plan> batch_norm(const Call& call, const onednn::Norm& settings) {
 std::optional<Plan> batch_norm_gradient(const Call& call,
                                         const onednn::BatchNormGradient& settings) {
   const Layout& x = call["input"];
-  const bool slow = isa() == Isa::Avx2;  // by a quarter
-  return primitive_unless_loop(onednn::batch_norm_gradient(call, settings), x, slow, [&] {
+  const bool pays = thresholds::batch_norm_gradient(x.shape[1]);
+  return primitive_unless_loop(onednn::batch_norm_gradient(call, settings), x, pays, [&] {
     const Plan loop = loops::norm_activate_gradient(
         x, {.eps = settings.eps, .batch_statistics = settings.batch_statistics});
     return loop.with_run([=](Data d, const double*) {

@@ -1,6 +1,5 @@
 // Batched matrix products and the linear layer.
-#include "core/cpu.h"
-#include "core/threads.h"
+#include "core/thresholds.h"
 #include "core/views.h"
 #include "kernels/kernels.h"
 #include "kernels/staging.h"
@@ -17,28 +16,17 @@ Dims with_batch(Dims batch, const Dims& matrix) {
 
 Dims batch_of(const Layout& x) { return {x.shape.begin(), x.shape.end() - 2}; }
 
-// Whether our loop, which also compiles nothing, is faster than oneDNN.
-bool suits_loop(const Layout& out, const Layout& a, const Layout& b) {
-  const int64_t m = out.shape[out.rank() - 2], n = out.shape.back();
-  const double work = double(m * n) * double(a.shape.back());
-  // bf16 would first have to be converted for the loop.
-  if (out.dtype == DType::BFloat16) return work < 1 << 16;
-  if (work < 1 << 19 || std::min(m, n) <= loops::kThin) return true;
-  // The loop mostly cuts along one axis, which feeds only a few threads.
-  if (num_threads() > 8) return false;
-  // With a transposed operand, oneDNN moves more data between cores. On AVX-512 its blocking makes
-  // up for that in what outgrows their caches; on AVX2 it only draws level, on large plain
-  // matrices.
+bool suits_onednn(const Layout& out, const Layout& a, const Layout& b) {
   const bool transposed = a.strides.back() != 1 || b.strides.back() != 1;
-  if (isa() == Isa::Avx2) return transposed || std::min({m, n, a.shape.back()}) < 256;
-  return transposed && work < 1 << 27;
+  return thresholds::matmul(out.shape[out.rank() - 2], out.shape.back(), a.shape.back(), transposed,
+                            out.dtype);
 }
 
 Plan plan_matmul(const Problem& problem) {
   const Layouts& actual = problem.operands;
   const Layout& out = problem["result"];
   const Dims batch = batch_of(out);
-  if (!suits_loop(out, problem["input"], problem["weight"])) {
+  if (suits_onednn(out, problem["input"], problem["weight"])) {
     Layouts wanted = all_contiguous(actual, out.dtype);
     for (int i : {1, 2})
       if (onednn::suits_matmul(actual[i])) wanted[i] = actual[i];

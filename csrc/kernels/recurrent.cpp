@@ -1,6 +1,7 @@
 // All that does not depend on the previous step is one product over the whole sequence.
 #include "kernels/recurrent.h"
 
+#include "core/thresholds.h"
 #include "kernels/staging.h"
 #include "loops/recurrent.h"
 
@@ -25,8 +26,7 @@ std::optional<Sizes> for_loop(const Call& call, const onednn::Recurrence& settin
   const int64_t gates = settings.cell == Cell::Lstm ? 4 : settings.cell == Cell::Gru ? 3 : 1;
   const Sizes s{{input.shape[0], input.shape[1], h.shape[1], gates, settings.reverse},
                 input.shape[2]};
-  // So small a step is bound by latency, and the primitive's code for that very size is faster.
-  if (s.batch * s.width * s.hidden <= 1 << 14) return std::nullopt;
+  if (thresholds::recurrent(s.batch * s.width * s.hidden)) return std::nullopt;
   const Dims state{s.batch, s.hidden}, cell = gates == 4 ? state : Dims{};
   const std::pair<std::string, Dims> shapes[] = {{"input", input.shape},
                                                  {"h", state},

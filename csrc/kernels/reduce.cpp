@@ -27,8 +27,7 @@ Plan chained(Plan first, int64_t bytes, Plan second) {
 // As `loops::reduce` with the whole axis as one block.
 Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
   const bool mean = divisor == double(axis.length);
-  if (op == Reduction::Sum && axis.inner == 1 && axis.numel() >= onednn::kFewestElements &&
-      (mean || divisor == 1)) {
+  if (op == Reduction::Sum && axis.inner == 1 && (mean || divisor == 1)) {
     const Layouts operands{Layout::contiguous({axis.outer}, DType::Float32),
                            Layout::contiguous({axis.numel()}, from)};
     auto sum = [&](const Layouts& wanted) {
@@ -142,8 +141,7 @@ Plan plan_broadcast(const Problem& problem, const Broadcast& attributes) {
     });
   };
   const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
-  if (out.numel() >= onednn::kFewestElements)
-    if (auto plan = on_onednn(operands[1].dtype, operands, dense, zero_then_add)) return *plan;
+  if (auto plan = on_onednn(operands[1].dtype, operands, dense, zero_then_add)) return *plan;
 
   const Layout number = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
   const Plan multiply =

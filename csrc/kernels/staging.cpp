@@ -1,6 +1,7 @@
 // Temporaries around a plan.
 #include "kernels/staging.h"
 
+#include "core/thresholds.h"
 #include "core/timeline.h"
 #include "loops/map.h"
 
@@ -18,8 +19,8 @@ Plan plan_copy(const Layout& to, const Layout& from) {
   if (to.numel() == 0) return {"nothing", [](Data, const double*) {}};
   // Conversions stay with our loop: oneDNN's is scalar code on AVX2.
   if (to.dtype == from.dtype && onednn::takes(to.dtype) &&
-      onednn::working_type(to.dtype) == to.dtype && to.numel() >= onednn::kFewestElements &&
-      !loops::is_fast_transpose(to, from))
+      onednn::working_type(to.dtype) == to.dtype &&
+      thresholds::reorder(to.numel(), loops::is_fast_transpose(to, from)))
     if (auto reorder = onednn::reorder(to, from)) return *reorder;
   return loops::copy(to, from);
 }

@@ -197,16 +197,8 @@ std::vector<Formula> logic() {
 
 using Found = std::optional<EltwiseAlgorithm>;
 
-// Where the slope is a few multiplications, the backward primitive is slower than our loop until
-// memory is the limit.
-constexpr int64_t kFewestCheapSlopes = 1 << 19;
 // For the backward primitives that take NaN for a positive number.
 constexpr Trusted kAllButNan{};
-
-// On AVX2 the primitive's tanh gathers from a table, at a third of our loop's speed.
-Found if_tanh_is_fast(EltwiseAlgorithm eltwise) {
-  return isa() >= Isa::Avx512 ? Found(eltwise) : Found();
-}
 
 // oneDNN's softplus has no threshold. Stopping just short of it leaves the edge to the formula.
 Found soft_relu(float beta, float threshold, float lowest) {
@@ -245,7 +237,7 @@ std::vector<ActivationEntry> activations() {
           return {{dnnl_eltwise_relu, slope}};
         },
         .backward = [](float slope, float) -> Found {
-          return {{dnnl_eltwise_relu, slope, 0, kAllButNan, kFewestCheapSlopes}};
+          return {{dnnl_eltwise_relu, slope, 0, kAllButNan}};
         }}},
       // Just below zero, oneDNN subtracts nearly equal numbers.
       {op<FloatOnly, 1, 1>("elu",
@@ -265,15 +257,13 @@ std::vector<ActivationEntry> activations() {
         .gated = "silu",
         .forward = [](float, float) -> Found { return {{dnnl_eltwise_logistic}}; },
         .backward = [](float, float) -> Found {
-          return {{dnnl_eltwise_logistic_use_dst_for_bwd, 0, 0, {}, kFewestCheapSlopes}};
+          return {{dnnl_eltwise_logistic_use_dst_for_bwd}};
         }}},
       {op<Float, 1>("tanh", [](auto x) { return math::tanh(x); }),
        op<FloatOnly, 2>("tanh_backward", [](auto g, auto y) { return g * (1 - y * y); }),
        {.gradient_takes = GradientTakes::Result,
-        .forward = [](float, float) -> Found { return if_tanh_is_fast({dnnl_eltwise_tanh}); },
-        .backward = [](float, float) -> Found {
-          return {{dnnl_eltwise_tanh_use_dst_for_bwd, 0, 0, {}, kFewestCheapSlopes}};
-        }}},
+        .forward = [](float, float) -> Found { return {{dnnl_eltwise_tanh}}; },
+        .backward = [](float, float) -> Found { return {{dnnl_eltwise_tanh_use_dst_for_bwd}}; }}},
       {op<FloatOnly, 1>("hardsigmoid",
                         []<class T>(T x) { return math::clamp<T>(x + 3, 0, 6) / 6; }),
        op<FloatOnly, 2>("hardsigmoid_backward",
@@ -287,7 +277,7 @@ std::vector<ActivationEntry> activations() {
                         }),
        {.forward = [](float, float) -> Found { return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f}}; },
         .backward = [](float, float) -> Found {
-          return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f, kAllButNan, kFewestCheapSlopes}};
+          return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f, kAllButNan}};
         }}},
       {op<FloatOnly, 1, 2>("softplus",
                            [](auto x, auto beta, auto threshold) {
@@ -336,7 +326,7 @@ std::vector<ActivationEntry> activations() {
                           return g * (gate + x * gate * (1 - gate) * slope);
                         }),
        {.forward = [](float, float) -> Found {
-         return if_tanh_is_fast({dnnl_eltwise_gelu_tanh, 0, 0, Trusted{-4}});
+         return {{dnnl_eltwise_gelu_tanh, 0, 0, Trusted{-4}}};
        }}},
       // Only the compiler uses this one, so it needs no gradient.
       {op<FloatOnly, 1>("softplus_tanh", [](auto x) { return mish_gate(x); }),

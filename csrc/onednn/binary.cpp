@@ -1,13 +1,11 @@
 // Arithmetic on oneDNN's binary primitive.
 #include "core/threads.h"
+#include "core/thresholds.h"
 #include "onednn/planners.h"
 #include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {
-
-// A broadcast operand runs one kernel call a row; on shorter rows our loop is faster.
-constexpr int64_t kShortestBroadcastRow = 32;
 
 // oneDNN writes a broadcast axis as size 1, not as stride 0. Nothing if there are gaps.
 std::optional<Layout> unexpanded(Layout layout) {
@@ -23,7 +21,7 @@ std::optional<Plan> plan(dnnl::algorithm algorithm, const Layouts& operands,
   const Layout& out = operands[0];
   const auto second = unexpanded(operands[2]);
   if (!out.is_contiguous() || !operands[1].is_contiguous() || !second || out.rank() > 3 ||
-      out.shape.back() < kShortestBroadcastRow)
+      !thresholds::binary(out.numel(), out.shape.back()))
     return std::nullopt;
   return primitive(threads_for(out.numel()), arguments, [&] {
     return dnnl::binary::primitive_desc(engine(), algorithm, describe(out), describe(*second),
@@ -36,7 +34,6 @@ std::optional<Plan> plan(dnnl::algorithm algorithm, const Layouts& operands,
 std::optional<Plan> binary(const Formula& formula, const Layouts& operands) {
   using enum dnnl::algorithm;
   const auto algorithm = dnnl::algorithm(formula.binary);
-  if (algorithm == undef) return std::nullopt;
   Layouts simple = simplified(operands);
   const bool swap = simple[1].is_expanded() && (algorithm == binary_add || algorithm == binary_mul);
   if (swap) std::swap(simple[1], simple[2]);

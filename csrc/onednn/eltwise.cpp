@@ -1,5 +1,6 @@
 // Activations on oneDNN's eltwise primitives and post-ops. Each formula names its own algorithm.
 #include "core/threads.h"
+#include "core/thresholds.h"
 #include "onednn/planners.h"
 #include "onednn/primitive.h"
 
@@ -10,13 +11,18 @@ std::optional<EltwiseAlgorithm> find(FindEltwise finder, const Parameters& param
   return finder ? finder(float(parameters[0]), float(parameters[1])) : std::nullopt;
 }
 
+bool pays(const EltwiseAlgorithm& f, int64_t elements) {
+  const bool is_tanh = f.algorithm == dnnl_eltwise_tanh || f.algorithm == dnnl_eltwise_gelu_tanh;
+  return thresholds::activation(elements, is_tanh);
+}
+
 }  // namespace
 
 std::optional<EltwiseAlgorithm> post_op(const Epilogue& epilogue) {
   if (!epilogue.activation || !epilogue.activation->activation) return std::nullopt;
   const Activation& traits = *epilogue.activation->activation;
   const auto found = find(traits.post_op ? traits.post_op : traits.forward, epilogue.parameters);
-  return found && !found->trusted ? found : std::nullopt;
+  return found && !found->trusted && pays(*found, INT64_MAX) ? found : std::nullopt;
 }
 
 dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,
@@ -42,7 +48,7 @@ std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& paramet
   const auto& traits = (is_backward ? *formula.gradient_of : formula).activation;
   if (!traits) return std::nullopt;
   const auto found = find(is_backward ? traits->backward : traits->forward, parameters);
-  if (!found || count < found->fewest) return std::nullopt;
+  if (!found || !pays(*found, count)) return std::nullopt;
   const EltwiseAlgorithm& f = *found;
   const auto algorithm = dnnl::algorithm(f.algorithm);
 

@@ -13,9 +13,6 @@ bool takes(DType dtype);
 // What its primitives compute `dtype` in: without bf16 instructions they lack bf16 or emulate it.
 DType working_type(DType dtype);
 
-// On fewer elements a loop is done sooner than a primitive, and a new shape compiles nothing.
-constexpr int64_t kFewestElements = 32768;
-
 // An activation or its gradient, and the inputs that it gets right.
 struct Eltwise {
   Plan plan;

@@ -1,13 +1,13 @@
 // Sums on oneDNN's reduction primitive.
 #include "core/threads.h"
+#include "core/thresholds.h"
 #include "onednn/planners.h"
 #include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 
 std::optional<Plan> sum_rows(int64_t rows, int64_t length, DType dtype, bool mean) {
-  constexpr int64_t kShortestRow = 64;  // on shorter rows it is many times slower than a loop
-  if (length < kShortestRow) return std::nullopt;
+  if (!thresholds::sum_rows(rows, length)) return std::nullopt;
   return primitive(threads_for(rows * length / 2), {{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC, 1}}, [&] {
     return dnnl::reduction::primitive_desc(
         engine(), mean ? dnnl::algorithm::reduction_mean : dnnl::algorithm::reduction_sum,

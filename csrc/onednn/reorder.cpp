@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/threads.h"
+#include "core/thresholds.h"
 #include "onednn/planners.h"
 #include "onednn/primitive.h"
 
@@ -18,10 +19,10 @@ std::optional<Plan> reorder(const Layout& to, const Layout& from) {
 }
 
 std::optional<Plan> concat(int64_t rows, const Dims& widths, DType dtype) {
-  constexpr int kMostInputs = 512;    // oneDNN 3.13's limit
-  constexpr int64_t kNarrowest = 32;  // on average; it makes one call for each row of each input
+  constexpr int kMostInputs = 512;  // oneDNN 3.13's limit
   const int64_t total = std::accumulate(widths.begin(), widths.end(), int64_t(0));
-  if (widths.size() > kMostInputs || total < kNarrowest * widths.size()) return std::nullopt;
+  if (widths.size() > kMostInputs || !thresholds::concat(rows, total, widths.size()))
+    return std::nullopt;
   std::vector<Argument> arguments{{DNNL_ARG_DST, 0}};
   std::vector<dnnl::memory::desc> inputs;
   for (int i = 0; i < widths.size(); ++i) {

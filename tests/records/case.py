@@ -1,6 +1,7 @@
 """What a record holds, and how its inputs are made."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,9 +52,14 @@ def pair(a, b, c):
     return [(a, b, c), (a, b, c)]
 
 
-def ids(high, *shape):
-    """The same indices for every library, with repeats."""
+@functools.lru_cache(64)
+def _drawn(high, shape):
     return np.random.default_rng(7).integers(high, size=shape)
+
+
+def ids(high, *shape):
+    """The same indices for every library, with repeats. A race should not time drawing them."""
+    return _drawn(high, shape).copy()
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Records of convolution, pooling, resampling, normalization, attention and recurrent layers."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -159,11 +160,17 @@ def cell(kind, x, h, c, w, u, b, d):
     return np.tanh(own + hidden), c
 
 
+@functools.lru_cache(16)
+def module(layer, *sizes):
+    """Its weights are replaced at each use. A race should not time making it."""
+    return layer(*sizes)
+
+
 def recurrent(kind, gates):
     names = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
 
     def op(x, h, *weights):
-        layer = getattr(T.nn, kind)(x.shape[2], h.shape[2]).to(x.dtype)
+        layer = module(getattr(T.nn, kind), x.shape[2], h.shape[2])
         for name, weight in zip(names, weights, strict=True):
             delattr(layer, name)
             setattr(layer, name, weight)
@@ -186,8 +193,10 @@ def recurrent(kind, gates):
 
 def one_step(kind, gates):
     def op(x, h, *weights):
-        layer = getattr(T.nn, kind + "Cell")(x.shape[1], h.shape[1]).to(x.dtype)
-        for name, weight in zip(list(dict(layer.named_parameters())), weights, strict=True):
+        layer = module(getattr(T.nn, kind + "Cell"), x.shape[1], h.shape[1])
+        for name, weight in zip(
+            ("weight_ih", "weight_hh", "bias_ih", "bias_hh"), weights, strict=True
+        ):
             delattr(layer, name)
             setattr(layer, name, weight)
         return layer(x, (h, h * 2) if kind == "LSTM" else h)

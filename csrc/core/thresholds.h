@@ -1,0 +1,68 @@
+// Where oneDNN's primitives are at least as fast as our loops. Each function here answers that for
+// one kind of work, and `make bench-thresholds` times both sides of it. What oneDNN gets wrong is a
+// separate question, which onednn/faults.h answers.
+//
+// The figures were measured on two cores. The limits on the number of threads are estimates.
+#pragma once
+
+#include "core/cpu.h"
+#include "core/dtype.h"
+#include "core/threads.h"
+
+namespace tinydnn::thresholds {
+
+// On fewer elements a loop is done sooner than a primitive, and a new shape compiles nothing.
+constexpr int64_t kFewestElements = 32768;
+
+// `gathers` marks a primitive that looks its coefficients up in a table, which is slow on AVX2.
+inline bool activation(int64_t elements, bool gathers) {
+  return prefers_onednn(elements >= 4096 && (!gathers || isa() >= Isa::Avx512));
+}
+
+// With a broadcast operand, the primitive makes one call for each row.
+inline bool binary(int64_t elements, int64_t row) {
+  return prefers_onednn(elements >= kFewestElements && row >= 32);
+}
+
+inline bool sum_rows(int64_t rows, int64_t length) {
+  return prefers_onednn(rows * length >= kFewestElements && length >= 64);
+}
+
+// The primitive makes one call for each row of each piece.
+inline bool concat(int64_t rows, int64_t width, int64_t pieces) {
+  return prefers_onednn(rows * width >= kFewestElements && width >= 32 * pieces);
+}
+
+inline bool reorder(int64_t elements, bool loop_transposes_vectors) {
+  return prefers_onednn(elements >= kFewestElements && !loop_transposes_vectors);
+}
+
+// For one [m, k] by [k, n] product, of which an operand may be `transposed` in memory.
+inline bool matmul(int64_t m, int64_t n, int64_t k, bool transposed, DType dtype) {
+  const double work = double(m * n) * double(k);
+  // bf16 would first have to be converted for the loop.
+  if (dtype == DType::BFloat16) return prefers_onednn(work >= 1 << 16);
+  if (work < 1 << 19 || std::min(m, n) <= 2) return prefers_onednn(false);
+  // The loop mostly cuts along one axis, which feeds only a few threads.
+  if (num_threads() > 8) return prefers_onednn(true);
+  // With a transposed operand, oneDNN moves more data between cores. On AVX-512 its blocking makes
+  // up for that in what outgrows their caches; on AVX2 it only draws level, on large plain
+  // matrices.
+  if (isa() == Isa::Avx2) return prefers_onednn(!transposed && std::min({m, n, k}) >= 256);
+  return prefers_onednn(!transposed || work >= 1 << 27);
+}
+
+// The primitives are several times slower unless the channels fill whole vectors.
+inline bool batch_norm(int64_t elements, int64_t channels) {
+  return prefers_onednn(channels % 16 == 0 && elements >= kFewestElements);
+}
+inline bool batch_norm_gradient(int64_t channels) {
+  return prefers_onednn(channels % 16 == 0 && isa() >= Isa::Avx512);
+}
+
+// A small step is bound by latency, and the primitive's code for that very size is faster.
+inline bool recurrent(int64_t multiply_adds_in_a_step) {
+  return prefers_onednn(multiply_adds_in_a_step <= 1 << 14);
+}
+
+}  // namespace tinydnn::thresholds
