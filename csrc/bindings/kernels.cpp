@@ -65,11 +65,12 @@ void bind_formulas(nb::module_& module) {
 
 void bind_layers(nb::module_& module) {
   using kernels::MaybeArrays;
-  for (const Kernel* layer : kernels::layers())
-    module.def(layer->name, [layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
-                                    Attributes attributes) {
-      return kernels::run_layer(*layer, outputs, inputs, encode_attributes(*layer, attributes));
-    });
+  for (const auto table : {kernels::layers(), kernels::loop_layers()})
+    for (const Kernel* layer : table)
+      module.def(layer->name, [layer](const MaybeArrays& outputs, const MaybeArrays& inputs,
+                                      Attributes attributes) {
+        return kernels::run_layer(*layer, outputs, inputs, encode_attributes(*layer, attributes));
+      });
   module.attr("LONGEST_SUM") = onednn::kLongestSum;
   module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
 }

@@ -58,7 +58,8 @@ inline To cast(From value) {
   } else if constexpr (std::is_same_v<From, bf16>) {
     return cast<To>(std::bit_cast<float>(uint32_t(value) << 16));
   } else if constexpr (std::is_same_v<From, boolean>) {
-    return cast<To>(uint8_t(uint8_t(value) != 0));
+    // GCC does not vectorise the conversion of a comparison to a float.
+    return cast<To>(std::min(uint8_t(value), uint8_t(1)));
   } else if constexpr (std::is_same_v<To, bf16>) {
     const float x = float(value);
     const uint32_t nearest_even = round_to_bf16(std::bit_cast<uint32_t>(x)) >> 16;

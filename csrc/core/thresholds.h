@@ -14,18 +14,15 @@ namespace tinydnn::thresholds {
 // On fewer elements a loop is done sooner than a primitive, and a new shape compiles nothing.
 constexpr int64_t kFewestElements = 32768;
 
-// `gathers` marks a primitive that looks its coefficients up in a table, which is slow on AVX2.
-inline bool activation(int64_t elements, bool gathers) {
-  return prefers_onednn(elements >= 4096 && (!gathers || isa() >= Isa::Avx512));
+// The primitive's tanh gathers from a table, which is slow on AVX2. On AVX-512 the loops of all
+// gradients are faster.
+inline bool activation(int64_t elements, bool tanh, bool backward) {
+  return prefers_onednn(elements >= kFewestElements && (isa() == Isa::Avx2 ? !tanh : !backward));
 }
 
 // With a broadcast operand, the primitive makes one call for each row.
 inline bool binary(int64_t elements, int64_t row) {
-  return prefers_onednn(elements >= kFewestElements && row >= 32);
-}
-
-inline bool sum_rows(int64_t rows, int64_t length) {
-  return prefers_onednn(rows * length >= kFewestElements && length >= 64);
+  return prefers_onednn(elements >= kFewestElements && row >= 128);
 }
 
 // The primitive makes one call for each row of each piece.
@@ -33,8 +30,9 @@ inline bool concat(int64_t rows, int64_t width, int64_t pieces) {
   return prefers_onednn(rows * width >= kFewestElements && width >= 32 * pieces);
 }
 
-inline bool reorder(int64_t elements, bool loop_transposes_vectors) {
-  return prefers_onednn(elements >= kFewestElements && !loop_transposes_vectors);
+// The loop copies rows faster, and transposes whole vectors of float32 faster.
+inline bool reorder(int64_t elements, bool loop_moves_vectors) {
+  return prefers_onednn(elements >= kFewestElements && !loop_moves_vectors);
 }
 
 // For one [m, k] by [k, n] product, of which an operand may be `transposed` in memory.

@@ -1,5 +1,5 @@
-// Layers that only oneDNN computes. Python checks their arguments and allocates their results, and
-// composes a layer from other ops wherever its kernel declines.
+// Layers. Python checks their arguments and allocates their results, and composes a layer from
+// other ops wherever its kernel declines.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -7,6 +7,7 @@
 namespace tinydnn::kernels {
 
 std::span<const Kernel* const> layers();
+std::span<const Kernel* const> loop_layers();
 
 // Nothing if the kernel declines. Otherwise the workspace that its backward needs, which is the
 // last output and is not among those passed; it is empty if the layer has none.

@@ -26,15 +26,6 @@ Plan chained(Plan first, int64_t bytes, Plan second) {
 
 // As `loops::reduce` with the whole axis as one block.
 Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
-  const bool mean = divisor == double(axis.length);
-  if (op == Reduction::Sum && axis.inner == 1 && (mean || divisor == 1)) {
-    const Layouts operands{Layout::contiguous({axis.outer}, DType::Float32),
-                           Layout::contiguous({axis.numel()}, from)};
-    auto sum = [&](const Layouts& wanted) {
-      return onednn::sum_rows(axis.outer, axis.length, wanted[1].dtype, mean);
-    };
-    if (auto plan = on_onednn(operands[1].dtype, operands, operands, sum)) return *plan;
-  }
   return loops::reduce(op, axis, axis.length, from, divisor);
 }
 
@@ -128,21 +119,6 @@ Plan plan_broadcast(const Problem& problem, const Broadcast& attributes) {
   const double scale = attributes.scale;
   const Layout &out = problem["result"], &in = problem["input"];
   const Layouts operands{out, in.broadcast_to(out.shape)};
-  auto zero_then_add = [scale](const Layouts& wanted) -> std::optional<Plan> {
-    const auto add = onednn::add_scaled(wanted[0], wanted[1]);
-    if (!add) return std::nullopt;
-    // Scaling the first source by 0 instead would keep any NaN left in the fresh buffer.
-    return add->with_run([run = add->run, scale, bytes = wanted[0].bytes(),
-                          threads = threads_for(wanted[0].numel())](Data data, Context) {
-      parallel_for(bytes, threads, [&](int64_t begin, int64_t end) {
-        std::memset(data[0] + begin, 0, end - begin);
-      });
-      run(data, &scale);
-    });
-  };
-  const Layouts dense{out, in.contiguous_as(in.dtype).broadcast_to(out.shape)};
-  if (auto plan = on_onednn(operands[1].dtype, operands, dense, zero_then_add)) return *plan;
-
   const Layout number = Layout::contiguous({}, DType::Float64).broadcast_to(out.shape);
   const Plan multiply =
       loops::map(loops::formula("mul"), {}, {out, operands[1], number}, compute_type(out.dtype));

@@ -20,7 +20,7 @@ Plan plan_copy(const Layout& to, const Layout& from) {
   // Conversions stay with our loop: oneDNN's is scalar code on AVX2.
   if (to.dtype == from.dtype && onednn::takes(to.dtype) &&
       onednn::working_type(to.dtype) == to.dtype &&
-      thresholds::reorder(to.numel(), loops::is_fast_transpose(to, from)))
+      thresholds::reorder(to.numel(), loops::copies_vectors(to, from)))
     if (auto reorder = onednn::reorder(to, from)) return *reorder;
   return loops::copy(to, from);
 }

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/threads.h"
-#include "loops/math.h"
+#include "loops/special.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {

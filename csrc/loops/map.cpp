@@ -97,6 +97,13 @@ auto repair_check(bool backward) {
   return backward ? vectorised<needs_repair<T, true>>() : vectorised<needs_repair<T, false>>();
 }
 
+bool is_fast_transpose(const Layout& to, const Layout& from) {
+  if (to.dtype != DType::Float32 || from.dtype != DType::Float32) return false;
+  const Cut tiling({to, from}, to.dtype);
+  return tiling.steps[0].column == 1 && tiling.steps[1].row == 1 && tiling.steps[1].column > 1 &&
+         tiling.tile_columns % kVector == 0;
+}
+
 }  // namespace
 
 Transfer transfer_between(DType to, DType from) {
@@ -123,11 +130,10 @@ Plan map(const Formula& formula, const Parameters& parameters, const Layouts& op
           }};
 }
 
-bool is_fast_transpose(const Layout& to, const Layout& from) {
-  if (to.dtype != DType::Float32 || from.dtype != DType::Float32) return false;
-  const Cut tiling({to, from}, to.dtype);
-  return tiling.steps[0].column == 1 && tiling.steps[1].row == 1 && tiling.steps[1].column > 1 &&
-         tiling.tile_columns % kVector == 0;
+bool copies_vectors(const Layout& to, const Layout& from) {
+  const Layouts simple = simplified({to, from});
+  const bool rows = simple[0].strides.back() == 1 && simple[1].strides.back() == 1;
+  return (rows && simple[0].shape.back() >= 8) || is_fast_transpose(to, from);
 }
 
 Plan copy(const Layout& to, const Layout& from) {

@@ -14,9 +14,8 @@ Plan map(const Formula& formula, const Parameters& parameters, const Layouts& op
 // Copies, converting the dtype. Both have one shape.
 Plan copy(const Layout& to, const Layout& from);
 
-// Whether `copy` would transpose whole vectors. It then beats oneDNN's reorder, which also shares
-// the work among threads in another way than the kernel that reads the copy.
-bool is_fast_transpose(const Layout& to, const Layout& from);
+// Whether `copy` would move whole vectors, as rows or by transposing them.
+bool copies_vectors(const Layout& to, const Layout& from);
 
 // Computes `formula` again, over dense operands that lie alike, in each stretch where the last
 // input is not trusted, or where a gradient came out as NaN.

@@ -1,13 +1,15 @@
-// Elementary functions. The float ones have no calls or tables, so loops over them vectorise;
-// they are good to a few units in the last place. The double ones are the C library's.
+// The exponential, the logarithm and their relatives, for float and double. They have no calls or
+// tables, so loops over them vectorise, and they are good to a few units in the last place.
 #pragma once
 
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
+#include <utility>
 
 namespace tinydnn::math {
 
@@ -42,181 +44,175 @@ T polynomial(T x, double c0, Rest... rest) {
     return T(c0) + x * polynomial(x, rest...);
 }
 
+// The polynomial whose coefficients are Coefficient{}(0) ... Coefficient{}(Terms - 1).
+template <int Terms, class T, class Coefficient>
+T series(T x, Coefficient) {
+  return [x]<int... I>(std::integer_sequence<int, I...>) {
+    constexpr double coefficients[] = {Coefficient{}(I)...};
+    return polynomial(x, coefficients[I]...);
+  }(std::make_integer_sequence<int, Terms>{});
+}
+
+constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+
+// The first for float, and the second for double.
+template <class T, class Value>
+constexpr Value either(Value for_float, Value for_double) {
+  return std::is_same_v<T, float> ? for_float : for_double;
+}
+
+// Adding it to a small number leaves the nearest integer in the low bits.
+template <class T>
+constexpr T kRounder = T(either<T>(0x1.8p23, 0x1.8p52));
+
+// log(2) in two parts. The first has few bits, so that its small multiples are exact.
+template <class T>
+constexpr T kLn2High = T(either<T>(0.693359375, 0x1.62e42feep-1));
+template <class T>
+constexpr T kLn2Low = T(either<T>(std::numbers::ln2 - 0.693359375, 0x1.a39ef35793c76p-33));
+
+// Beyond these, the exponential is 0 or infinite.
+template <class T>
+constexpr T kLowestPower = T(either<T>(-104, -746));
+template <class T>
+constexpr T kHighestPower = T(either<T>(89, 710));
+
 namespace detail {
 
-constexpr float kLn2High = 0.693359375f;  // few bits, so that small multiples are exact
-constexpr float kLn2Low = float(std::numbers::ln2 - 0.693359375);
+// A double's exponents stay in doubles, since AVX2 can neither convert nor halve 64-bit integers.
+template <class T>
+using Exponent = std::conditional_t<std::is_same_v<T, float>, int32_t, double>;
 
 inline float two_to(int32_t n) { return std::bit_cast<float>(uint32_t(n + 127) << 23); }
+inline double two_to(double n) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(n + (kRounder<double> + 1023)) << 52);
+}
 
 // e^x = 2^(a + b) (1 + rest). Two halves, since 2^(a + b) itself may be out of range.
+template <class T>
 struct SplitExp {
-  float rest;
-  int32_t a, b;
+  T rest;
+  Exponent<T> a, b;
 };
 
-inline SplitExp split_exp(float x) {
-  constexpr float rounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-  const float shifted = x * std::numbers::log2e_v<float> + rounder;
-  const float n = shifted - rounder;
-  const float r = x - n * kLn2High - n * kLn2Low;
-  const int32_t power = std::bit_cast<int32_t>(shifted) - std::bit_cast<int32_t>(rounder);
-  const float series = polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040);
-  return {r + r * r * series, power >> 1, power - (power >> 1)};
+template <int Terms, class T>
+T exp_tail(T r) {
+  return r * r * series<Terms>(r, [](int i) { return 1 / factorial(i + 2); });
 }
 
-// log((1 + s) / (1 - s)), for |s| <= 1/3.
-template <class T>
-T log_ratio(T s) {
-  const T tail = polynomial(s * s, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15);
-  return 2 * s + s * s * s * tail;
+inline SplitExp<float> split_exp(float x) {
+  const float shifted = x * std::numbers::log2e_v<float> + kRounder<float>;
+  const float n = shifted - kRounder<float>;
+  const float r = x - n * kLn2High<float> - n * kLn2Low<float>;
+  const int32_t power = std::bit_cast<int32_t>(shifted) - std::bit_cast<int32_t>(kRounder<float>);
+  return {r + exp_tail<6>(r), power >> 1, power - (power >> 1)};
 }
 
-// x = 2^exponent (1 + s) / (1 - s) for a positive finite x, with |s| < 0.172.
+// `excess` is a part of the argument that is too small to show in `x`.
+inline SplitExp<double> split_exp(double x, double excess = -0.) {
+  const double n = (x * std::numbers::log2e + kRounder<double>)-kRounder<double>;
+  const double high = x - n * kLn2High<double>, low = excess - n * kLn2Low<double>;
+  const double half = (n / 2 + kRounder<double>)-kRounder<double>;
+  return {high + (low + exp_tail<12>(high + low)), half, n - half};
+}
+
+// log((1 + s) / (1 - s)) = 2 s + s log_tail(s)
+template <int Terms, class T>
+T log_tail(T s) {
+  return s * s * series<Terms>(s * s, [](int i) { return 2. / (2 * i + 3); });
+}
+
+// x = 2^exponent mantissa for a positive finite x, with a mantissa between sqrt(1/2) and sqrt(2).
 template <class T>
 struct SplitLog {
-  T exponent, s;
+  T exponent, mantissa;
 };
 
-template <class T>
-SplitLog<T> split_log(float x) {
+inline SplitLog<float> split_log(float x) {
   const bool denormal = x < std::numeric_limits<float>::min();
   const int32_t bits = std::bit_cast<int32_t>(x * (denormal ? 0x1p24f : 1.f));
   const int32_t exponent = (bits - std::bit_cast<int32_t>(0.70710678f)) >> 23;
-  const T mantissa = std::bit_cast<float>(bits - (exponent << 23));
-  return {T(exponent - (denormal ? 24 : 0)), (mantissa - 1) / (mantissa + 1)};
+  return {float(exponent - (denormal ? 24 : 0)), std::bit_cast<float>(bits - (exponent << 23))};
 }
 
-// sin(x + quarters * pi / 2), for |x| <= kLargestFastAngle.
-inline float sine(float x, int32_t quarters) {
-  const float turns = (x * float(2 / std::numbers::pi) + 0x1.8p23f) - 0x1.8p23f;
-  const float r = float(double(x) - double(turns) * (std::numbers::pi / 2)), r2 = r * r;
-  const int32_t quadrant = int32_t(turns) + quarters;
-  const float odd = r * polynomial(r2, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880);
-  const float even = polynomial(r2, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800);
-  const float value = quadrant & 1 ? even : odd;
-  return quadrant & 2 ? -value : value;
+inline SplitLog<double> split_log(double x) {
+  constexpr auto bits_of = std::bit_cast<uint64_t, double>;
+  constexpr uint64_t lowest = bits_of(std::numbers::sqrt2 / 2), fraction = (1ull << 52) - 1;
+  const bool denormal = x < std::numeric_limits<double>::min();
+  const uint64_t bits = bits_of(x * (denormal ? 0x1p54 : 1.)) + (bits_of(1.) - lowest);
+  const double biased = std::bit_cast<double>(bits >> 52 | bits_of(0x1p52)) - 0x1p52;
+  return {biased - (denormal ? 1023. + 54 : 1023.),
+          std::bit_cast<double>((bits & fraction) + lowest)};
+}
+
+template <class T>
+T log_of_mantissa(T mantissa) {
+  const T f = mantissa - 1, s = f / (mantissa + 1);
+  return f - s * (f - log_tail<either<T>(4, 10)>(s));
+}
+
+// `value` if the logarithm of `x` is a finite number, and else what it is.
+template <class T>
+T if_log_is_finite(T x, T value) {
+  const T special = x == 0 ? -infinity<T> : (x < 0 ? not_a_number<T> : x);
+  return (x > 0) & (x < infinity<T>) ? value : special;
 }
 
 }  // namespace detail
 
-inline float exp(float x) {
+template <std::floating_point T>
+T exp(T x) {
   // Underflowing to zero by arithmetic is slow on some CPUs, and masks make -inf common.
-  const bool vanishes = x < -104.f;
-  const auto [rest, a, b] = detail::split_exp(vanishes ? 0.f : (x > 89.f ? 89.f : x));
-  return (1 + rest) * detail::two_to(a) * (vanishes ? 0.f : detail::two_to(b));
+  const bool vanishes = x < kLowestPower<T>;
+  const auto [rest, a, b] =
+      detail::split_exp(vanishes ? T(0) : (x > kHighestPower<T> ? kHighestPower<T> : x));
+  return (1 + rest) * detail::two_to(a) * (vanishes ? T(0) : detail::two_to(b));
 }
 
 // The same for x <= 0 or NaN, as in softmax, in fewer instructions.
-inline float exp_to_one(float x) {
-  const bool vanishes = x < -104.f;
-  const auto [rest, a, b] = detail::split_exp(vanishes ? 0.f : x);
-  const float scale = detail::two_to(a + b + 64);
-  return (scale * rest + scale) * (vanishes ? 0.f : 0x1p-64f);
+template <std::floating_point T>
+T exp_to_one(T x) {
+  const bool vanishes = x < kLowestPower<T>;
+  const auto [rest, a, b] = detail::split_exp(vanishes ? T(0) : x);
+  const T scale = detail::two_to(a + b + 64);
+  return (scale * rest + scale) * (vanishes ? T(0) : T(0x1p-64));
 }
 
-inline float expm1(float x) {
-  const auto [rest, a, b] = detail::split_exp(clamp(x, -30.f, 89.f));
-  const float scale = detail::two_to(a);
+template <std::floating_point T>
+T expm1(T x) {
+  const auto [rest, a, b] = detail::split_exp(clamp(x, T(-40), kHighestPower<T>));
+  const T scale = detail::two_to(a);
   return (scale * rest + (scale - detail::two_to(-b))) * detail::two_to(b);
 }
 
-inline float log(float x) {
-  const auto [exponent, s] = detail::split_log<float>(x);
-  const float value =
-      exponent * detail::kLn2High + (exponent * detail::kLn2Low + detail::log_ratio(s));
-  const float special = x == 0 ? -infinity<float> : (x < 0 ? not_a_number<float> : x);
-  return (x > 0) & (x < infinity<float>) ? value : special;
+template <std::floating_point T>
+T log(T x) {
+  const auto [exponent, mantissa] = detail::split_log(x);
+  const T low = exponent * kLn2Low<T> + detail::log_of_mantissa(mantissa);
+  return detail::if_log_is_finite(x, exponent * kLn2High<T> + low);
 }
 
-inline float log1p(float x) {
-  const float sum = 1 + x;
-  const float lost = (x - (sum - 1)) / sum;  // what rounding the sum took from the logarithm
-  return log(sum) + ((sum > 0) & (sum < infinity<float>) ? lost : 0.f);
+template <std::floating_point T>
+T log1p(T x) {
+  const T sum = 1 + x;
+  const T lost = (x - (sum - 1)) / sum;  // what rounding the sum took from the logarithm
+  return log(sum) + ((sum > 0) & (sum < infinity<T>) ? lost : T(0));
 }
 
 // log(1 + e^-|x|)
-inline float log1p_exp_tail(float x) {
-  const float e = exp(-std::abs(x));
-  return detail::log_ratio(e / (2 + e));
+template <std::floating_point T>
+T log1p_exp_tail(T x) {
+  const T e = exp_to_one(-std::abs(x)), s = e / (2 + e);
+  return 2 * s + s * detail::log_tail<either<T>(7, 16)>(s);
 }
 
-inline float tanh(float x) {
+template <std::floating_point T>
+T tanh(T x) {
   // expm1, for a range in which the power of two needs no halving.
-  const float size = std::abs(x);
-  const auto [rest, a, b] = detail::split_exp(-2 * (size > 10.f ? 10.f : size));
-  const float scale = detail::two_to(a + b), e = scale * rest + (scale - 1);
+  const T size = std::abs(x);
+  const auto [rest, a, b] = detail::split_exp(-2 * (size > 20 ? T(20) : size));
+  const T scale = detail::two_to(a + b), e = scale * rest + (scale - 1);
   return std::copysign(e / (2 + e), x);
-}
-
-// erfc(x), given e^(-x^2), which a caller may need too.
-inline float erfc(float x, float gaussian) {
-  // A least-squares fit of erfc(z) e^(z^2) / t, within 6e-8 for z up to 10.4.
-  const float t = 2 / (2 + std::abs(x));
-  const float fit = polynomial(t, 0.282081961, 0.282461166, 0.242423445, 0.205591805, -0.0339681884,
-                               0.289371332, -0.497601939, 0.289829639, -0.0601892704);
-  const float tail = gaussian * t * fit;
-  return x < 0 ? 2 - tail : tail;
-}
-
-inline float erf(float x) {
-  const float series = polynomial(x * x, 1, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320);
-  const float near_zero = x * series * float(2 * std::numbers::inv_sqrtpi);
-  return std::abs(x) < 0.5f ? near_zero : std::copysign(1 - erfc(std::abs(x), exp(-x * x)), x);
-}
-
-constexpr float kLargestFastAngle = 1e5f;
-inline float sin(float x) { return detail::sine(x, 0); }
-inline float cos(float x) { return detail::sine(x, 1); }
-
-inline float pow(float x, float y) {
-  // y log|x| in double, because the exponential magnifies its error.
-  const float size = std::abs(x);
-  const auto [exponent, s] = detail::split_log<double>(size);
-  const double logarithm = exponent * std::numbers::ln2 + detail::log_ratio(s);
-  const double power = y * logarithm;
-  const float high = float(power), low = float(power - high);
-  const float edge = y * (size == 0 ? -infinity<float> : size);
-  const bool ordinary = (size > 0) & (size < infinity<float>);
-  const float magnitude =
-      exp(ordinary ? high : edge) * (ordinary & (std::abs(high) < 128) ? 1 + low : 1.f);
-  const bool whole = std::trunc(y) == y, odd = whole & (std::trunc(y / 2) != y / 2);
-  const float value = odd ? std::copysign(magnitude, x) : magnitude;
-  const bool one = (y == 0) | (x == 1) | ((size == 1) & (std::abs(y) == infinity<float>));
-  return one ? 1.f : ((x < 0) & ordinary & !whole ? not_a_number<float> : value);
-}
-
-inline float atan2(float y, float x) {
-  const float a = std::abs(y), b = std::abs(x), low = a < b ? a : b, high = a < b ? b : a;
-  const float ratio = low == high ? (high == 0 ? 0.f : 1.f) : low / high;
-  // Halving the angle twice brings its tangent below 0.2, where the series is short.
-  const float half = ratio / (1 + std::sqrt(1 + ratio * ratio));
-  const float t = half / (1 + std::sqrt(1 + half * half));
-  float angle = 4 * t * polynomial(t * t, 1, -1. / 3, 1. / 5, -1. / 7, 1. / 9);
-  angle = a > b ? std::numbers::pi_v<float> / 2 - angle : angle;
-  return std::copysign(std::copysign(1.f, x) < 0 ? std::numbers::pi_v<float> - angle : angle, y);
-}
-
-inline double atan2(double y, double x) { return std::atan2(y, x); }
-inline double exp(double x) { return std::exp(x); }
-inline double exp_to_one(double x) { return std::exp(x); }
-inline double expm1(double x) { return std::expm1(x); }
-inline double log(double x) { return std::log(x); }
-inline double log1p(double x) { return std::log1p(x); }
-inline double log1p_exp_tail(double x) { return std::log1p(std::exp(-std::abs(x))); }
-inline double tanh(double x) { return std::tanh(x); }
-inline double erfc(double x, double) { return std::erfc(x); }
-inline double erf(double x) { return std::erf(x); }
-inline double sin(double x) { return std::sin(x); }
-inline double cos(double x) { return std::cos(x); }
-inline double pow(double x, double y) { return std::pow(x, y); }
-
-inline int64_t pow(int64_t base, int64_t exponent) {
-  if (exponent < 0) return base == 1 || base == -1 ? (exponent & 1 ? base : 1) : 0;
-  int64_t result = 1;
-  for (; exponent; exponent >>= 1, base *= base)
-    if (exponent & 1) result *= base;
-  return result;
 }
 
 template <class T>

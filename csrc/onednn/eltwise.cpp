@@ -11,9 +11,8 @@ std::optional<EltwiseAlgorithm> find(FindEltwise finder, const Parameters& param
   return finder ? finder(float(parameters[0]), float(parameters[1])) : std::nullopt;
 }
 
-bool pays(const EltwiseAlgorithm& f, int64_t elements) {
-  const bool is_tanh = f.algorithm == dnnl_eltwise_tanh || f.algorithm == dnnl_eltwise_gelu_tanh;
-  return thresholds::activation(elements, is_tanh);
+bool pays(const EltwiseAlgorithm& f, int64_t elements, bool backward) {
+  return thresholds::activation(elements, f.algorithm == dnnl_eltwise_tanh, backward);
 }
 
 }  // namespace
@@ -22,7 +21,7 @@ std::optional<EltwiseAlgorithm> post_op(const Epilogue& epilogue) {
   if (!epilogue.activation || !epilogue.activation->activation) return std::nullopt;
   const Activation& traits = *epilogue.activation->activation;
   const auto found = find(traits.post_op ? traits.post_op : traits.forward, epilogue.parameters);
-  return found && !found->trusted && pays(*found, INT64_MAX) ? found : std::nullopt;
+  return found && !found->trusted && pays(*found, INT64_MAX, false) ? found : std::nullopt;
 }
 
 dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,
@@ -48,7 +47,7 @@ std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& paramet
   const auto& traits = (is_backward ? *formula.gradient_of : formula).activation;
   if (!traits) return std::nullopt;
   const auto found = find(is_backward ? traits->backward : traits->forward, parameters);
-  if (!found || !pays(*found, count)) return std::nullopt;
+  if (!found || !pays(*found, count, is_backward)) return std::nullopt;
   const EltwiseAlgorithm& f = *found;
   const auto algorithm = dnnl::algorithm(f.algorithm);
 
@@ -63,11 +62,11 @@ std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& paramet
                                                   f.beta, forward_pd(), attributes());
   };
   const int threads = threads_for(count);
-  const int saved = traits->gradient_takes == GradientTakes::Result ? DNNL_ARG_DST : DNNL_ARG_SRC;
   const auto plan =
-      is_backward ? primitive(threads, {{DNNL_ARG_DIFF_SRC, 0}, {DNNL_ARG_DIFF_DST, 1}, {saved, 2}},
-                              backward_pd)
-                  : primitive(threads, {{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC, 1}}, forward_pd);
+      is_backward
+          ? primitive(threads, {{DNNL_ARG_DIFF_SRC, 0}, {DNNL_ARG_DIFF_DST, 1}, {DNNL_ARG_SRC, 2}},
+                      backward_pd)
+          : primitive(threads, {{DNNL_ARG_DST, 0}, {DNNL_ARG_SRC, 1}}, forward_pd);
   if (!plan) return std::nullopt;
   return Eltwise{*plan, f.trusted};
 }

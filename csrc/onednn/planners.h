@@ -39,11 +39,6 @@ std::optional<EltwiseAlgorithm> post_op(const Epilogue& epilogue);
 
 // The operands have one shape; an input may be broadcast.
 std::optional<Plan> binary(const Formula& formula, const Layouts& operands);
-// out += scale * in, where `in` is broadcast. Scalar: the scale.
-std::optional<Plan> add_scaled(const Layout& out, const Layout& in);
-
-// The f32 sum or mean of each row of a contiguous [rows, length].
-std::optional<Plan> sum_rows(int64_t rows, int64_t length, DType dtype, bool mean);
 
 // With the operands of `loops::gemm`. `a` and `b` must pass `suits_matmul`, and their batch dims
 // are the result's or 1.
