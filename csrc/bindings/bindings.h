@@ -45,6 +45,7 @@ struct type_caster<tinydnn::Dims> {
   NB_TYPE_CASTER(tinydnn::Dims, io_name("collections.abc.Sequence[int]", "tuple[int, ...]"))
 
   bool from_python(handle source, uint32_t, cleanup_list*) noexcept {
+    value = {};  // the items of a list share one caster
     // A tuple, because an item's __index__ could change a list under us.
     const object items = steal(PySequence_Tuple(source.ptr()));
     for (Py_ssize_t i = 0; items && i < PyTuple_GET_SIZE(items.ptr()); ++i) {

@@ -2,6 +2,7 @@
 #include "autograd/tensor.h"
 #include "bindings/bindings.h"
 #include "kernels/layers.h"
+#include "kernels/moving.h"
 #include "onednn/layers.h"
 #include "onednn/planners.h"
 
@@ -74,6 +75,19 @@ void bind_layers(nb::module_& module) {
   module.def("onednn_takes", [](const Array& x) { return onednn::takes(x.dtype); });
 }
 
+void bind_moving(nb::module_& module) {
+  module.def("gather_along", &kernels::gather_along)
+      .def("scatter_along", &kernels::scatter_along)
+      .def("nonzero", &kernels::nonzero)
+      .def("copy_runs", &kernels::copy_runs)
+      .def("add_runs", &kernels::add_runs)
+      .def("triangle", &kernels::triangle)
+      .def("bag_sums", &kernels::bag_sums, "source"_a, "indices"_a, "offsets"_a, "weights"_a.none(),
+           "count"_a, "rows"_a, "padding"_a, "mean"_a, "transposed"_a)
+      .def("bag_maxima", &kernels::bag_maxima)
+      .def("bag_dots", &kernels::bag_dots);
+}
+
 void bind_losses(nb::module_& module) {
   nb::enum_<loops::LossReduction>(module, "LossReduction")
       .value("none", loops::LossReduction::None)
@@ -103,6 +117,7 @@ void bind_losses(nb::module_& module) {
 void bind_kernels(nb::module_& module) {
   bind_formulas<1>(module);
   bind_layers(module);
+  bind_moving(module);
   bind_losses(module);
   nb::enum_<loops::Distribution>(module, "Distribution")
       .value("uniform", loops::Distribution::Uniform)
@@ -131,6 +146,10 @@ void bind_kernels(nb::module_& module) {
       .def("sum", &kernels::sum)
       .def("prod", &kernels::prod)
       .def("cumulate", &kernels::cumulate)
+      .def("product_gradient", &kernels::product_gradient)
+      .def("sum_of_distances", &kernels::sum_of_distances, "x"_a, "center"_a.none(), "dims"_a,
+           "keepdim"_a, "squared"_a)
+      .def("argmedian", &kernels::argmedian)
       .def("argsort", &kernels::argsort)
       .def("searchsorted", &kernels::searchsorted)
       .def("extreme", &kernels::extreme)

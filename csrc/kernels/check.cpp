@@ -40,8 +40,8 @@ struct Check {
 
 // Scalars: the bounds.
 Plan plan_check(const Problem& problem, const Check& check) {
-  const Layout& in = problem["input"];
-  const int64_t n = in.numel();
+  const Layout in = packed(problem["input"], compute_type(problem["input"].dtype));
+  const int64_t n = in.extent();
   const Plan plan = with_compute_type(in.dtype, [&]<class T>() -> Plan {
     return {"loop:check",
             [=, within = loops::vectorised<all_within<T>>()](Data data, const double* bounds) {
@@ -51,7 +51,7 @@ Plan plan_check(const Problem& problem, const Check& check) {
               complain(check.error, check.message, *value);
             }};
   });
-  return staged(plan, problem.operands, {problem["unused"], in.dense_as(compute_type(in.dtype))});
+  return staged(plan, problem.operands, {problem["unused"], in});
 }
 
 const KernelWith<Check> kCheck{

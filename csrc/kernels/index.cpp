@@ -62,21 +62,20 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
   const auto [accumulate, first_axis] = attributes;
   const Layouts& operands = problem.operands;
   const Layout& values = problem["values"];
-  // Sums that may be long get a wider type: adding 1 to a bf16 256 changes nothing, and f32 drifts
-  // too. Converting the table costs little if it is no larger than what is added to it.
-  constexpr int64_t kLongSum = 1 << 14;
   Layout table = problem["table"];
-  if (accumulate && is_float(table.dtype) && problem["indices"].numel() > kLongSum &&
-      table.numel() <= values.numel())
-    table = table.dense_as(DType::Float64);
-  else if (accumulate && table.dtype == DType::BFloat16)
-    table = table.dense_as(DType::Float32);
+  if (accumulate) table = table_for_sums(table, problem["indices"].numel(), values.numel());
+  // Values that are the same for every index are stored once.
+  Layout rows = values;
+  const int picked = first_axis + problem["indices"].rank();
+  bool repeated = true;
+  for (int axis = 0; axis < picked; ++axis)
+    repeated &= values.strides[axis] == 0 || values.shape[axis] == 1;
+  if (repeated) std::fill_n(rows.shape.begin(), picked, 1);
+  rows = rows.contiguous_as(table.dtype).broadcast_to(values.shape);
   const auto lookup = lookup_in("index_put", table, problem, first_axis, true);
-  return lookup.declare_bounds(
-      staged(loops::scatter(lookup, table, accumulate), operands,
-             with_plain_indices(operands, table, values.contiguous_as(table.dtype)),
-             {.read = true}),
-      problem.index("indices"));
+  return lookup.declare_bounds(staged(loops::scatter(lookup, table, accumulate, repeated), operands,
+                                      with_plain_indices(operands, table, rows), {.read = true}),
+                               problem.index("indices"));
 }
 
 const KernelWith<Gather> kGather{{.name = "gather",

@@ -45,15 +45,23 @@ Array elementwise(const Formula& formula, std::span<const Operand> operands,
 Array sum(const Array& x, const Dims& dims, bool keepdim, bool mean);
 Array prod(const Array& x, const Dims& dims, bool keepdim);
 Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
+// The sum of (x - center)^2, or else of |x - center|. A center has the result's shape with
+// `keepdim`.
+Array sum_of_distances(const Array& x, const Array* center, const Dims& dims, bool keepdim,
+                       bool squared);
 // Where along `dim` each of `values`, which `extreme` found, first stands.
 Array locate(const Array& x, const Array& values, int64_t dim);
 // `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.
 Array broadcast(const Array& x, const Dims& shape, double scale);
 
 // scan.cpp. Each works along `dim`.
-Array cumulate(const Array& x, int64_t dim, bool multiply);
+Array cumulate(const Array& x, int64_t dim, bool multiply, bool reverse);
+// The gradient of cumprod, or of prod if `grad` has size 1 along `dim`.
+Array product_gradient(const Array& grad, const Array& x, int64_t dim);
 // The positions of the first `count` elements in sorted order. NaN is the largest; ties keep order.
 Array argsort(const Array& x, int64_t dim, int64_t count, bool descending);
+// The position of the lower median, or of the first NaN. The result keeps `dim`.
+Array argmedian(const Array& x, int64_t dim);
 // Where each value would go in its sorted row (the last dim): before its equals, or after them.
 Array searchsorted(const Array& sorted, const Array& values, bool right);
 

@@ -14,11 +14,14 @@ using loops::Reduction;
 // shares one axis among threads, in a way that does not depend on their number.
 constexpr int64_t kRowBlock = 2048, kColumnBlock = 128;
 
+bool has_centers(Reduction op) { return op == Reduction::Squares || op == Reduction::Magnitudes; }
+
 // `second` reads what `first` wrote to a temporary of `bytes`.
-Plan chained(Plan first, int64_t bytes, Plan second) {
+Plan chained(Plan first, bool with_centers, int64_t bytes, Plan second) {
   return first.with_run([=](Data data, Context) {
     const Buffer middle(bytes);
-    std::byte *head[] = {middle.data(), data[1]}, *tail[] = {data[0], middle.data()};
+    std::byte* head[] = {middle.data(), data[1], with_centers ? data[2] : nullptr};
+    std::byte* tail[] = {data[0], middle.data()};
     first.run(head, nullptr);
     second.run(tail, nullptr);
   });
@@ -41,7 +44,7 @@ Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
 
 Plan reduce_blocks(Reduction op, Axis axis, int64_t block, DType from) {
   const int64_t whole = axis.length / block, rest = axis.length % block;
-  if (rest && axis.outer > 1) return loops::reduce(op, axis, block, from, 1);
+  if ((rest && axis.outer > 1) || has_centers(op)) return loops::reduce(op, axis, block, from, 1);
   const Plan blocks = reduce_short(op, {axis.outer * whole, block, axis.inner}, from, 1);
   if (!rest) return blocks;
   const Plan last = reduce_short(op, {1, rest, axis.inner}, from, 1);
@@ -53,12 +56,18 @@ Plan reduce_blocks(Reduction op, Axis axis, int64_t block, DType from) {
   });
 }
 
-// Reduces the marked axes of a contiguous array, innermost run first, to the compute type.
-Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double divisor) {
-  int end = shape.size();
+// The first of the innermost run of marked axes, and the axis after it.
+std::pair<int, int> last_run(const Dims& marked) {
+  int end = marked.size();
   while (end > 0 && !marked[end - 1]) --end;
   int start = end;
   while (start > 0 && marked[start - 1]) --start;
+  return {start, end};
+}
+
+// Reduces the marked axes of a contiguous array, innermost run first, to the compute type.
+Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double divisor) {
+  const auto [start, end] = last_run(marked);
   const Axis axis{product(shape, 0, start), product(shape, start, end),
                   product(shape, end, shape.size())};
   const int64_t block = axis.inner == 1 ? kRowBlock : kColumnBlock;
@@ -70,9 +79,10 @@ Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double
   shape[start] = ceil_div(axis.length, block);
   if (!blocked) std::fill(marked.begin() + start, marked.end(), 0);
   const DType middle = compute_type(from);
-  return chained(blocked ? reduce_blocks(op, axis, block, from) : reduce_short(op, axis, from, 1),
-                 product(shape, 0, shape.size()) * size_of(middle),
-                 reduce_contiguous(op, shape, marked, middle, divisor));
+  return chained(
+      blocked ? reduce_blocks(op, axis, block, from) : reduce_short(op, axis, from, 1),
+      has_centers(op), product(shape, 0, shape.size()) * size_of(middle),
+      reduce_contiguous(has_centers(op) ? Reduction::Sum : op, shape, marked, middle, divisor));
 }
 
 struct Reduce {
@@ -80,11 +90,12 @@ struct Reduce {
   bool mean;  // whether a sum is divided by the number of its terms
 
   const char* label() const {
-    constexpr const char* names[] = {"sum", "prod", "max", "min"};
+    constexpr const char* names[] = {"sum", "prod",           "max",
+                                     "min", "sum of squares", "sum of magnitudes"};
     return mean ? "mean" : names[int(reduction)];
   }
   void fields(auto field) {
-    field("reduction", reduction, {"sum", "prod", "max", "min"});
+    field("reduction", reduction, {"sum", "prod", "max", "min", "squares", "magnitudes"});
     field("mean", mean);
   }
 };
@@ -93,16 +104,25 @@ struct Reduce {
 Plan plan_reduce(const Problem& problem, const Reduce& attributes) {
   const Layout &out = problem["result"], &in = problem["input"];
   const Dims order = in.memory_order();
-  Dims shape, marked;
+  Dims axes, shape, marked;
   for (int64_t axis : order) {
     if (in.shape[axis] == 1) continue;
+    axes.push_back(axis);
     shape.push_back(in.shape[axis]);
     marked.push_back(out.shape[axis] == 1);
   }
   const double divisor = attributes.mean ? double(in.numel() / out.numel()) : 1;
-  return staged(reduce_contiguous(attributes.reduction, shape, marked, in.dtype, divisor),
-                problem.operands,
-                {Layout::ordered(out.shape, compute_type(in.dtype), order), in.dense_as(in.dtype)});
+  const Plan plan = reduce_contiguous(attributes.reduction, shape, marked, in.dtype, divisor);
+  Layouts actual = problem.operands;
+  Layouts wanted{Layout::ordered(out.shape, compute_type(in.dtype), order), in.dense_as(in.dtype)};
+  if (has_centers(attributes.reduction)) {
+    // The first pass wants a center for each of its lines.
+    Dims lines = in.shape;
+    for (auto [i, end] = last_run(marked); i < end; ++i) lines[axes[i]] = 1;
+    wanted.push_back(Layout::ordered(lines, in.dtype, order));
+    actual[2] = problem.has("center") ? actual[2].broadcast_to(lines) : wanted[2];
+  }
+  return staged(plan, actual, wanted);
 }
 
 struct Locate {
@@ -157,13 +177,16 @@ Plan plan_broadcast(const Problem& problem, const Broadcast& attributes) {
 
 const KernelWith<Reduce> kReduce{{.name = "reduce", .outputs = {"result"}, .inputs = {"input"}},
                                  plan_reduce};
+const KernelWith<Reduce> kDistances{
+    {.name = "sum_of_distances", .outputs = {"result"}, .inputs = {"input", "center?"}},
+    plan_reduce};
 const KernelWith<Locate> kLocate{
     {.name = "locate", .outputs = {"result"}, .inputs = {"input", "values"}}, plan_locate};
 const KernelWith<Broadcast> kBroadcast{
     {.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}}, plan_broadcast};
 
 Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
-             DType dtype, bool mean) {
+             DType dtype, bool mean, const Array* center = nullptr) {
   Dims marked(std::max(x.rank(), 1), dims.empty());
   for (int64_t dim : dims)
     if (marked[wrap_dim(name, dim, x.rank())]++) fail(name, "dims ", dims, " name one dim twice");
@@ -174,13 +197,17 @@ Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, b
       continue;
     }
     kept[axis] = 1;
-    if (x.shape[axis] != 0 || op == Reduction::Sum || op == Reduction::Product) continue;
+    if (x.shape[axis] != 0 || (op != Reduction::Max && op != Reduction::Min)) continue;
     if (dims.empty()) fail(name, "a tensor of shape ", x.shape, " has no elements to choose from");
     fail<IndexError>(name, "dim ", axis, " of shape ", x.shape, " has no elements to choose from");
   }
+  if (center && center->shape != kept)
+    fail(name, "centers of shape ", center->shape, " do not fit shape ", kept);
   Array out = Array::empty(kept, dtype);
   if (x.numel() == 0)
     fill(out, double(op == Reduction::Product));
+  else if (has_centers(op))
+    launch(kDistances, {&out}, {&x, center}, {op, mean});
   else
     launch(kReduce, {&out}, {&x}, {op, mean});
   // A kernel makes this NaN, where anomaly detection sees it.
@@ -210,6 +237,13 @@ Array prod(const Array& x, const Dims& dims, bool keepdim) {
 Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest) {
   return reduce(largest ? "max" : "min", largest ? Reduction::Max : Reduction::Min, x, dims,
                 keepdim, x.dtype, false);
+}
+
+Array sum_of_distances(const Array& x, const Array* center, const Dims& dims, bool keepdim,
+                       bool squared) {
+  if (x.dtype < DType::Float32) fail("norm", "expected float32 or float64, got ", x.dtype);
+  return reduce("norm", squared ? Reduction::Squares : Reduction::Magnitudes, x, dims, keepdim,
+                x.dtype, false, center);
 }
 
 Array locate(const Array& x, const Array& values, int64_t dim) {

@@ -22,13 +22,17 @@ struct ForwardSoftmax : Softmax {
   const char* label() const { return log ? "log_softmax" : "softmax"; }
 };
 
-template <auto Loop, class Attributes>
+template <auto Loop, auto ColumnLoop, class Attributes>
 Plan plan_softmax(const Problem& problem, const Attributes& attributes) {
   const Layout& out = problem.operands[0];
   const auto [axis, log] = attributes;
   const int64_t length = out.rank() ? out.shape[axis] : 1;
   const Rows rows{out.numel() / length, length};
   const DType compute = compute_type(out.dtype);
+  // Columns that fill a vector need no transposing, unless the axis is stored innermost anyway.
+  if (product(out.shape, axis + 1, out.rank()) >= 16 && problem.operands.back().strides[axis] != 1)
+    return staged(ColumnLoop(loops::Axis::of(out.shape, axis), compute, log), problem.operands,
+                  all_contiguous(problem.operands, compute));
   const Layout in_rows = Layout::ordered(out.shape, compute, order_with_last(axis, out.rank()));
   // oneDNN's softmax is no faster than the loop, and zeroes the rest of a row that holds a NaN.
   return staged(Loop(rows, compute, log), problem.operands,
@@ -56,10 +60,11 @@ Plan plan_class_loss(const Problem& problem, const Loss& loss) {
 }
 
 const KernelWith<ForwardSoftmax> kSoftmax{
-    {.name = "softmax", .outputs = {"result"}, .inputs = {"input"}}, plan_softmax<loops::softmax>};
+    {.name = "softmax", .outputs = {"result"}, .inputs = {"input"}},
+    plan_softmax<loops::softmax, loops::softmax_columns>};
 const KernelWith<Softmax> kSoftmaxBackward{
     {.name = "softmax_backward", .outputs = {"input_grad"}, .inputs = {"grad", "result"}},
-    plan_softmax<loops::softmax_backward>};
+    plan_softmax<loops::softmax_backward, loops::softmax_columns_backward>};
 const KernelWith<Loss> kNllLoss{{.name = "nll_loss",
                                  .outputs = {"result", "divisor"},
                                  .inputs = {"log_probs", "target", "weight?"},

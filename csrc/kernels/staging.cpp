@@ -85,4 +85,20 @@ Layouts all_contiguous(const Layouts& operands, DType dtype) {
   return result;
 }
 
+Layout packed(const Layout& layout, DType dtype) {
+  Layout distinct = layout;
+  for (int axis = 0; axis < layout.rank(); ++axis)
+    if (layout.strides[axis] == 0) distinct.shape[axis] = std::min<int64_t>(layout.shape[axis], 1);
+  return distinct.dense_as(dtype).broadcast_to(layout.shape);
+}
+
+// Sums that may be long get a wider type: adding 1 to a bf16 256 changes nothing, and f32 drifts
+// too. Converting the table costs little if it is no larger than what is added to it.
+Layout table_for_sums(const Layout& table, int64_t terms, int64_t added) {
+  constexpr int64_t kLongSum = 1 << 14;
+  if (is_float(table.dtype) && terms > kLongSum && table.numel() <= added)
+    return table.dense_as(DType::Float64);
+  return table.dtype == DType::BFloat16 ? table.dense_as(DType::Float32) : table;
+}
+
 }  // namespace tinydnn::kernels

@@ -31,6 +31,12 @@ Plan on_operands(Plan plan, std::vector<int> positions);
 // Each operand's shape, contiguous, in `dtype`.
 Layouts all_contiguous(const Layouts& operands, DType dtype);
 
+// The layout without gaps, in `dtype`. Axes along which it is expanded stay so.
+Layout packed(const Layout& layout, DType dtype);
+
+// The layout in which to add `added` values to a table, at most `terms` of them to one element.
+Layout table_for_sums(const Layout& table, int64_t terms, int64_t added);
+
 // The plan that `make(wanted)` gets from oneDNN, if oneDNN serves `dtype`. On a CPU
 // without bf16 it is the f32 primitive between conversions; nothing else tells the two apart.
 template <class Make>

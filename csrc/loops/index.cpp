@@ -143,10 +143,11 @@ Plan gather(const Lookup& lookup, const Layout& table) {
   });
 }
 
-Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
+Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate, bool repeated) {
   const Slice slice(table, lookup.first + lookup.sizes.size());
   const Odometer<1> outer = axes_of(table, 0, lookup.first);
   const int64_t count = lookup.count, bytes = slice.length * size_of(table.dtype);
+  const int64_t step = repeated ? 0 : slice.numel;
   // Giving threads single elements would cause false sharing of cache lines.
   const int threads = outer.count() == 1 && slice.length < 16
                           ? 1
@@ -167,13 +168,13 @@ Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate) {
                     .for_each(
                         [&](int64_t i) {
                           prefetch_row<true>(target + offsets[i], bytes);
-                          prefetch_row(values + i * slice.numel, bytes);
+                          prefetch_row(values + i * step, bytes);
                         },
-                        [&](int64_t i) { row(target + offsets[i], values + i * slice.numel); });
+                        [&](int64_t i) { row(target + offsets[i], values + i * step); });
               parallel_for(outer.count(), threads, [&](int64_t begin, int64_t end) {
-                const T* next = values + begin * count * slice.numel;
+                const T* next = values + begin * count * step;
                 outer.walk(begin, end, [&](const auto& at, const Dims&) {
-                  for (int64_t i = 0; i < count; ++i, next += slice.numel)
+                  for (int64_t i = 0; i < count; ++i, next += step)
                     row(target + at[0] + offsets[i], next);
                 });
               });

@@ -30,8 +30,8 @@ struct Lookup {
 // Operands: contiguous rows [..., count, ...], the table, the indices.
 Plan gather(const Lookup& lookup, const Layout& table);
 // Operands: the table, contiguous rows [..., count, ...], the indices. Of repeated indices the last
-// wins, unless they accumulate.
-Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate);
+// wins, unless they accumulate. If `repeated`, there is one row for all indices.
+Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate, bool repeated);
 
 // Shares out writes to the rows that `keys` name. Equal keys go to one thread, which takes them in
 // order, so there are no races and the result does not depend on the number of threads.

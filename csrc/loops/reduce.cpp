@@ -8,7 +8,23 @@
 namespace tinydnn::loops {
 namespace {
 
-constexpr int64_t kStrip = 512;  // columns whose running results stay in L1
+// What an element adds to its reduction, given its center.
+struct Itself {
+  static auto of(auto x, auto) { return x; }
+};
+struct Square {
+  static auto of(auto x, auto center) { return (x - center) * (x - center); }
+};
+struct Magnitude {
+  static auto of(auto x, auto center) { return std::abs(x - center); }
+};
+
+// The centers from the one numbered `first` on. A strip of zeros stands in if there are none.
+template <class Term, class T>
+const T* centers_from(Data data, int64_t first) {
+  static constexpr T zeros[kStrip] = {};
+  return std::is_same_v<Term, Itself> || !data[2] ? zeros : as<T>(data[2]) + first;
+}
 
 template <class T>
 void divide(T* values, int64_t n, double divisor) {
@@ -17,44 +33,52 @@ void divide(T* values, int64_t n, double divisor) {
 }
 
 // Short rows would spend most of their time finding their task, so these go by themselves.
-template <class Combine, class S>
+template <class Combine, class Term, class S>
 void reduce_rows(Data data, Axis axis, double divisor, int64_t begin, int64_t end) {
   using T = Compute<S>;
   T* __restrict out = as<T>(data[0]);
   const S* in = as<S>(data[1]) + begin * axis.length;
   if (axis.length < 16) {
     for (int64_t row = begin; row < end; ++row, in += axis.length) {
-      T result = cast<T>(in[0]);
-      for (int64_t i = 1; i < (axis.length & 15); ++i) result = Combine{}(result, cast<T>(in[i]));
+      const T center = *centers_from<Term, T>(data, row);
+      T result = Term::of(cast<T>(in[0]), center);
+      for (int64_t i = 1; i < (axis.length & 15); ++i)
+        result = Combine{}(result, Term::of(cast<T>(in[i]), center));
       out[row] = result;
     }
   } else {
-    for (int64_t row = begin; row < end; ++row, in += axis.length)
-      out[row] = fold(axis.length, Combine{}, [&](int64_t i) { return cast<T>(in[i]); });
+    for (int64_t row = begin; row < end; ++row, in += axis.length) {
+      const T center = *centers_from<Term, T>(data, row);
+      out[row] =
+          fold(axis.length, Combine{}, [&](int64_t i) { return Term::of(cast<T>(in[i]), center); });
+    }
   }
   divide(out + begin, end - begin, divisor);
 }
 
 // Task t is strip t % strips of block t / strips, counting blocks over all of `outer`.
-template <class Combine, class S>
+template <class Combine, class S, class Term = Itself>
 void reduce_tasks(Data data, Axis axis, int64_t block, double divisor, int64_t begin, int64_t end) {
   using T = Compute<S>;
   const int64_t blocks = ceil_div(axis.length, block), strips = ceil_div(axis.inner, kStrip);
   if (axis.inner == 1 && blocks == 1)
-    return reduce_rows<Combine, S>(data, axis, divisor, begin, end);
+    return reduce_rows<Combine, Term, S>(data, axis, divisor, begin, end);
   int64_t strip = begin % strips, part = begin / strips % blocks, outer = begin / strips / blocks;
   for (int64_t task = begin; task < end; ++task) {
     const int64_t length = std::min(block, axis.length - part * block), column = strip * kStrip;
     const S* in = as<S>(data[1]) + (outer * axis.length + part * block) * axis.inner + column;
     T* __restrict out = as<T>(data[0]) + (outer * blocks + part) * axis.inner + column;
+    const T* centers = centers_from<Term, T>(data, outer * axis.inner + column);
     if (axis.inner == 1) {
-      *out = fold(length, Combine{}, [&](int64_t i) { return cast<T>(in[i]); });
+      const T center = *centers;
+      *out = fold(length, Combine{}, [&](int64_t i) { return Term::of(cast<T>(in[i]), center); });
     } else {
       const int64_t width = std::min(kStrip, axis.inner - column);
-      for (int64_t i = 0; i < width; ++i) out[i] = cast<T>(in[i]);
+      auto term = [&](int64_t i) { return Term::of(cast<T>(in[i]), centers[i]); };
+      for (int64_t i = 0; i < width; ++i) out[i] = term(i);
       for (int64_t row = 1; row < length; ++row) {
         in += axis.inner;
-        for (int64_t i = 0; i < width; ++i) out[i] = Combine{}(out[i], cast<T>(in[i]));
+        for (int64_t i = 0; i < width; ++i) out[i] = Combine{}(out[i], term(i));
       }
       divide(out, width, divisor);
     }
@@ -66,65 +90,48 @@ void reduce_tasks(Data data, Axis axis, int64_t block, double divisor, int64_t b
 }
 
 template <class S>
-void locate_tasks(Data data, Axis axis, int64_t begin, int64_t end) {
+void locate_tasks(Data data, Strips axis, int64_t begin, int64_t end) {
   auto matches = [](S element, S wanted) {
     const auto x = cast<Compute<S>>(element);
     return (x == cast<Compute<S>>(wanted)) | (x != x);
   };
   constexpr int64_t kStretch = 64;
-  for (int64_t outer = begin; outer < end; ++outer) {
-    int64_t* __restrict out = as<int64_t>(data[0]) + outer * axis.inner;
-    const S* in = as<S>(data[1]) + outer * axis.length * axis.inner;
-    const S* wanted = as<S>(data[2]) + outer * axis.inner;
+  axis.walk(begin, end, [&](int64_t outer, int64_t column, int64_t width) {
+    int64_t* __restrict out = as<int64_t>(data[0]) + outer * axis.inner + column;
+    const S* in = as<S>(data[1]) + outer * axis.length * axis.inner + column;
+    const S* wanted = as<S>(data[2]) + outer * axis.inner + column;
     if (axis.inner == 1) {
       int64_t i = 0;
       for (int found = 0; i + kStretch < axis.length; i += kStretch) {
+#pragma omp simd reduction(| : found)
         for (int64_t j = 0; j < kStretch; ++j) found |= matches(in[i + j], *wanted);
         if (found) break;
       }
-      while (i < axis.length - 1 && !matches(in[i], *wanted)) ++i;
-      *out = i;
-      continue;
+      const int rest = int(std::min(kStretch, axis.length - i));
+      int first = rest - 1;
+#pragma omp simd reduction(min : first)
+      for (int j = 0; j < rest; ++j)
+        first = std::min(first, matches(in[i + j], *wanted) ? j : rest);
+      *out = i + first;
+      return;
     }
-    std::fill_n(out, axis.inner, axis.length - 1);
+    std::fill_n(out, width, axis.length - 1);
     for (int64_t row = axis.length - 1; row--;)
-      for (int64_t i = 0; i < axis.inner; ++i)
-        out[i] = matches(in[row * axis.inner + i], wanted[i]) ? row : out[i];
-  }
-}
-
-template <class Combine, class T>
-void cumulate_tasks(Data data, Axis axis, int64_t begin, int64_t end) {
-  using Wide = std::conditional_t<std::is_integral_v<T>, T, double>;  // a running f32 sum drifts
-  const int64_t strips = ceil_div(axis.inner, kStrip);
-  for (int64_t task = begin; task < end; ++task) {
-    const int64_t column = task % strips * kStrip, width = std::min(kStrip, axis.inner - column);
-    const int64_t first = task / strips * axis.length * axis.inner + column;
-    Wide totals[kStrip];
-    std::fill_n(totals, width, Wide(std::is_same_v<Combine, Multiply>));
-    for (int64_t at = first, row = 0; row < axis.length; ++row, at += axis.inner)
       for (int64_t i = 0; i < width; ++i)
-        as<T>(data[0])[at + i] = T(totals[i] = Combine{}(totals[i], Wide(as<T>(data[1])[at + i])));
-  }
+        out[i] = matches(in[row * axis.inner + i], wanted[i]) ? row : out[i];
+  });
 }
 
 }  // namespace
-
-Plan cumulate(Axis axis, DType dtype, bool multiply) {
-  const auto tasks = with_compute_type(dtype, [&]<class T>() {
-    return multiply ? &cumulate_tasks<Multiply, T> : &cumulate_tasks<Add, T>;
-  });
-  const int threads = threads_for(axis.numel());
-  return {"loop:cumulate", [=](Data data, const double*) {
-            parallel_for(axis.outer * ceil_div(axis.inner, kStrip), threads,
-                         [&](int64_t begin, int64_t end) { tasks(data, axis, begin, end); });
-          }};
-}
 
 Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor) {
   const auto tasks = with_type(from, [&]<class S>() {
     if (op == Reduction::Max) return vectorised<reduce_tasks<Larger, S>>();
     if (op == Reduction::Min) return vectorised<reduce_tasks<Smaller, S>>();
+    if constexpr (std::is_floating_point_v<S>) {
+      if (op == Reduction::Squares) return vectorised<reduce_tasks<Add, S, Square>>();
+      if (op == Reduction::Magnitudes) return vectorised<reduce_tasks<Add, S, Magnitude>>();
+    }
     if (op == Reduction::Product) return &reduce_tasks<Multiply, S>;  // too rare to compile thrice
     return vectorised<reduce_tasks<Add, S>>();
   });
@@ -140,9 +147,9 @@ Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor) 
 Plan locate(Axis axis, DType dtype) {
   const auto tasks = with_type(dtype, []<class S>() { return vectorised<locate_tasks<S>>(); });
   const int threads = threads_for(axis.numel());
-  return {"loop:locate", [=](Data data, const double*) {
-            parallel_for(axis.outer, threads,
-                         [&](int64_t begin, int64_t end) { tasks(data, axis, begin, end); });
+  return {"loop:locate", [=, strips = Strips(axis, threads)](Data data, const double*) {
+            parallel_for(strips.count(), threads,
+                         [&](int64_t begin, int64_t end) { tasks(data, strips, begin, end); });
           }};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/plan.h"
+#include "loops/axis.h"
 
 namespace tinydnn::loops {
 
@@ -13,6 +14,10 @@ struct Rows {
 Plan softmax(Rows rows, DType dtype, bool log);
 // Operands: the input's gradient, the result's gradient, the result.
 Plan softmax_backward(Rows rows, DType dtype, bool log);
+
+// The same two along the middle axis of [outer, length, inner] arrays.
+Plan softmax_columns(Axis axis, DType dtype, bool log);
+Plan softmax_columns_backward(Axis axis, DType dtype, bool log);
 
 enum class LossReduction { None, Mean, Sum };
 

@@ -15,7 +15,6 @@ SMALL, LARGE = (2, 3, 4), (36, 40, 50)
 # The sizes of what these records compute follow their values.
 UNSTEADY = (
     "masked_select", "repeat_interleave each", "nonzero", "where alone", "unique", "bincount",
-    "embedding_bag max",
 )  # fmt: skip
 
 

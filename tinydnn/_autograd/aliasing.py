@@ -140,7 +140,13 @@ class _Window(NamedTuple):
 
 
 def _window(values: Tensor, window: _Window) -> Tensor:
-    return record("view", window.lay_out(values._array)[1], (values, _unwindow, window))
+    array = values._array
+    if (array.shape, array.strides) == (window.base_shape, window.base_strides):
+        inside = array.as_strided(window.shape, window.strides, window.offset)
+        inside = _core.copy(inside, array.dtype)
+    else:
+        inside = window.lay_out(array)[1]
+    return record("view", inside, (values, _unwindow, window))
 
 
 def _unwindow(values: Tensor, window: _Window) -> Tensor:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.capturing import capturing
+from tinydnn._autograd.modes import mode as grad_mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, wrap
-from tinydnn._ops.arguments import check_range, unwrap
+from tinydnn._ops.along import untake_along
+from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange
 from tinydnn._ops.indexing import untake
-from tinydnn._ops.ordering import searchsorted
 from tinydnn._tensor.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
+
+# The number of bags and of the table's rows, the padding row or -1, and whether sums are averaged.
+Bags = tuple[int, int, int, bool]
 
 
 @replayed
@@ -91,35 +94,70 @@ def embedding_bag(
         raise ValueError(f"embedding_bag: expected a matrix, or a vector and offsets; got {shape}")
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != shape):
         raise ValueError("embedding_bag: per_sample_weights need mode 'sum' and the input's shape")
-    if offsets is None and shape[1] and mode != "max" and padding_idx is None:
-        rows = embedding(input, weight, sparse=sparse)
+    # A sparse gradient has a row for each index, so its rows are looked up first.
+    looks_up = sparse and weight.requires_grad and grad_mode.enabled
+    if looks_up and offsets is None and shape[1] and mode != "max" and padding_idx is None:
+        rows = embedding(input, weight, sparse=True)  # `compile` fuses this form with the update
         rows = rows if per_sample_weights is None else rows * per_sample_weights.unsqueeze(2)
         return rows.mean(1) if mode == "mean" else rows.sum(1)
     indices = input.reshape(-1)
     starts = arange(shape[0]) * shape[1] if offsets is None else offsets.long()
-    message = f"embedding_bag: offsets must rise from 0 to at most {len(indices)}"
-    check_range(starts[:1], 0, 0, message)
-    for steps in (starts, starts[1:] - starts[:-1]):
-        check_range(steps, 0, len(indices), message)
-    count = len(starts) - (include_last_offset and offsets is not None)
-    # One spare bag takes the padding, and whatever follows the last offset.
-    bags = searchsorted(starts, arange(len(indices)), right=True) - 1
-    if padding_idx is not None:
-        bags = where(indices == padding_row(padding_idx, len(weight)), count, bags)
-    rows = embedding(indices, weight, sparse=sparse)
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.reshape(-1, 1)
-    sizes = untake(bags.new_ones(()), (count + 1,), bags)[:count].unsqueeze(1)
+    count = starts.numel() - bool(include_last_offset and offsets is not None)
+    padding = -1 if padding_idx is None else padding_row(padding_idx, len(weight))
+    if looks_up:
+        weight, places = embedding(indices, weight, sparse=True), arange(len(indices))
+        indices = places if padding < 0 else where(indices == padding, len(places), places)
+        padding = -1 if padding < 0 else len(places)
     if mode == "max":
-        return where(sizes == 0, 0, _bag_maxima(rows, bags, starts, count))
-    sums = untake(rows, (count + 1, rows.shape[1]), bags)[:count]
-    return sums / sizes.clamp(min=1) if mode == "mean" else sums
+        table = unwrap("embedding_bag", weight)
+        out, chosen = _core.bag_maxima(table, indices._array, starts._array, count, padding)
+        return record("embedding_bag", out, (weight, _to_chosen, wrap(chosen), table.shape))
+    weights = None if per_sample_weights is None else per_sample_weights.reshape(-1)
+    bags = (count, len(weight), padding, mode == "mean")
+    return _sums(weight, weights, indices, starts, bags, False)
 
 
-def _bag_maxima(rows: Tensor, bags: Tensor, starts: Tensor, count: int) -> Tensor:
-    if not len(rows):
-        return rows.new_zeros(count, rows.shape[1])
-    places = where(bags < count, arange(len(bags)) - starts[bags.clamp(max=count - 1)], 0)
-    padded = rows.new_full((count + 1, int(places.max()) + 1, rows.shape[1]), -math.inf)
-    padded[bags, places] = rows
-    return padded[:count].max(1).values
+def _to_chosen(grad: Tensor, chosen: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if not shape[0]:
+        return grad.new_zeros(shape)
+    return untake_along(where(chosen < 0, 0, grad), "embedding_bag", 0, chosen.clamp(min=0), shape)
+
+
+def _sums(
+    source: Tensor,
+    weights: Tensor | None,
+    indices: Tensor,
+    starts: Tensor,
+    bags: Bags,
+    transposed: bool,
+) -> Tensor:
+    """The bags' weighted sums of a table's rows, or the transposed map, which is its gradient."""
+    given = None if weights is None else weights._array
+    array = unwrap("embedding_bag", source)
+    out = _core.bag_sums(array, indices._array, starts._array, given, *bags, transposed)
+    branch = (source, _sums, weights, indices, starts, bags, not transposed)
+    if weights is None:
+        return record("embedding_bag", out, branch)
+    return record(
+        "embedding_bag", out, branch, (weights, _dots, source, indices, starts, bags, transposed)
+    )
+
+
+def _dots(
+    first: Tensor, second: Tensor, indices: Tensor, starts: Tensor, bags: Bags, table_first: bool
+) -> Tensor:
+    """For each index, the dot product of its row in a table and its bag's row in another matrix."""
+    table, others = (first, second) if table_first else (second, first)
+    out = _core.bag_dots(table._array, indices._array, starts._array, others._array, bags[2])
+    return record(
+        "embedding_bag",
+        out,
+        (table, _weighted_by, others, indices, starts, bags, True),
+        (others, _weighted_by, table, indices, starts, bags, False),
+    )
+
+
+def _weighted_by(
+    weights: Tensor, source: Tensor, indices: Tensor, starts: Tensor, bags: Bags, transposed: bool
+) -> Tensor:
+    return _sums(source, weights, indices, starts, bags, transposed)

@@ -9,9 +9,10 @@ from tinydnn._autograd.aliasing import in_place
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import dtype
+from tinydnn._ops.along import put_along_, take_along
 from tinydnn._ops.arguments import axis_of, check_range, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
-from tinydnn._ops.creation import arange, full, zeros
+from tinydnn._ops.creation import full, zeros
 from tinydnn._ops.indexing import put_, take
 from tinydnn._ops.precision import accepts
 from tinydnn._types import memory_format as MemoryFormat
@@ -20,24 +21,16 @@ if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
 
 
-def _coordinates(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
-    """Indices for the leading dims: `index` along `dim`, and each element's own place elsewhere."""
-    array, shape = unwrap(op, input), unwrap(op, index).shape
-    axis = axis_of(op, array, dim)
-    if len(shape) != array.ndim or any(
-        size > array.shape[i] for i, size in enumerate(shape) if i != axis
-    ):
-        raise RuntimeError(f"{op}: an index of shape {shape} does not fit shape {array.shape}")
-    # An index that is expanded over whole trailing dims picks rows, as in graph networks.
-    while (last := len(shape) - 1) > axis and index.stride(-1) == 0 < shape[-1]:
-        if shape[-1] != array.shape[last]:
-            break
-        index, shape = index[..., 0], shape[:-1]
-    _check_indices(op, index, array.shape[axis], RuntimeError)
-    return tuple(
-        index if i == axis else arange(size).view(size, *[1] * (len(shape) - 1 - i))
-        for i, size in enumerate(shape)
-    )
+def _as_rows(op: str, input: Tensor, dim: int, index: Tensor) -> Tensor | None:
+    """The vector that `index` expands, if it picks whole rows of `input`, as in graph networks."""
+    array, places = unwrap(op, input), unwrap(op, index)
+    if axis_of(op, array, dim) or array.ndim < 2 or places.shape[1:] != array.shape[1:]:
+        return None
+    if any(places.strides[1:]) or not places.numel:
+        return None
+    rows = index[(slice(None), *[0] * (array.ndim - 1))]
+    _check_indices(op, rows, array.shape[0], RuntimeError)
+    return rows
 
 
 def _check_indices(op: str, index: Tensor, size: int, error: type[Exception]) -> None:
@@ -55,20 +48,26 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not unwrap("gather", input).ndim or not unwrap("gather", index).ndim:
         source, places = (each if each.ndim else each.view(1) for each in (input, index))
         return gather(source, dim, places).view(index.shape)
-    return take(input, *_coordinates("gather", input, dim, index))
+    rows = _as_rows("gather", input, dim, index)
+    return take_along(input, "gather", dim, index) if rows is None else take(input, rows)
 
 
 def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add: bool) -> Tensor:
-    places = _coordinates(op, input, dim, index)
+    rows = _as_rows(op, input, dim, index)
     if not isinstance(src, Tensor):
-        return put_(input, places, full((), src, dtype=input.dtype), add)
-    if not accepts(src.dtype, input.dtype):
+        src = full((), src, dtype=input.dtype)
+    elif not accepts(src.dtype, input.dtype):
         raise RuntimeError(f"{op}: src is {src.dtype.name}, but the tensor is {input.dtype.name}")
-    if src.ndim != index.ndim or any(a > b for a, b in zip(index.shape, src.shape, strict=True)):
+    elif src.ndim != index.ndim or any(a > b for a, b in zip(index.shape, src.shape, strict=True)):
         raise RuntimeError(f"{op}: src {tuple(src.shape)} is smaller than {tuple(index.shape)}")
-    return put_(input, places, src[tuple(map(slice, index.shape))].to(input.dtype), add)
+    elif src.shape != index.shape:
+        src = src[tuple(map(slice, index.shape))]
+    if rows is not None:
+        return put_(input, (rows,), src.to(input.dtype), add)
+    return put_along_(input, op, dim, index, src.to(input.dtype), add)
 
 
+@replayed
 def scatter_(
     input: Tensor,
     dim: int,
@@ -99,6 +98,7 @@ def scatter(
     )
 
 
+@replayed
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add `src` where ``gather`` would read."""
     return _scatter("scatter_add_", input, dim, index, src, True)
@@ -129,6 +129,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return input[(slice(None),) * axis + (vector,)]
 
 
+@replayed
 def index_add_(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
@@ -180,8 +181,11 @@ _masked_fill_ = in_place(_filled)
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """The elements where the mask is True, as a vector."""
-    shape = _core.broadcast_shapes("masked_select", input.shape, mask.shape)
-    return input.expand(shape)[mask.expand(shape)]
+    array, chosen = unwrap("masked_select", input), unwrap("masked_select", mask)
+    if array.shape != chosen.shape:
+        shape = _core.broadcast_shapes("masked_select", array.shape, chosen.shape)
+        input, mask = input.expand(shape), mask.expand(shape)
+    return input[mask]
 
 
 @replayed
@@ -189,7 +193,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """For each int64 class, a row of zeros with a 1 in that place."""
     if num_classes == -1:
         num_classes = int(tensor.max()) + 1
-    _check_indices("one_hot", tensor, num_classes, RuntimeError)
-    rows = zeros(tensor.numel(), num_classes, dtype=dtype.int64)
-    put_(rows, (arange(len(rows)), tensor.reshape(-1)), full((), 1), False)
-    return rows.view(*tensor.shape, num_classes)
+    rows = zeros(*unwrap("one_hot", tensor).shape, num_classes, dtype=dtype.int64)
+    return put_along_(rows, "one_hot", -1, tensor.unsqueeze(-1), full((), 1), False)

@@ -15,13 +15,12 @@ import numpy as np
 from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write, finish_write
 from tinydnn._autograd.replay import replayed, warn
-from tinydnn._autograd.tape import Tensor, node_of, record, record_view
+from tinydnn._autograd.tape import Tensor, node_of, record, record_view, wrap
 from tinydnn._core import Array, dtype
-from tinydnn._numpy import array_to_numpy
 from tinydnn._ops.arguments import axis_of, number, unwrap
 from tinydnn._ops.convert import cast, clone
 from tinydnn._ops.creation import as_numpy_data, full, tensor, zeros
-from tinydnn._ops.views import permute
+from tinydnn._ops.views import permute, reshape
 from tinydnn._ops.write import copy_
 
 # What ``Array.index`` takes: Python's ints, slices of them, None and an Ellipsis.
@@ -37,6 +36,12 @@ def _viewed(array: Array, key: BasicKey) -> Array:
 def _view(input: Tensor, key: BasicKey) -> Tensor:
     array = input._array
     return record_view("index", _viewed(array, key), input, _unview, array.shape, key)
+
+
+def _part(input: Tensor, key: BasicKey) -> Tensor:
+    """The view for a parsed key, or the tensor itself if that would show all of it."""
+    array = input._array
+    return input if _viewed(array, key).shape == array.shape else _view(input, key)
 
 
 def _unview(grad: Tensor, shape: Sequence[int], key: BasicKey) -> Tensor:
@@ -80,7 +85,8 @@ def _without(grad: Tensor, *indices: Tensor | None) -> Tensor:
 
 def true_positions(mask: Tensor) -> list[Tensor]:
     """For each dim, the indices of the elements that are not zero."""
-    return [tensor(found) for found in np.nonzero(array_to_numpy(mask._array))]
+    found = _core.nonzero(mask._array, True)
+    return [wrap(found.select(0, dim)) for dim in range(found.shape[0])]
 
 
 def _index_tensor(item: Any) -> Tensor:
@@ -132,7 +138,7 @@ def _dims_used(item: Any) -> int:
 
 
 def _parse(shape: tuple[int, ...], key: Any) -> tuple[BasicKey, dict[int, Tensor]]:
-    """The key that makes the view, and the index tensor for each of its indexed axes."""
+    """The key that makes the view, and each index tensor or mask under its first axis there."""
     if not isinstance(key, tuple):
         key = _list_items(key) if isinstance(key, list) else (key,)
     items = [_normalised(item) for item in key]
@@ -169,11 +175,34 @@ def _parse(shape: tuple[int, ...], key: Any) -> tuple[BasicKey, dict[int, Tensor
                     f"index: a mask of shape {tuple(item.shape)} does not match shape {shape} "
                     f"from dim {dim}"
                 )
-            for index in true_positions(item) if is_mask else (item,):
-                basic.append(slice(None))
-                indices[axis] = index
-                dim, axis = dim + 1, axis + 1
+            used = _dims_used(item)
+            basic += [slice(None)] * used
+            indices[axis] = item
+            dim, axis = dim + used, axis + used
     return tuple(basic), indices
+
+
+def _merge_masked(view: Tensor, items: dict[int, Tensor]) -> tuple[Tensor, dict[int, Tensor]]:
+    """Merge the axes under each mask where the strides allow it, so that one index does for all."""
+    merged, lost = {}, 0
+    for first, item in items.items():
+        axis, mask = first - lost, item._array
+        if mask.dtype is dtype.bool and mask.ndim > 1:
+            shape, strides, end = view._array.shape, view._array.strides, axis + mask.ndim
+            if all(strides[i - 1] == strides[i] * shape[i] for i in range(axis + 1, end)):
+                view = reshape(view, (*shape[:axis], mask.numel, *shape[end:]))
+                item, lost = wrap(mask.reshape((mask.numel,))), lost + mask.ndim - 1
+        merged[axis] = item
+    return view, merged
+
+
+def _resolved(items: dict[int, Tensor]) -> dict[int, Tensor]:
+    """The index tensor for each indexed axis."""
+    indices: dict[int, Tensor] = {}
+    for axis, item in items.items():
+        is_mask = item._array.dtype is dtype.bool
+        indices.update(enumerate(true_positions(item) if is_mask else (item,), axis))
+    return indices
 
 
 def _adjacent(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, list[Tensor | None]]:
@@ -198,8 +227,8 @@ def _gathered(input: Tensor, key: Any) -> Tensor:
     basic, indices = _parse(array.shape, key)
     if not indices:
         return _view(input, basic)
-    is_whole = _viewed(array, basic).shape == array.shape
-    table, picks = _adjacent(input if is_whole else _view(input, basic), indices)
+    view, indices = _merge_masked(_part(input, basic), indices)
+    table, picks = _adjacent(view, _resolved(indices))
     return take(table, *picks)
 
 
@@ -209,7 +238,7 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
         input.masked_fill_(key[(..., *[None] * (input.ndim - key.ndim))], value)  # and can replay
         return
     basic, indices = _parse(input._array.shape, key)
-    view = _view(input, basic)
+    view, indices = _part(input, basic), _resolved(indices)
     if isinstance(value, (list, tuple, np.ndarray)):
         if not isinstance(value, np.ndarray) and any(map(node_of, value)):
             raise TypeError("index_put_: a list would lose its tensors' gradients; stack() them")

@@ -9,11 +9,11 @@ from tinydnn import _core
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, dtype
+from tinydnn._ops.along import put_along_, take_along, untake_along
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
-from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones, zeros
-from tinydnn._ops.gather import gather
-from tinydnn._ops.indexing import true_positions, untake
-from tinydnn._ops.join import cat, stack
+from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones
+from tinydnn._ops.indexing import true_positions
+from tinydnn._ops.join import cat
 from tinydnn._ops.reduction import ValuesIndices
 
 if TYPE_CHECKING:
@@ -29,8 +29,9 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
     return wrap(_core.argsort(array, dim, count, bool(descending)))
 
 
-def _picked(input: Tensor, dim: int, indices: Tensor) -> ValuesIndices:
-    return ValuesIndices(gather(input, dim, indices) if input.ndim else input.clone(), indices)
+def _picked(op: str, input: Tensor, dim: int, indices: Tensor) -> ValuesIndices:
+    values = take_along(input, op, dim, indices) if input.ndim else input.clone()
+    return ValuesIndices(values, indices)
 
 
 @replayed
@@ -39,7 +40,7 @@ def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> ValuesIndices:
     """The values in order along `dim`, and where they stood."""
-    return _picked(input, dim, argsort(input, dim, descending))
+    return _picked("sort", input, dim, argsort(input, dim, descending))
 
 
 @replayed
@@ -48,9 +49,11 @@ def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> ValuesIndices:
     """The `k` largest (or smallest) values along `dim`, in order, and where they stood."""
-    return _picked(input, dim, wrap(_core.argsort(unwrap("topk", input), dim, k, bool(largest))))
+    order = _core.argsort(unwrap("topk", input), dim, k, bool(largest))
+    return _picked("topk", input, dim, wrap(order))
 
 
+@replayed
 @numpy_keywords
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower median; along `dim`, ``(values, indices)``. A NaN makes it NaN."""
@@ -58,12 +61,11 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         return input.sum() * math.nan
     if dim is None:
         return median(input.reshape(-1), 0).values
-    order = argsort(input, dim)
-    middle, last = order.narrow(dim, (input.size(dim) - 1) // 2, 1), order.narrow(dim, -1, 1)
-    found = _picked(input, dim, last.where(gather(input, dim, last).isnan(), middle))
+    found = _picked("median", input, dim, wrap(_core.argmedian(unwrap("median", input), dim)))
     return found if keepdim else ValuesIndices(*(each.squeeze(dim) for each in found))
 
 
+@replayed
 def searchsorted(sorted_sequence: Tensor, input: Tensor | float, *, right: bool = False) -> Tensor:
     """Where each value would go in a sorted last dim: before its equals, or after them."""
     rows = unwrap("searchsorted", sorted_sequence)
@@ -80,30 +82,49 @@ def searchsorted(sorted_sequence: Tensor, input: Tensor | float, *, right: bool 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The index of each element that is not zero: as rows, or as a tensor for each dim."""
-    if not unwrap("nonzero", input).ndim and not as_tuple:
-        return zeros(int(bool(input)), 0, dtype=dtype.int64)
-    positions = true_positions((input if input.ndim else input.view(1)) != 0)
-    return tuple(positions) if as_tuple else stack(positions, 1)
+    array = unwrap("nonzero", input)
+    if as_tuple:
+        return tuple(true_positions(input if array.ndim else input.view(1)))
+    return wrap(_core.nonzero(array, False))
 
 
 def unique(
     input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
 ) -> Any:
     """The distinct values in rising order; if asked, each element's place in them, and counts."""
-    values, order = sort(input.detach().reshape(-1))
-    is_first = cat([ones(min(len(values), 1), dtype=dtype.bool), values[1:] != values[:-1]])
-    results, places = [values[is_first]], is_first.cumsum(0) - 1
+    values, order, is_first = _runs(input)
+    starts = true_positions(is_first)[0]
+    results = [take_along(values, "unique", 0, starts)]
     if return_inverse:
-        results.append(untake(places, places.shape, order).view(input.shape))
+        results.append(_run_of_each(order, is_first).view(input.shape))
     if return_counts:
-        results.append(bincount(places))
+        results.append(_run_lengths(starts, len(values)))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+@replayed
+def _runs(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The sorted values, where they stood, and whether each starts a run of equal ones."""
+    values, order = sort(input.detach().reshape(-1))
+    first = ones(min(len(values), 1), dtype=dtype.bool)
+    return values, order, cat([first, values[1:] != values[:-1]])
+
+
+@replayed
+def _run_of_each(order: Tensor, is_first: Tensor) -> Tensor:
+    runs = is_first.cumsum(0).sub_(1)
+    return put_along_(order.new_empty(order.shape), "unique", 0, order, runs, False)
+
+
+@replayed
+def _run_lengths(starts: Tensor, total: int) -> Tensor:
+    return cat([starts[1:], full((1,), total)]) - starts
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each integer from 0 up appears, or the sum of its weights."""
     array = unwrap("bincount", input)
-    if array.is_float or array.ndim != 1 or (array.numel and input.min() < 0):
+    if array.is_float or array.ndim != 1 or (array.numel and _extreme(array, False) < 0):
         raise RuntimeError(
             f"bincount: expected a vector of integers from 0 up, got {array.dtype.name} of shape "
             f"{array.shape}"
@@ -112,10 +133,13 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"bincount: got {tuple(weights.shape)} weights for {array.shape} values")
     if weights is not None and weights.dtype is not dtype.float32:
         weights = weights.double()
-    size = max(int(input.max()) + 1 if array.numel else 0, minlength)
-    return untake(
-        ones((), dtype=dtype.int64) if weights is None else weights, (size,), input.long()
-    )
+    size = max(_extreme(array, True) + 1 if array.numel else 0, minlength)
+    terms = ones((), dtype=dtype.int64) if weights is None else weights
+    return untake_along(terms, "bincount", 0, input.long(), (size,))
+
+
+def _extreme(array: Array, largest: bool) -> int:
+    return int(_core.extreme(array, (), False, largest).item())
 
 
 class Histogram(NamedTuple):

@@ -12,7 +12,6 @@ from tinydnn._autograd.modes import mode as grad_mode
 from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
-from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full
 from tinydnn._ops.gather import index_select
 from tinydnn._ops.join import cat
@@ -23,16 +22,19 @@ from tinydnn._types import sizes
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
+# Along an axis, the result's next `length` positions come from `start`, `start + step` and so on.
+Run = tuple[int, int, int, int]  # axis, start, step, length
+
 
 @replayed
 def flip(input: Tensor, *axes: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
     """A copy with the given dims reversed."""
-    array, result = unwrap("flip", input), input
-    for axis in (
-        [axis_of("flip", array, dim) for dim in sizes("flip", axes, dims)] if array.ndim else ()
-    ):
-        result = index_select(result, axis, arange(array.shape[axis] - 1, -1, -1))
-    return input.clone() if result is input else result
+    array, named = unwrap("flip", input), sizes("flip", axes, dims)
+    flipped = [axis_of("flip", array, dim) for dim in named] if array.ndim else []
+    runs = [(i, n - 1, -1, n) for i, n in enumerate(array.shape) if flipped.count(i) % 2]
+    if not runs:
+        return input.clone()
+    return record("flip", _core.copy_runs(array, runs), (input, flip, tuple(flipped)))
 
 
 @replayed
@@ -70,14 +72,19 @@ def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
     return repeat(input, (1,) * (unwrap("tile", input).ndim - len(times)) + times)
 
 
+@replayed
 @numpy_keywords
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
     """Repeat each element along `dim`, or in the flattened tensor, by one count or by its own."""
     if dim is None:
         input, dim = input.reshape(-1), 0
-    size = input.shape[axis_of("repeat_interleave", unwrap("repeat_interleave", input), dim)]
-    if isinstance(repeats, int) and repeats >= 0:
+    axis = axis_of("repeat_interleave", unwrap("repeat_interleave", input), dim)
+    before, size, after = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
+    if isinstance(repeats, int) and repeats >= 0 and math.prod(after) == 1:
         return index_select(input, dim, arange(size * repeats) // max(repeats, 1))
+    if isinstance(repeats, int) and repeats >= 0:
+        counts = (1,) * (axis + 1) + (repeats,) + (1,) * len(after)
+        return repeat(input.unsqueeze(axis + 1), counts).view(*before, size * repeats, *after)
     if isinstance(repeats, int) or repeats.numel() not in (1, size) or (repeats < 0).any():
         raise RuntimeError(f"repeat_interleave: {repeats} are not counts for {size} elements")
     ends = repeats.reshape(-1).expand(size).cumsum(0)
@@ -97,26 +104,23 @@ def meshgrid(
     return tuple(grid.transpose(0, 1) if swap else grid for grid in grids)
 
 
-def _offsets(op: str, input: Tensor) -> Tensor:
-    """For each element of a matrix, how far it lies above the diagonal."""
-    shape = unwrap(op, input).shape
-    if len(shape) < 2:
-        raise RuntimeError(f"{op}: expected at least 2 dims, got shape {shape}")
-    return arange(shape[-1]) - arange(shape[-2]).unsqueeze(1)
-
-
 @replayed
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a diagonal."""
-    return where(_offsets("tril", input) <= diagonal, input, False).contiguous()
+    diagonal = operator.index(diagonal)
+    out = _core.triangle(unwrap("tril", input), diagonal, False)
+    return record("tril", out, (input, tril, diagonal))
 
 
 @replayed
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below a diagonal."""
-    return where(_offsets("triu", input) >= diagonal, input, False).contiguous()
+    diagonal = operator.index(diagonal)
+    out = _core.triangle(unwrap("triu", input), diagonal, True)
+    return record("triu", out, (input, triu, diagonal))
 
 
+@replayed
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix's diagonal, or the matrix with a vector as its diagonal."""
     shape = unwrap("diag", input).shape
@@ -149,16 +153,43 @@ def pad(
     if grad_mode.autocast and mode != "circular":  # as in PyTorch
         input = widened(input)
     pad = [operator.index(side) for side in pad]
-    for dim, before, after in zip(range(-1, -len(pad), -1), pad[::2], pad[1::2], strict=False):
-        size = shape[dim]
-        if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):
-            raise RuntimeError(f"pad: ({before}, {after}) is too much {mode} for a size of {size}")
-        places = arange(-before, size + after)
-        if mode == "reflect":
-            places = size - 1 - (size - 1 - places.abs()).abs()
-        places = places % size if mode == "circular" else places.clamp(0, size - 1)
-        input = index_select(input, dim, places)
-    return input
+    runs: list[Run] = []
+    for axis, before, after in zip(reversed(range(len(shape))), pad[::2], pad[1::2], strict=False):
+        if before or after or not runs:
+            runs += _padding_runs(mode, axis, shape[axis], before, after)
+    return _copy_runs(input, tuple(runs)) if runs else input
+
+
+def _padding_runs(mode: str, axis: int, size: int, before: int, after: int) -> list[Run]:
+    if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):
+        raise RuntimeError(f"pad: ({before}, {after}) is too much {mode} for a size of {size}")
+    # The result shows the positions from `first` to `end` of the endlessly extended axis.
+    first, end = -before, size + after
+    if end < first:
+        raise RuntimeError(f"pad: ({before}, {after}) crops more than a size of {size}")
+    inside, beyond = max(first, 0), max(first, size)
+    left, right, step = {
+        "reflect": (-first, 2 * (size - 1) - beyond, -1),
+        "replicate": (0, size - 1, 0),
+        "circular": (first + size, beyond - size, 1),
+    }[mode]
+    return [
+        (axis, left, step, max(min(end, 0) - first, 0)),
+        (axis, inside, 1, max(min(end, size) - inside, 0)),
+        (axis, right, step, max(end - beyond, 0)),
+    ]
+
+
+def _copy_runs(input: Tensor, runs: tuple[Run, ...]) -> Tensor:
+    array = input._array
+    return record("pad", _core.copy_runs(array, runs), (input, _add_runs, runs, array.shape))
+
+
+def _add_runs(grad: Tensor, runs: tuple[Run, ...], shape: tuple[int, ...]) -> Tensor:
+    array = grad._array
+    for axis in sorted({run[0] for run in runs}):
+        array = _core.add_runs(array, [run for run in runs if run[0] == axis], shape[axis])
+    return record("pad", array, (grad, _copy_runs, runs))
 
 
 def _pad_constant(input: Tensor, sides: tuple[int, ...], value: float) -> Tensor:

@@ -12,6 +12,7 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
+from tinydnn._ops.along import untake_along
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.arithmetic import maximum, minimum
 from tinydnn._ops.compare import isnan, where
@@ -28,7 +29,7 @@ class ValuesIndices(NamedTuple):
     indices: Tensor
 
 
-def _kept(shape: Shape, dims: Sequence[int]) -> Shape:
+def kept_shape(shape: Shape, dims: Sequence[int]) -> Shape:
     """The shape of a reduction over `dims`, which have been checked, with ``keepdim``."""
     kept = list(shape) if dims else [1] * len(shape)
     for dim in dims if shape else ():
@@ -49,7 +50,7 @@ def _expand(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Te
     if mode.enabled:
         return _broadcast(grad, shape, dims, scale)
     array = grad._array if scale == 1 else _core.mul(grad, scale)
-    return wrap(array.view(_kept(shape, dims)).expand(shape))
+    return wrap(array.view(kept_shape(shape, dims)).expand(shape))
 
 
 def _broadcast(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) -> Tensor:
@@ -57,7 +58,7 @@ def _broadcast(grad: Tensor, shape: Shape, dims: Sequence[int], scale: float) ->
         return _total("sum", outer, dims, True).view(reduced) * scale
 
     array = grad._array
-    out = _core.broadcast(array.view(_kept(shape, dims)), shape, scale)
+    out = _core.broadcast(array.view(kept_shape(shape, dims)), shape, scale)
     return record("broadcast", out, (grad, gather_back, array.shape))
 
 
@@ -99,7 +100,7 @@ def sum_to(input: Tensor, shape: Shape) -> Tensor:
 
 def extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
     def share_among_ties(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        kept = _kept(x.shape, dims)
+        kept = kept_shape(x.shape, dims)
         ties = x == y.view(kept)
         if name in ("amax", "amin"):  # as in PyTorch, NaN spreads only in these
             return grad.view(kept) / ties.sum(dims, keepdim=True) * ties
@@ -132,9 +133,8 @@ def _located(array: Array, dim: int, keepdim: bool, largest: bool) -> tuple[Arra
 def _to_chosen(grad: Tensor, indices: Tensor, shape: Shape, axis: int) -> Tensor:
     if not shape:
         return grad
-    kept = _kept(shape, (axis,))
-    positions = _core.iota(shape[axis]).view((shape[axis],) + (1,) * (len(shape) - axis - 1))
-    return where(indices.view(kept) == wrap(positions), grad.view(kept), 0)
+    kept = kept_shape(shape, (axis,))
+    return untake_along(grad.view(kept), "max", axis, indices.view(kept), shape)
 
 
 def _choose(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:

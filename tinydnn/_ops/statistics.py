@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
-from tinydnn._autograd.tape import record
+from tinydnn._autograd.tape import record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
-from tinydnn._ops.reduction import extreme
+from tinydnn._ops.reduction import extreme, kept_shape
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
+
+Axes = tuple[int, ...]
 
 
 def precise(op: str, input: Tensor) -> Tensor:
@@ -31,6 +33,32 @@ def precise(op: str, input: Tensor) -> Tensor:
 def _rounded(result: Tensor, input: Tensor) -> Tensor:
     """Undo ``precise``, except under autocast, whose reductions give float32."""
     return result if mode.autocast else result.to(input.dtype)
+
+
+def _squared_deviations(x: Tensor, dims: Axes, keepdim: bool) -> Tensor:
+    mean = _core.sum(x._array, dims, True, True)
+    out = _core.sum_of_distances(x._array, mean, dims, bool(keepdim), True)
+    return record("var", out, (x, _deviations_gradient, x, wrap(mean), dims))
+
+
+def _deviations_gradient(grad: Tensor, x: Tensor, mean: Tensor, dims: Axes) -> Tensor:
+    factor = 2 * grad.view(mean.shape)
+    if mode.enabled:  # the saved mean is not on the tape
+        return (x - x.mean(dims, True)) * factor
+    return (x - mean).mul_(factor)
+
+
+def _sum_of_powers(x: Tensor, p: float, dims: Axes, keepdim: bool) -> Tensor:
+    """The sum of ``abs(x) ** p``."""
+    if p not in (1, 2):
+        return (x.abs() ** p).sum(dims, keepdim)
+    out = _core.sum_of_distances(x._array, None, dims, bool(keepdim), p == 2)
+    return record("norm", out, (x, _powers_gradient, x, p, dims))
+
+
+def _powers_gradient(grad: Tensor, x: Tensor, p: float, dims: Axes) -> Tensor:
+    factor = grad.view(kept_shape(x.shape, dims))
+    return x * (2 * factor) if p == 2 else x.sign() * factor
 
 
 @replayed
@@ -47,7 +75,7 @@ def var(
     if isinstance(dim, bool):  # var(input, unbiased)
         return var(input, None, dim, keepdim, correction=correction)
     x = precise("var", input)
-    squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim)
+    squares = _squared_deviations(x, tuple(dim_list("var", dim)), keepdim)
     freedom = x.numel() // max(squares.numel(), 1) - (
         unbiased if correction is None else python_scalar(correction)
     )
@@ -84,13 +112,14 @@ def norm(
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
     order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
-    order = python_scalar(order)
+    order, dims = python_scalar(order), tuple(dim_list("norm", dim))
     if math.isinf(order):
-        result = extreme("max" if order > 0 else "min", x.abs(), dim_list("norm", dim), keepdim)
-    elif order in (0, 1):
-        result = (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
+        result = extreme("max" if order > 0 else "min", x.abs(), dims, keepdim)
+    elif order == 0:
+        result = (x != 0).to(x.dtype).sum(dims, keepdim)
     else:
-        result = _root((x.square() if order == 2 else x.abs() ** order).sum(dim, keepdim), order)
+        total = _sum_of_powers(x, order, dims, keepdim)
+        result = total if order == 1 else _root(total, order)
     return _rounded(result, input)
 
 
@@ -126,8 +155,9 @@ def count_nonzero(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Ten
     return input.bool().sum(dim, keepdim)
 
 
-def _sum_from_the_end(values: Tensor, dim: int) -> Tensor:
-    return cumsum(values.flip(dim), dim).flip(dim)
+def _running_sum(input: Tensor, dim: int, reverse: bool) -> Tensor:
+    out = _core.cumulate(unwrap("cumsum", input), dim, False, reverse)
+    return record("cumsum", out, (input, _running_sum, dim, not reverse))
 
 
 @replayed
@@ -136,8 +166,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sum along `dim`."""
     input = input if dtype is None else input.to(dtype)
     input = widened(input) if mode.autocast else input
-    out = _core.cumulate(unwrap("cumsum", input), dim, False)
-    return record("cumsum", out, (input, _sum_from_the_end, dim)).to(dtype)
+    return _running_sum(input, dim, False).to(dtype)
 
 
 def _product_before(x: Tensor, dim: int) -> Tensor:
@@ -149,6 +178,8 @@ def _product_before(x: Tensor, dim: int) -> Tensor:
 def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     if not x.ndim or not x.numel():
         return grad
+    if not mode.enabled:
+        return wrap(_core.product_gradient(grad._array, x._array, dim))
     # later[i] = grad[i] + x[i + 1] * later[i + 1], solved by doubling. It never divides, so zeros
     # in x are no special case.
     size, later, factors, span = x.size(dim), grad, x.roll(-1, dim), 1
@@ -160,11 +191,12 @@ def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     return _product_before(x, dim) * later
 
 
+@replayed
 @numpy_keywords
 def cumprod(input: Tensor, dim: int) -> Tensor:
     """The running product along `dim`."""
     input = widened(input) if mode.autocast else input
-    out = _core.cumulate(unwrap("cumprod", input), dim, True)
+    out = _core.cumulate(unwrap("cumprod", input), dim, True, False)
     return record("cumprod", out, (input, _cumprod_gradient, input, dim))
 
 
@@ -173,10 +205,13 @@ def _prod_gradient(grad: Tensor, x: Tensor, dim: int | None, keepdim: bool) -> T
         return grad.view(x.shape) if x.numel() else x.new_zeros(x.shape)
     if dim is None:
         return _prod_gradient(grad.view(()), x.reshape(-1), 0, False).view(x.shape)
-    others = _product_before(x, dim) * _product_before(x.flip(dim), dim).flip(dim)
-    return (grad if keepdim else grad.unsqueeze(dim)) * others
+    grad = grad if keepdim else grad.unsqueeze(dim)
+    if not mode.enabled:
+        return wrap(_core.product_gradient(grad._array, x._array, dim))
+    return grad * (_product_before(x, dim) * _product_before(x.flip(dim), dim).flip(dim))
 
 
+@replayed
 @numpy_keywords
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
