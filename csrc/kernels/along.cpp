@@ -69,6 +69,18 @@ const KernelWith<Scatter> kScatter{{.name = "scatter_along",
                                    plan_scatter};
 const Kernel kNonzero{{.name = "nonzero", .outputs = {"result"}, .inputs = {"mask"}}, plan_nonzero};
 
+// This is a read rather than a kernel call, so that `capture` accepts a mask that is a constant.
+int64_t count_now(const Array& mask) {
+  expose(mask, false);
+  if (mask.numel() == 0) return 0;
+  const Array stored = *mask.as_stored();
+  if (stored.is_dense()) return loops::count_nonzero(stored.data(), mask.numel());
+  const Buffer dense(mask.numel());
+  std::byte* pair[] = {dense.data(), stored.data()};
+  plan_copy(mask.contiguous_as(DType::Bool), stored).run(pair, nullptr);
+  return loops::count_nonzero(dense.data(), mask.numel());
+}
+
 int checked_axis(const char* op, const Array& table, int64_t dim, const Array& indices) {
   const int axis = wrap_dim(op, dim, table.rank());
   bool fits = table.rank() > 0 && indices.rank() == table.rank();
@@ -106,9 +118,7 @@ void scatter_along(std::string op, const Array& table, int64_t dim, const Array&
 
 Array nonzero(const Array& mask, bool by_dim) {
   if (mask.dtype != DType::Bool) return nonzero(clone(mask, DType::Bool), by_dim);
-  const Array total = sum(mask, {}, false, false);
-  expose(total, false);
-  const int64_t count = std::get<int64_t>(total.item());
+  const int64_t count = count_now(mask);
   const Array out =
       Array::empty(by_dim ? Dims{mask.rank(), count} : Dims{count, mask.rank()}, DType::Int64);
   const Array rows = by_dim ? out.viewed(out.permuted({1, 0})) : out;

@@ -3,6 +3,7 @@
 
 #include <emmintrin.h>
 
+#include <atomic>
 #include <cmath>
 #include <numeric>
 
@@ -69,6 +70,14 @@ void write_coordinates(Data data, const Layout* out, const Dims* shape, int64_t 
 }
 
 }  // namespace
+
+int64_t count_nonzero(const std::byte* mask, int64_t n) {
+  std::atomic<int64_t> total = 0;
+  parallel_for(n, threads_for(n / 16), [&](int64_t begin, int64_t end) {
+    total += vectorised<count_true>()(reinterpret_cast<const uint8_t*>(mask) + begin, end - begin);
+  });
+  return total;
+}
 
 Plan nonzero(const Layout& coordinates, const Dims& shape) {
   const int64_t n = product(shape, 0, shape.size());

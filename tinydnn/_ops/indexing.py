@@ -187,11 +187,11 @@ def _merge_masked(view: Tensor, items: dict[int, Tensor]) -> tuple[Tensor, dict[
     merged, lost = {}, 0
     for first, item in items.items():
         axis, mask = first - lost, item._array
-        if mask.dtype is dtype.bool and mask.ndim > 1:
+        if mask.dtype is dtype.bool and mask.ndim > 1 and item.is_contiguous():
             shape, strides, end = view._array.shape, view._array.strides, axis + mask.ndim
             if all(strides[i - 1] == strides[i] * shape[i] for i in range(axis + 1, end)):
                 view = reshape(view, (*shape[:axis], mask.numel, *shape[end:]))
-                item, lost = wrap(mask.reshape((mask.numel,))), lost + mask.ndim - 1
+                item, lost = wrap(mask.view((mask.numel,))), lost + mask.ndim - 1
         merged[axis] = item
     return view, merged
 
