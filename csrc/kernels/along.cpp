@@ -41,7 +41,9 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
   Layout table = problem["table"], values = problem["values"];
   if (attributes.accumulate)
     table = table_for_sums(table, values.shape[attributes.axis], values.numel());
-  if (values.dtype != table.dtype) values = packed(values, table.dtype);
+  const DType dtype =
+      attributes.accumulate ? type_of_terms(table.dtype, values.dtype) : table.dtype;
+  if (values.dtype != dtype) values = packed(values, dtype);
   const loops::Along along{attributes.op, attributes.axis, table, values,
                            packed(problem["indices"], DType::Int64)};
   Plan plan = staged(loops::scatter_along(along, attributes.accumulate), problem.operands,

@@ -8,10 +8,10 @@ namespace tinydnn::kernels {
 namespace {
 
 // Operands: the table and the rows, in either order, then the indices, broadcast already.
-Layouts with_plain_indices(const Layouts& operands, const Layout& first, const Layout& second) {
-  Layouts wanted = all_contiguous(operands, DType::Int64);
-  wanted[0] = first;
-  wanted[1] = second;
+Layouts with_packed_indices(const Layouts& operands, const Layout& first, const Layout& second) {
+  Layouts wanted{first, second};
+  for (const Layout& index : std::span(operands).subspan(2))
+    wanted.push_back(packed(index, DType::Int64));
   return wanted;
 }
 
@@ -19,12 +19,15 @@ loops::Lookup lookup_in(const char* op, const Layout& table, const Problem& prob
                         bool wrap) {
   const auto indices = problem.all("indices");
   const int last = first + int(indices.size());
+  Layouts layouts;
+  for (const Layout& index : indices) layouts.push_back(packed(index, DType::Int64));
   return {op,
           first,
           {table.shape.begin() + first, table.shape.begin() + last},
           {table.strides.begin() + first, table.strides.begin() + last},
           indices[0].numel(),
-          wrap};
+          wrap,
+          layouts};
 }
 
 struct Gather {
@@ -44,7 +47,7 @@ Plan plan_gather(const Problem& problem, const Gather& attributes) {
       lookup_in(embedding ? "embedding" : "index", table, problem, first_axis, !embedding);
   return lookup.declare_bounds(
       staged(loops::gather(lookup, table), problem.operands,
-             with_plain_indices(problem.operands, problem["result"], table)),
+             with_packed_indices(problem.operands, problem["result"], table)),
       problem.index("indices"));
 }
 
@@ -71,10 +74,11 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
   for (int axis = 0; axis < picked; ++axis)
     repeated &= values.strides[axis] == 0 || values.shape[axis] == 1;
   if (repeated) std::fill_n(rows.shape.begin(), picked, 1);
-  rows = rows.contiguous_as(table.dtype).broadcast_to(values.shape);
+  rows = rows.contiguous_as(accumulate ? type_of_terms(table.dtype, values.dtype) : table.dtype)
+             .broadcast_to(values.shape);
   const auto lookup = lookup_in("index_put", table, problem, first_axis, true);
-  return lookup.declare_bounds(staged(loops::scatter(lookup, table, accumulate, repeated), operands,
-                                      with_plain_indices(operands, table, rows), {.read = true}),
+  return lookup.declare_bounds(staged(loops::scatter(lookup, table, rows, accumulate), operands,
+                                      with_packed_indices(operands, table, rows), {.read = true}),
                                problem.index("indices"));
 }
 

@@ -30,7 +30,7 @@ Plan plan_softmax(const Problem& problem, const Attributes& attributes) {
   const Rows rows{out.numel() / length, length};
   const DType compute = compute_type(out.dtype);
   // Columns that fill a vector need no transposing, unless the axis is stored innermost anyway.
-  if (product(out.shape, axis + 1, out.rank()) >= 16 && problem.operands.back().strides[axis] != 1)
+  if (product(out.shape, axis + 1, out.rank()) >= 8 && problem.operands.back().strides[axis] != 1)
     return staged(ColumnLoop(loops::Axis::of(out.shape, axis), compute, log), problem.operands,
                   all_contiguous(problem.operands, compute));
   const Layout in_rows = Layout::ordered(out.shape, compute, order_with_last(axis, out.rank()));

@@ -36,6 +36,11 @@ Layout packed(const Layout& layout, DType dtype);
 
 // The layout in which to add `added` values to a table, at most `terms` of them to one element.
 Layout table_for_sums(const Layout& table, int64_t terms, int64_t added);
+// The dtype in which a scatter takes the values that it adds to such a table.
+constexpr DType type_of_terms(DType table, DType values) {
+  const bool narrow = table == DType::Float64 && is_float(values) && values != table;
+  return narrow ? DType::Float32 : table;
+}
 
 // The plan that `make(wanted)` gets from oneDNN, if oneDNN serves `dtype`. On a CPU
 // without bf16 it is the f32 primitive between conversions; nothing else tells the two apart.

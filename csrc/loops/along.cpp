@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "loops/axis.h"
+#include "loops/index.h"
 #include "loops/odometer.h"
-#include "loops/vectorise.h"
 
 namespace tinydnn::loops {
 namespace {
@@ -61,14 +61,6 @@ struct Walk {
   fail(op.c_str(), "index ", index, " is out of range for a dim of size ", size);
 }
 
-// The first index that is out of range, or null.
-const int64_t* first_outside(const int64_t* indices, int64_t n, int64_t size) {
-  int64_t signs = 0;
-  for (int64_t i = 0; i < n; ++i) signs |= indices[i] | (size - 1 - indices[i]);
-  if (signs >= 0) return nullptr;
-  return std::find_if(indices, indices + n, [&](int64_t i) { return i < 0 || i >= size; });
-}
-
 template <class T>
 void gather_part(Data data, const Walk& walk, const std::string& op, Steps at, int64_t n) {
   T* __restrict out = as<T>(data[0]) + at.values;
@@ -87,13 +79,13 @@ void gather_part(Data data, const Walk& walk, const std::string& op, Steps at, i
     out[i * step.values] = table[i * step.table + offset(indices[i * step.indices])];
 }
 
-template <class T, bool Accumulate>
+template <class T, class Value, bool Accumulate>
 void scatter_run(Data data, int64_t stride, Steps at, Steps step, int64_t n) {
   T* __restrict table = as<T>(data[0]) + at.table;
-  const T* values = as<T>(data[1]) + at.values;
+  const Value* values = as<Value>(data[1]) + at.values;
   const int64_t* indices = as<int64_t>(data[2]) + at.indices;
-  auto put = [](T& to, T from) {
-    to = Accumulate ? cast<T>(cast<Compute<T>>(to) + cast<Compute<T>>(from)) : from;
+  auto put = [](T& to, Value from) {
+    to = Accumulate ? cast<T>(cast<Compute<T>>(to) + cast<Compute<T>>(from)) : cast<T>(from);
   };
   if (step.indices == 0 && step.table == 1 && step.values == 1) {
     table += *indices * stride;
@@ -129,9 +121,10 @@ Plan scatter_along(const Along& along, bool accumulate) {
   const bool in_strips = walk.length > 1 && (walk.step.table < walk.stride || length == 1);
   const int threads = threads_for(4 * along.values.numel());
   const Strips strips({walk.rows.count(), length, walk.length}, threads, in_strips ? 16 : 1);
-  const auto find = vectorised<first_outside>();
   return with_type(along.table.dtype, [&]<class T>() -> Plan {
-    const auto run = accumulate ? &scatter_run<T, true> : &scatter_run<T, false>;
+    const auto run = along.values.dtype != along.table.dtype ? &scatter_run<double, float, true>
+                     : accumulate                            ? &scatter_run<T, T, true>
+                                                             : &scatter_run<T, T, false>;
     auto scatter = [=](Data data, Steps at, int64_t n) {
       if (!in_strips)
         for (int64_t i = 0; i < n; ++i) run(data, walk.stride, at + walk.step * i, down, length);
@@ -143,7 +136,8 @@ Plan scatter_along(const Along& along, bool accumulate) {
     return {"loop:scatter_along",
             [=, op = along.op, checkers = threads_for(distinct)](Data data, const double*) {
               parallel_for(distinct, checkers, [&](int64_t begin, int64_t end) {
-                if (const int64_t* bad = find(as<int64_t>(data[2]) + begin, end - begin, walk.size))
+                if (const int64_t* bad =
+                        first_outside(as<int64_t>(data[2]) + begin, end - begin, 0, walk.size))
                   refuse(op, *bad, walk.size);
               });
               parallel_for(strips.count(), threads, [&](int64_t begin, int64_t end) {

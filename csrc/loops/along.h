@@ -18,7 +18,8 @@ struct Along {
 // Operands: the values, the table, the indices.
 Plan gather_along(const Along& along);
 // Operands: the table, the values, the indices. Of repeated indices the last wins, unless they
-// accumulate. A bad index raises before anything is written.
+// accumulate. A bad index raises before anything is written. The values have the table's dtype,
+// except that float32 may be added to float64.
 Plan scatter_along(const Along& along, bool accumulate);
 
 }  // namespace tinydnn::loops

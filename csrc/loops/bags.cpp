@@ -8,7 +8,7 @@
 
 #include "core/threads.h"
 #include "loops/fold.h"
-#include "loops/prefetch.h"
+#include "loops/index.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
@@ -54,12 +54,11 @@ Buffer checked_edges(const Bags& bags, const int64_t* indices, const int64_t* of
   const int64_t* end = offsets + bags.offsets;
   if (bags.offsets && (offsets[0] != 0 || end[-1] > bags.indices || !std::is_sorted(offsets, end)))
     fail("embedding_bag", "offsets must rise from 0 to at most ", bags.indices);
-  parallel_for(bags.indices, threads_for(bags.indices), [&](int64_t first, int64_t last) {
-    for (const int64_t index : std::span(indices + first, indices + last))
-      if (uint64_t(index) >= uint64_t(bags.rows) && (index < 0 || index != bags.padding))
-        fail<IndexError>("embedding_bag", "index ", index, " is out of range for a dim of size ",
-                         bags.rows);
-  });
+  const bool suspect = first_outside(indices, bags.indices, 0, bags.rows);
+  for (const int64_t index : std::span(indices, suspect ? bags.indices : 0))
+    if (uint64_t(index) >= uint64_t(bags.rows) && (index < 0 || index != bags.padding))
+      fail<IndexError>("embedding_bag", "index ", index, " is out of range for a dim of size ",
+                       bags.rows);
   Buffer edges(8 * (bags.count + 1));
   edges.data<int64_t>()[bags.count] = bags.count ? bags.indices : 0;
   std::copy(offsets, end, edges.data<int64_t>());

@@ -50,8 +50,8 @@ void assign(T* __restrict to, const T* from, int64_t n) {
     std::memcpy(to, from, n * sizeof(T));
 }
 
-template <class T>
-void add(T* __restrict to, const T* from, int64_t n) {
+template <class T, class Value>
+void add(T* __restrict to, const Value* from, int64_t n) {
   for (int64_t i = 0; i < n; ++i)
     to[i] = cast<T>(cast<Compute<T>>(to[i]) + cast<Compute<T>>(from[i]));
 }
@@ -62,29 +62,150 @@ bool all_within(const int64_t* values, int64_t n, int64_t lowest, int64_t end) {
   return !outside;
 }
 
-void add_offsets(int64_t* __restrict out, const int64_t* indices, int64_t n, int64_t size,
-                 int64_t stride, bool first) {
-  for (int64_t i = 0; i < n; ++i)
-    out[i] = (first ? 0 : out[i]) + (indices[i] + (indices[i] < 0 ? size : 0)) * stride;
+void add_offsets(int64_t* __restrict out, const int64_t* indices, int64_t step, int64_t n,
+                 int64_t size, int64_t stride, bool first) {
+  for (int64_t i = 0; i < n; ++i) {
+    const int64_t index = indices[i * step];
+    out[i] = (first ? 0 : out[i]) + (index + (index < 0 ? size : 0)) * stride;
+  }
+}
+
+// Computes the offsets for any stretch of a lookup's positions.
+class Offsets {
+ public:
+  explicit Offsets(const Lookup& lookup) : lookup_(lookup) {
+    for (const Layout& layout : lookup.layouts) {
+      const Layout simple = simplified({layout.contiguous_as(layout.dtype), layout})[1];
+      indices_.push_back(
+          {axes_of(simple, 0, simple.rank() - 1), simple.shape.back(), simple.strides.back()});
+    }
+  }
+
+  void check(Data indices) const {
+    for (int axis = 0; axis < lookup_.sizes.size(); ++axis)
+      lookup_.check(as<int64_t>(indices[axis]), axis);
+  }
+
+  void write(int64_t* out, Data indices, int64_t begin, int64_t end) const {
+    for (int axis = 0; begin < end && axis < lookup_.sizes.size(); ++axis) {
+      auto add = [&](int64_t first, int64_t at, int64_t step, int64_t n) {
+        add_(out + first - begin, as<int64_t>(indices[axis]) + at, step, n, lookup_.sizes[axis],
+             lookup_.strides[axis], axis == 0);
+      };
+      if (indices_.empty()) {
+        add(begin, begin, 1, end - begin);
+        continue;
+      }
+      const Rows& rows = indices_[axis];
+      int64_t start = begin / rows.length * rows.length;
+      rows.starts.walk(begin / rows.length, ceil_div(end, rows.length),
+                       [&](const auto& at, const Dims&) {
+                         const int64_t first = std::max(start, begin);
+                         add(first, at[0] + (first - start) * rows.step, rows.step,
+                             std::min(start + rows.length, end) - first);
+                         start += rows.length;
+                       });
+    }
+  }
+
+  Buffer all(Data indices) const {
+    Buffer buffer(lookup_.count * 8);
+    write(buffer.data<int64_t>(), indices, 0, lookup_.count);
+    return buffer;
+  }
+
+  // Calls `visit(offsets, first position, count)` for a few positions at a time.
+  template <class Visit>
+  void in_blocks(Data indices, int64_t begin, int64_t end, const Visit& visit) const {
+    constexpr int64_t kBlock = 2048;
+    int64_t offsets[kBlock];
+    for (; begin < end; begin += kBlock) {
+      const int64_t n = std::min(kBlock, end - begin);
+      write(offsets, indices, begin, begin + n);
+      visit(offsets, begin, n);
+    }
+  }
+
+ private:
+  struct Rows {
+    Odometer<1> starts;
+    int64_t length, step;
+  };
+
+  Lookup lookup_;
+  std::vector<Rows> indices_;
+  decltype(&add_offsets) add_ = vectorised<add_offsets>();
+};
+
+template <class T, class Value>
+Plan scatter_rows(const Lookup& lookup, const Layout& table, bool repeated, bool accumulate) {
+  const Slice slice(table, lookup.first + lookup.sizes.size());
+  const Odometer<1> outer = axes_of(table, 0, lookup.first);
+  const int64_t count = lookup.count, bytes = slice.length * size_of(table.dtype);
+  const int64_t step = repeated ? 0 : slice.numel;
+  // Giving threads single elements would cause false sharing of cache lines.
+  const int threads = outer.count() == 1 && slice.length < 16
+                          ? 1
+                          : threads_for(2 * outer.count() * count * slice.numel);
+  auto row = [slice, accumulate, add_run = vectorised<add<T, Value>>()](T* target,
+                                                                        const Value* values) {
+    auto put = [&](T* to, const Value* from, int64_t n) {
+      if (accumulate) return n == 1 ? add(to, from, 1) : add_run(to, from, n);
+      if constexpr (std::is_same_v<T, Value>) assign(to, from, n);
+    };
+    if (slice.numel == 1) return put(target, values, 1);
+    slice.for_runs([&](int64_t in_table, int64_t in_row) {
+      put(target + in_table, values + in_row, slice.length);
+    });
+  };
+  return {"loop:scatter", [=, finder = Offsets(lookup)](Data data, const double*) {
+            T* target = as<T>(data[0]);
+            const Value* values = as<Value>(data[1]);
+            finder.check(data + 2);
+            if (outer.count() == 1 && slice.length < 16)
+              return finder.in_blocks(data + 2, 0, count,
+                                      [&](auto* offsets, int64_t at, int64_t n) {
+                                        for (int64_t i = 0; i < n; ++i)
+                                          row(target + offsets[i], values + (at + i) * step);
+                                      });
+            const Buffer buffer = finder.all(data + 2);
+            const int64_t* offsets = buffer.data<int64_t>();
+            if (outer.count() == 1)
+              return Ownership(offsets, count, threads)
+                  .for_each(
+                      [&](int64_t i) {
+                        prefetch_row<true>(target + offsets[i], bytes);
+                        prefetch_row(values + i * step, slice.length * int64_t(sizeof(Value)));
+                      },
+                      [&](int64_t i) { row(target + offsets[i], values + i * step); });
+            parallel_for(outer.count(), threads, [&](int64_t begin, int64_t end) {
+              const Value* next = values + begin * count * step;
+              outer.walk(begin, end, [&](const auto& at, const Dims&) {
+                for (int64_t i = 0; i < count; ++i, next += step)
+                  row(target + at[0] + offsets[i], next);
+              });
+            });
+          }};
 }
 
 }  // namespace
 
+const int64_t* first_outside(const int64_t* indices, int64_t n, int64_t lowest, int64_t end) {
+  if (vectorised<all_within>()(indices, n, lowest, end)) return nullptr;
+  while (all_within(indices, 1, lowest, end)) ++indices;
+  return indices;
+}
+
 void Lookup::check(const int64_t* indices, int axis) const {
-  const int64_t size = sizes[axis], lowest = wrap ? -size : 0;
-  if (vectorised<all_within>()(indices, count, lowest, size)) return;
-  while (all_within(indices, 1, lowest, size)) ++indices;
-  fail<IndexError>(op, "index ", *indices, " is out of range for a dim of size ", size);
+  const int64_t size = sizes[axis], n = layouts.empty() || !count ? count : layouts[axis].extent();
+  if (const int64_t* bad = first_outside(indices, n, wrap ? -size : 0, size))
+    fail<IndexError>(op, "index ", *bad, " is out of range for a dim of size ", size);
 }
 
 Buffer Lookup::offsets(Data indices) const {
-  Buffer buffer(count * 8);
-  for (int axis = 0; axis < sizes.size(); ++axis) {
-    check(as<int64_t>(indices[axis]), axis);
-    vectorised<add_offsets>()(buffer.data<int64_t>(), as<int64_t>(indices[axis]), count,
-                              sizes[axis], strides[axis], axis == 0);
-  }
-  return buffer;
+  const Offsets finder(*this);
+  finder.check(indices);
+  return finder.all(indices);
 }
 
 // A position goes to the thread that an even split would give it, because earlier kernels left its
@@ -128,8 +249,15 @@ Plan gather(const Lookup& lookup, const Layout& table) {
         });
       }
     };
-    return {"loop:gather", [=](Data data, const double*) {
-              const Buffer offsets = lookup.offsets(data + 2);
+    return {"loop:gather", [=, finder = Offsets(lookup)](Data data, const double*) {
+              finder.check(data + 2);
+              if (outer.count() == 1)
+                return parallel_for(count, threads, [&](int64_t begin, int64_t end) {
+                  finder.in_blocks(data + 2, begin, end, [&](auto* offsets, int64_t at, int64_t n) {
+                    rows(as<T>(data[0]) + at * slice.numel, as<T>(data[1]), offsets, 0, n);
+                  });
+                });
+              const Buffer offsets = finder.all(data + 2);
               parallel_for(outer.count() * count, threads, [&](int64_t begin, int64_t end) {
                 int64_t first = begin / count * count;
                 outer.walk(begin / count, ceil_div(end, count), [&](const auto& at, const Dims&) {
@@ -143,42 +271,11 @@ Plan gather(const Lookup& lookup, const Layout& table) {
   });
 }
 
-Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate, bool repeated) {
-  const Slice slice(table, lookup.first + lookup.sizes.size());
-  const Odometer<1> outer = axes_of(table, 0, lookup.first);
-  const int64_t count = lookup.count, bytes = slice.length * size_of(table.dtype);
-  const int64_t step = repeated ? 0 : slice.numel;
-  // Giving threads single elements would cause false sharing of cache lines.
-  const int threads = outer.count() == 1 && slice.length < 16
-                          ? 1
-                          : threads_for(2 * outer.count() * count * slice.numel);
-  return with_type(table.dtype, [&]<class T>() -> Plan {
-    auto row = [slice, accumulate, add_run = vectorised<add<T>>()](T* target, const T* values) {
-      if (slice.numel == 1) return accumulate ? add(target, values, 1) : assign(target, values, 1);
-      slice.for_runs([&](int64_t in_table, int64_t in_row) {
-        (accumulate ? add_run : assign<T>)(target + in_table, values + in_row, slice.length);
-      });
-    };
-    return {"loop:scatter", [=](Data data, const double*) {
-              const Buffer buffer = lookup.offsets(data + 2);
-              const int64_t* offsets = buffer.data<int64_t>();
-              T *target = as<T>(data[0]), *values = as<T>(data[1]);
-              if (outer.count() == 1)
-                return Ownership(offsets, count, threads)
-                    .for_each(
-                        [&](int64_t i) {
-                          prefetch_row<true>(target + offsets[i], bytes);
-                          prefetch_row(values + i * step, bytes);
-                        },
-                        [&](int64_t i) { row(target + offsets[i], values + i * step); });
-              parallel_for(outer.count(), threads, [&](int64_t begin, int64_t end) {
-                const T* next = values + begin * count * step;
-                outer.walk(begin, end, [&](const auto& at, const Dims&) {
-                  for (int64_t i = 0; i < count; ++i, next += step)
-                    row(target + at[0] + offsets[i], next);
-                });
-              });
-            }};
+Plan scatter(const Lookup& lookup, const Layout& table, const Layout& rows, bool accumulate) {
+  const bool repeated = rows.is_expanded();
+  if (rows.dtype != table.dtype) return scatter_rows<double, float>(lookup, table, repeated, true);
+  return with_type(table.dtype, [&]<class T>() {
+    return scatter_rows<T, T>(lookup, table, repeated, accumulate);
   });
 }
 

@@ -8,13 +8,19 @@
 
 namespace tinydnn::loops {
 
-// Turns contiguous int64 index arrays, for adjacent axes of a table, into offsets.
+// The first of `n` indices that is not in [lowest, end), or null.
+const int64_t* first_outside(const int64_t* indices, int64_t n, int64_t lowest, int64_t end);
+
+// Turns int64 index arrays, for adjacent axes of a table, into offsets.
 struct Lookup {
   const char* op;
   int first;            // the first indexed axis; those before it are kept whole
   Dims sizes, strides;  // of the indexed axes
   int64_t count;        // elements in each index array
   bool wrap;            // whether negative indices count from the end
+  // Of the index arrays, which have no gaps but may be expanded. If there are none, all are
+  // contiguous.
+  Layouts layouts{};
 
   // Raises unless every index along one of the axes is in range.
   void check(const int64_t* indices, int axis) const;
@@ -30,8 +36,9 @@ struct Lookup {
 // Operands: contiguous rows [..., count, ...], the table, the indices.
 Plan gather(const Lookup& lookup, const Layout& table);
 // Operands: the table, contiguous rows [..., count, ...], the indices. Of repeated indices the last
-// wins, unless they accumulate. If `repeated`, there is one row for all indices.
-Plan scatter(const Lookup& lookup, const Layout& table, bool accumulate, bool repeated);
+// wins, unless they accumulate. There may be one row for all indices, and float32 rows may be
+// added to a float64 table.
+Plan scatter(const Lookup& lookup, const Layout& table, const Layout& rows, bool accumulate);
 
 // Shares out writes to the rows that `keys` name. Equal keys go to one thread, which takes them in
 // order, so there are no races and the result does not depend on the number of threads.

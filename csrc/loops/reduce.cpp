@@ -72,6 +72,19 @@ void reduce_tasks(Data data, Axis axis, int64_t block, double divisor, int64_t b
     if (axis.inner == 1) {
       const T center = *centers;
       *out = fold(length, Combine{}, [&](int64_t i) { return Term::of(cast<T>(in[i]), center); });
+    } else if (axis.inner < 8) {
+      // Too few columns for a vector, so each keeps its result in a register.
+      for (int64_t i = 0; i < axis.inner; ++i) {
+        auto term = [&](int64_t row) {
+          return Term::of(cast<T>(in[row * axis.inner + i]), centers[i]);
+        };
+        T result = term(0);
+        int64_t row = 1;
+        for (; row + 1 < length; row += 2)
+          result = Combine{}(result, Combine{}(term(row), term(row + 1)));
+        out[i] = row < length ? Combine{}(result, term(row)) : result;
+      }
+      divide(out, axis.inner, divisor);
     } else {
       const int64_t width = std::min(kStrip, axis.inner - column);
       auto term = [&](int64_t i) { return Term::of(cast<T>(in[i]), centers[i]); };
@@ -100,6 +113,12 @@ void locate_tasks(Data data, Strips axis, int64_t begin, int64_t end) {
     int64_t* __restrict out = as<int64_t>(data[0]) + outer * axis.inner + column;
     const S* in = as<S>(data[1]) + outer * axis.length * axis.inner + column;
     const S* wanted = as<S>(data[2]) + outer * axis.inner + column;
+    if (axis.inner == 1 && axis.length < 32) {
+      uint32_t found = 0;
+      for (int64_t i = axis.length; i--;) found = 2 * found + matches(in[i], *wanted);
+      *out = std::min<int64_t>(std::countr_zero(found), axis.length - 1);
+      return;
+    }
     if (axis.inner == 1) {
       int64_t i = 0;
       for (int found = 0; i + kStretch < axis.length; i += kStretch) {
@@ -129,6 +148,7 @@ Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor) 
     if (op == Reduction::Max) return vectorised<reduce_tasks<Larger, S>>();
     if (op == Reduction::Min) return vectorised<reduce_tasks<Smaller, S>>();
     if constexpr (std::is_floating_point_v<S>) {
+      if (op == Reduction::Product) return vectorised<reduce_tasks<Multiply, S>>();
       if (op == Reduction::Squares) return vectorised<reduce_tasks<Add, S, Square>>();
       if (op == Reduction::Magnitudes) return vectorised<reduce_tasks<Add, S, Magnitude>>();
     }

@@ -21,6 +21,7 @@ template <class T>
 using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 using Item = uint64_t;
 
+constexpr int64_t kTiny = 6;  // up to this length, setting up vectors takes longer than the sort
 constexpr int kShortBits = 7;
 constexpr int64_t kShort = 1 << kShortBits;  // the longest row that is sorted by counting
 
@@ -68,6 +69,16 @@ void finish(Item* items, int64_t n, int position_bits, const K* keys) {
     if (!std::is_sorted(first, items + i, before)) std::sort(first, items + i, before);
   }
   for (int64_t i = 0; i < n; ++i) items[i] &= mask;
+}
+
+template <class K>
+void sort_tiny(Item* positions, const K* keys, int64_t n) {
+  for (int64_t i = 0; i < n; ++i) {
+    int rank = 0;
+    for (int64_t j = 0; j < std::min(n, kTiny); ++j)
+      rank += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i));
+    positions[rank] = Item(i);
+  }
 }
 
 // Sorts at most `kShort` items, and returns whether some of them need their whole keys compared.
@@ -131,6 +142,7 @@ struct Sorter {
 
   // Writes the positions of the keys in rising order. `spare` has room for as many items.
   void sort(Item* positions, Item* spare, const K* keys, int64_t n, int threads = 1) const {
+    if (n <= kTiny) return sort_tiny(positions, keys, n);
     if (n <= kShort)
       return finish(positions, n, kShortBits, sort_short(positions, keys, n) ? keys : nullptr);
     const int position_bits = std::bit_width(uint64_t(n));

@@ -107,3 +107,12 @@ def test_nothing_to_look_up_gives_zeros(mode):
 def test_bad_indices_and_offsets_are_refused(mode, indices, offsets, error):
     with pytest.raises(error, match="embedding_bag"):
         bags(td.tensor(indices), td.ones(3, 2), offsets, mode, td.ones(2))
+
+
+@pytest.mark.parametrize("padding", [None, 3])
+def test_the_gradient_of_many_plain_lookups_counts_each_row(padding):
+    td.manual_seed(0)
+    table, indices = td.ones(9, 2, requires_grad=True), td.randint(8, (200, 100))
+    F.embedding(indices.t(), table, padding).sum().backward()
+    counts = indices[indices != (padding or -1)].bincount(minlength=9)
+    assert table.grad.tolist() == [[count] * 2 for count in counts.tolist()]

@@ -39,6 +39,19 @@ offsets = td.arange(0, 1_000_000, 100)
     assert needed(python, inputs, work) < 45  # the gradient takes 10, and the rows would take 490
 
 
+def test_the_gradient_of_many_lookups_makes_no_float64_copies(python):
+    inputs = """
+table, indices = td.randn(20_000, 128, requires_grad=True), td.randint(20_000, (40_000,))
+y, grad = F.embedding(indices, table, padding_idx=0), td.ones(40_000, 128)
+"""
+    assert needed(python, inputs, "y.backward(grad)") < 16  # the gradient takes 10
+
+
+def test_indices_that_broadcast_are_not_written_out(python):
+    inputs = "x, index = td.ones(2048, 2048), td.randint(2048, (2048,))"
+    assert needed(python, inputs, "x[index[:, None], index]") < 24  # the result takes 16
+
+
 def test_the_gradient_of_gather_makes_no_coordinates(python):
     inputs = """
 x, index = td.ones(16, 512, 512, requires_grad=True), td.randint(512, (16, 512, 512))

@@ -155,3 +155,40 @@ def test_variances_and_norms_match_numpy_over_any_dims(shape, dims):
         np.testing.assert_allclose(tensor.var(dims), x.var(dims, ddof=1), rtol=1e-11)
         np.testing.assert_allclose(tensor.norm(1, dims), abs(x).sum(dims), rtol=1e-11)
         np.testing.assert_allclose(tensor.norm(2, dims), (x * x).sum(dims) ** 0.5, rtol=1e-11)
+
+
+@threads
+@pytest.mark.parametrize("shape", [(50, 60), (50, 60, 3), (50, 60, 20)], ids=str)
+def test_indices_of_any_layout_broadcast_together(shape, threads):
+    x = whole_numbers(shape).astype(np.float32)
+    rows, columns = whole_numbers((7, 1, 101), 100) - 50, whole_numbers((33, 101), 60)
+    grad = whole_numbers(x[rows, columns].shape).astype(np.float32)
+    sums, written = np.zeros_like(x), x.copy()
+    np.add.at(sums, (rows, columns), grad)
+    written[rows, columns] = grad[0]
+    for key in zip(layouts(rows), layouts(columns.astype(np.int32)), strict=True):
+        table, target = td.tensor(x, requires_grad=True), td.tensor(x)
+        with machine(threads):
+            found = table[key]
+            found.backward(td.tensor(grad))
+            target[key] = td.tensor(grad[0])
+        np.testing.assert_array_equal(found.detach(), x[rows, columns])
+        np.testing.assert_array_equal(table.grad, sums)
+        np.testing.assert_array_equal(target, written)
+
+
+@pytest.mark.parametrize("shape", [(5,), (20, 5), (2, 5, 3)], ids=str)
+@pytest.mark.parametrize("repeats", [0, 3, [2], [0, 2, 0, 3, 0], [0] * 5])
+def test_repeat_interleave_matches_numpy(shape, repeats):
+    x, dim = whole_numbers(shape, 99), shape.index(5)
+    counts = td.tensor(repeats) if isinstance(repeats, list) else repeats
+    found = td.tensor(x).repeat_interleave(counts, dim)
+    np.testing.assert_array_equal(found, x.repeat(repeats, dim), strict=True)
+
+
+@pytest.mark.parametrize("length", [1, 5, 31, 32, 64, 65, 200])
+def test_argmax_finds_the_first_of_equal_values_and_the_first_nan(length):
+    x = whole_numbers((300, length), 40).astype(np.float32)
+    x[::2][x[::2] == 0] = np.nan
+    np.testing.assert_array_equal(td.tensor(x).argmax(1), x.argmax(1))
+    np.testing.assert_array_equal(td.tensor(x).argmax(0), x.argmax(0))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # The number of bags and of the table's rows, the padding row or -1, and whether sums are averaged.
 Bags = tuple[int, int, int, bool]
+_MANY_INDICES = 1 << 14
 
 
 @replayed
@@ -60,6 +61,11 @@ def padding_row(padding_idx: int, rows: int) -> int:
 def _gradient(
     grad: Tensor, indices: Tensor, shape: tuple[int, ...], padding: int | None, sparse: bool
 ) -> Tensor:
+    if not sparse and (count := indices.numel()) > _MANY_INDICES:
+        # With a bag for each index, long sums stay precise without a float64 copy of the table.
+        bags = (count, shape[0], -1 if padding is None else padding, False)
+        rows = grad.reshape(count, shape[1])
+        return _sums(rows, None, indices.reshape(count), arange(count), bags, True)
     if padding is not None and sparse and capturing.notes is None:  # capture needs fixed sizes
         indices, grad = indices[indices != padding], grad[indices != padding]
     elif padding is not None:

@@ -11,11 +11,11 @@ from tinydnn import _core
 from tinydnn._autograd.modes import mode as grad_mode
 from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
+from tinydnn._ops.along import untake_along
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, tensor_list, unwrap
 from tinydnn._ops.creation import arange, full
 from tinydnn._ops.gather import index_select
 from tinydnn._ops.join import cat
-from tinydnn._ops.ordering import searchsorted
 from tinydnn._ops.precision import widened
 from tinydnn._types import sizes
 
@@ -80,7 +80,13 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
         input, dim = input.reshape(-1), 0
     axis = axis_of("repeat_interleave", unwrap("repeat_interleave", input), dim)
     before, size, after = input.shape[:axis], input.shape[axis], input.shape[axis + 1 :]
-    if isinstance(repeats, int) and repeats >= 0 and math.prod(after) == 1:
+    if (
+        isinstance(repeats, int)
+        and repeats >= 0
+        and math.prod(after) == 1
+        and math.prod(before) > 16
+    ):
+        # Single elements are gathered faster than they are broadcast, if many rows share an index.
         return index_select(input, dim, arange(size * repeats) // max(repeats, 1))
     if isinstance(repeats, int) and repeats >= 0:
         counts = (1,) * (axis + 1) + (repeats,) + (1,) * len(after)
@@ -88,7 +94,10 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
     if isinstance(repeats, int) or repeats.numel() not in (1, size) or (repeats < 0).any():
         raise RuntimeError(f"repeat_interleave: {repeats} are not counts for {size} elements")
     ends = repeats.reshape(-1).expand(size).cumsum(0)
-    return index_select(input, dim, searchsorted(ends, arange(ends[-1] if size else 0), right=True))
+    total = int(ends[-1]) if size else 0
+    # An element's source is the number of runs that have ended before it.
+    sources = untake_along(full((), 1), "repeat_interleave", 0, ends, (total + 1,)).cumsum(0)
+    return index_select(input, dim, sources[:total])
 
 
 def meshgrid(
