@@ -8,10 +8,10 @@ namespace tinydnn::kernels {
 namespace {
 
 // Operands: the table and the rows, in either order, then the indices, broadcast already.
-Layouts with_plain_indices(const Layouts& operands, const Layout& first, const Layout& second) {
-  Layouts wanted = all_contiguous(operands, DType::Int64);
-  wanted[0] = first;
-  wanted[1] = second;
+Layouts with_packed_indices(const Layouts& operands, const Layout& first, const Layout& second) {
+  Layouts wanted{first, second};
+  for (const Layout& index : std::span(operands).subspan(2))
+    wanted.push_back(packed(index, DType::Int64));
   return wanted;
 }
 
@@ -19,12 +19,15 @@ loops::Lookup lookup_in(const char* op, const Layout& table, const Problem& prob
                         bool wrap) {
   const auto indices = problem.all("indices");
   const int last = first + int(indices.size());
+  Layouts layouts;
+  for (const Layout& index : indices) layouts.push_back(packed(index, DType::Int64));
   return {op,
           first,
           {table.shape.begin() + first, table.shape.begin() + last},
           {table.strides.begin() + first, table.strides.begin() + last},
           indices[0].numel(),
-          wrap};
+          wrap,
+          layouts};
 }
 
 struct Gather {
@@ -44,7 +47,7 @@ Plan plan_gather(const Problem& problem, const Gather& attributes) {
       lookup_in(embedding ? "embedding" : "index", table, problem, first_axis, !embedding);
   return lookup.declare_bounds(
       staged(loops::gather(lookup, table), problem.operands,
-             with_plain_indices(problem.operands, problem["result"], table)),
+             with_packed_indices(problem.operands, problem["result"], table)),
       problem.index("indices"));
 }
 
@@ -62,21 +65,21 @@ Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
   const auto [accumulate, first_axis] = attributes;
   const Layouts& operands = problem.operands;
   const Layout& values = problem["values"];
-  // Sums that may be long get a wider type: adding 1 to a bf16 256 changes nothing, and f32 drifts
-  // too. Converting the table costs little if it is no larger than what is added to it.
-  constexpr int64_t kLongSum = 1 << 14;
   Layout table = problem["table"];
-  if (accumulate && is_float(table.dtype) && problem["indices"].numel() > kLongSum &&
-      table.numel() <= values.numel())
-    table = table.dense_as(DType::Float64);
-  else if (accumulate && table.dtype == DType::BFloat16)
-    table = table.dense_as(DType::Float32);
+  if (accumulate) table = table_for_sums(table, problem["indices"].numel(), values.numel());
+  // Values that are the same for every index are stored once.
+  Layout rows = values;
+  const int picked = first_axis + problem["indices"].rank();
+  bool repeated = true;
+  for (int axis = 0; axis < picked; ++axis)
+    repeated &= values.strides[axis] == 0 || values.shape[axis] == 1;
+  if (repeated) std::fill_n(rows.shape.begin(), picked, 1);
+  rows = rows.contiguous_as(accumulate ? type_of_terms(table.dtype, values.dtype) : table.dtype)
+             .broadcast_to(values.shape);
   const auto lookup = lookup_in("index_put", table, problem, first_axis, true);
-  return lookup.declare_bounds(
-      staged(loops::scatter(lookup, table, accumulate), operands,
-             with_plain_indices(operands, table, values.contiguous_as(table.dtype)),
-             {.read = true}),
-      problem.index("indices"));
+  return lookup.declare_bounds(staged(loops::scatter(lookup, table, rows, accumulate), operands,
+                                      with_packed_indices(operands, table, rows), {.read = true}),
+                               problem.index("indices"));
 }
 
 const KernelWith<Gather> kGather{{.name = "gather",
