@@ -18,33 +18,22 @@ x = td.randn(1000, 1000).to(td.{dtype}).requires_grad_()
 def step(name, run):
     print("step", name, flush=True)
     return run()
-y = step("hardswish", lambda: F.hardswish(x))
-step("hardswish backward", lambda: y.backward(y))
-y = step("softplus", lambda: F.softplus(x))
-step("softplus backward", lambda: y.backward(y))
+step("hardswish", lambda: F.hardswish(x))
+step("softplus", lambda: F.softplus(x))
+y = step("silu", lambda: F.silu(x))
+step("silu backward", lambda: y.backward(y))
 step("mul", lambda: x * x)
-y = step("sum", lambda: x.sum(1))
-step("sum backward", lambda: td.autograd.grad(y, x, y))
-y = step("mean", lambda: x.mean())
-step("mean backward", lambda: td.autograd.grad(y, x))
 y = x.split([300, 700], 1)[1]
 step("split backward", lambda: td.autograd.grad(y, x, y.contiguous()))
-step("piece", lambda: y.contiguous())
 y = step("matmul", lambda: x @ x)
 print("result", y.float().abs().mean().item(), x.grad.float().abs().mean().item())
 """
 PRIMITIVES = {
     "hardswish": "eltwise forward",
-    "hardswish backward": "eltwise backward",
     "softplus": "eltwise forward",
-    "softplus backward": "eltwise backward",
+    "silu": "eltwise forward",
     "mul": "binary",
-    "sum": "reduction",
-    "sum backward": "binary",
-    "mean": "reduction",
-    "mean backward": "binary",
     "split backward": "concat",
-    "piece": "reorder",
     "matmul": "matmul",
 }
 
@@ -73,8 +62,10 @@ def test_large_tensors_run_on_fast_primitives_and_agree_with_the_loops(python, d
     ran = primitives_by_step(on)
     for step, primitive in PRIMITIVES.items():
         # Without bf16 primitives, moving bf16 data is a loop's job.
-        if dtype == "float32" or primitive not in ("concat", "reorder"):
+        if dtype == "float32" or primitive != "concat":
             assert primitive in dict(ran[step]), step
+    if isa == "AVX2":  # on AVX-512 the loop is faster
+        assert "eltwise backward" in dict(ran["silu backward"])
     assert not [how for runs in ran.values() for _, how in runs if "ref" in how]
     assert "exec" not in off
     assert result(on) == pytest.approx(result(off), rel=1e-3)

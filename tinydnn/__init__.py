@@ -129,7 +129,7 @@ from tinydnn._ops.creation import (
     zeros,
     zeros_like,
 )
-from tinydnn._ops.distance import cosine_similarity
+from tinydnn._ops.distance import cdist, cosine_similarity
 from tinydnn._ops.einsum import einsum
 from tinydnn._ops.elementary import (
     abs,
@@ -160,7 +160,7 @@ from tinydnn._ops.gather import (
 )
 from tinydnn._ops.indexing import narrow, select
 from tinydnn._ops.join import cat, chunk, split, stack, unbind
-from tinydnn._ops.linalg import addmm, bmm, cdist, dot, matmul, mm, mv, outer, trace
+from tinydnn._ops.linalg import addmm, bmm, dot, matmul, mm, mv, outer, trace
 from tinydnn._ops.ordering import (
     argsort,
     bincount,

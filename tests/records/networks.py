@@ -1,5 +1,6 @@
 """Records of convolution, pooling, resampling, normalization, attention and recurrent layers."""
 
+import copy
 import functools
 import itertools
 
@@ -161,9 +162,15 @@ def cell(kind, x, h, c, w, u, b, d):
 
 
 @functools.lru_cache(16)
-def module(layer, *sizes):
-    """Its weights are replaced at each use. A race should not time making it."""
+def _made(layer, *sizes):
     return layer(*sizes)
+
+
+def module(layer, *sizes):
+    """A copy, whose weights can be replaced. A race should not time initialising them."""
+    found = object.__new__(layer)
+    vars(found).update({name: copy.copy(v) for name, v in vars(_made(layer, *sizes)).items()})
+    return found
 
 
 def recurrent(kind, gates):

@@ -86,10 +86,15 @@ def _mish_curvature(x: Tensor) -> Tensor:
     return (1 - gate * gate) * slope * (2 + x * (1 - slope - 2 * gate * slope))
 
 
+def _huber_curvature(x: Tensor, delta: float, factor: float) -> Tensor:
+    return cast(x.abs() <= delta, x.dtype) * factor
+
+
 def _softplus_curvature(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(x * beta > threshold, 0, beta * _bell(x * beta))
 
 
+huber = _activation("huber", _huber_curvature)
 _relu = _activation("relu", _flat)
 _hardtanh = _activation("hardtanh", _flat)
 _leaky_relu = _activation("leaky_relu", _flat)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
@@ -10,6 +12,7 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record
 from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, le, lt, where
+from tinydnn._ops.creation import ones_like
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
 
 if TYPE_CHECKING:
@@ -102,7 +105,24 @@ def _cube(x: Tensor) -> Tensor:
     return record("pow", out, (x, _base, x, 3))
 
 
-_CHEAP_POWERS = {2: square, 3: _cube, 0.5: sqrt, -0.5: rsqrt, -1: reciprocal}
+def _by_squaring(x: Tensor, power: int) -> Tensor:
+    """For the powers 4 and -2. bfloat16 is rounded only once."""
+    wide = x.detach().float() if x.dtype is _core.dtype.bfloat16 else x.detach()
+    out = square(square(wide) if power == 4 else reciprocal(wide)).to(x.dtype)
+    return record("pow", out._array, (x, _base, x, power))
+
+
+_CHEAP_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
+    0: lambda x: record("pow", ones_like(x)._array, (x, zero_gradient)),
+    1: lambda x: record("pow", _core.mul(x, 1), (x, None)),
+    2: square,
+    3: _cube,
+    4: lambda x: _by_squaring(x, 4),
+    0.5: sqrt,
+    -0.5: rsqrt,
+    -1: reciprocal,
+    -2: lambda x: _by_squaring(x, -2),
+}
 
 
 def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
@@ -116,6 +136,8 @@ def _base(grad: Tensor, x: Tensor, power: Operand) -> Tensor:
 
 
 def _exponent(grad: Tensor, x: Operand, power: Tensor, y: Tensor) -> Tensor:
+    if isinstance(x, (int, float)) and x > 0:
+        return grad * (y * math.log(x))
     base = x.to(y.dtype) if isinstance(x, Tensor) else add(zero_gradient(y), x)
     return grad * where(eq(base, 0) & ge(power, 0), 0, y * log(base))
 

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 from tinydnn import _core
 from tinydnn._autograd.replay import replayed
-from tinydnn._autograd.tape import record
+from tinydnn._autograd.tape import RESULT, record, wrap
 from tinydnn._ops.activation import sigmoid
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.arithmetic import add, atan2, clamp, div, maximum, minimum, mul, sub
-from tinydnn._ops.compare import eq, gt, lt, ne, where
-from tinydnn._ops.convert import detach
-from tinydnn._ops.elementary import cos, exp, expm1, log, log1p, sin, sqrt
+from tinydnn._ops.arithmetic import add, clamp, div, mul, sub
+from tinydnn._ops.compare import eq, gt, lt, where
+from tinydnn._ops.elementary import sqrt
 from tinydnn._types import finfo
 
 if TYPE_CHECKING:
@@ -24,90 +23,76 @@ if TYPE_CHECKING:
 @replayed
 def log2(input: Tensor) -> Tensor:
     """The base-2 logarithm."""
-    return _log_to_base(input, 2)
+    out = _core.log2(unwrap("log2", input))
+    return record("log2", out, (input, lambda grad, x: grad / (x * math.log(2)), input))
 
 
 @replayed
 def log10(input: Tensor) -> Tensor:
     """The base-10 logarithm."""
-    return _log_to_base(input, 10)
-
-
-def _log_to_base(input: Tensor, base: int) -> Tensor:
-    # In float64, so that a power of the base gives a whole number.
-    kind = _core.result_type(unwrap(f"log{base}", input), 1.0)
-    return (log(input.double()) / math.log(base)).to(kind)
+    out = _core.log10(unwrap("log10", input))
+    return record("log10", out, (input, lambda grad, x: grad / (x * math.log(10)), input))
 
 
 @replayed
 def tan(input: Tensor) -> Tensor:
     """The tangent."""
-    return sin(input) / cos(input)
+    out = _core.tan(unwrap("tan", input))
+    return record("tan", out, (input, lambda grad, y: addcmul(grad, grad * y, y), RESULT))
 
 
 @replayed
 def atan(input: Tensor) -> Tensor:
     """The inverse tangent."""
-    return atan2(input, 1.0)
+    out = _core.atan2(unwrap("atan", input), 1.0)
+    return record("atan", out, (input, lambda grad, x: grad / (x * x + 1), input))
 
 
-def _other_leg(x: Tensor) -> Tensor:
-    return sqrt((1 - x) * (1 + x))
+def _one_minus_square(x: Tensor) -> Tensor:
+    return (1 - x) * (1 + x)  # this form is precise near 1
 
 
 @replayed
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
-    x = detach(input)
-    out = _core.atan2(x, _other_leg(x))
-    return record("asin", out, (input, lambda grad, x: grad / _other_leg(x), input))
+    out = _core.asin(unwrap("asin", input))
+    return record("asin", out, (input, lambda grad, x: grad / sqrt(_one_minus_square(x)), input))
 
 
 @replayed
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
-    x = detach(input)
-    out = _core.atan2(_other_leg(x), x)
-    return record("acos", out, (input, lambda grad, x: -grad / _other_leg(x), input))
-
-
-def _half(input: Tensor) -> Tensor:
-    """For sinh and cosh, which are still finite where ``exp(x)`` has overflowed."""
-    x = detach(input)
-    return (x.float() if x.dtype is _core.dtype.bfloat16 else x) / 2
+    out = _core.acos(unwrap("acos", input))
+    return record("acos", out, (input, lambda grad, x: -grad / sqrt(_one_minus_square(x)), input))
 
 
 @replayed
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
-    x = _half(input)
-    y = ((expm1(x) - expm1(-x)) * ((exp(x) + exp(-x)) / 2)).to(_core.result_type(input, 1.0))
-    return record("sinh", y._array, (input, lambda grad, x: grad * cosh(x), input))
+    out = _core.sinh(unwrap("sinh", input))
+    return record("sinh", out, (input, lambda grad, x: grad * cosh(x), input))
 
 
 @replayed
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
-    large = exp(_half(input).abs())
-    y = (large * (large / 2) + 0.5 / large / large).to(_core.result_type(input, 1.0))
-    return record("cosh", y._array, (input, lambda grad, x: grad * sinh(x), input))
+    out = _core.cosh(unwrap("cosh", input))
+    return record("cosh", out, (input, lambda grad, x: grad * sinh(x), input))
 
 
 @replayed
 def atanh(input: Tensor) -> Tensor:
     """The inverse hyperbolic tangent."""
-    return (log1p(input) - log1p(-input)) / 2
+    out = _core.atanh(unwrap("atanh", input))
+    return record("atanh", out, (input, lambda grad, x: grad / _one_minus_square(x), input))
 
 
 @replayed
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """``log(exp(input) + exp(other))``, without overflow."""
-    a, b = detach(input), detach(other)
-    top = maximum(a, b)
-    gap = minimum(a, b) - where(isinf(top), 0, top)  # two infinities have no difference
     return record(
         "logaddexp",
-        _core.add(top, log1p(exp(-gap.abs()))),
+        _core.logaddexp(unwrap("logaddexp", input), unwrap("logaddexp", other)),
         (input, lambda grad, a, b: grad * sigmoid(a - b), input, other),
         (other, lambda grad, a, b: grad * sigmoid(b - a), input, other),
     )
@@ -173,19 +158,20 @@ def logical_not(input: Tensor) -> Tensor:
 
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Whether neither element is zero."""
-    return ne(input, 0) & ne(other, 0)
+    return wrap(_core.logical_and(input, other))
 
 
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Whether either element is not zero."""
-    return ne(input, 0) | ne(other, 0)
+    return wrap(_core.logical_or(input, other))
 
 
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     """Whether just one of the elements is zero."""
-    return ne(input, 0) ^ ne(other, 0)
+    return wrap(_core.logical_xor(input, other))
 
 
+@replayed
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:

@@ -11,11 +11,9 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.creation import zeros
 from tinydnn._ops.fused import Arrays, Computed, fused, like
-from tinydnn._ops.join import stack
 from tinydnn._ops.precision import lowered
-from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, pair
+from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, fold, pair, unfold
 
 
 @replayed
@@ -185,7 +183,7 @@ def _direct(
 
     def definition(x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         rows = w.reshape(groups, len(w) // groups, -1)
-        columns = stack(windows.taps(x, counts), 2)
+        columns = unfold(x, windows, counts)
         y = (rows @ columns.view(len(x), groups, rows.shape[2], math.prod(counts))).view(shape)
         return y if b is None else y + b.view(-1, 1, 1)
 
@@ -233,12 +231,8 @@ def _transposed(
     def definition(x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         rows = w.reshape(groups, len(w) // groups, -1)
         parts = rows.mT @ x.reshape(batch, groups, rows.shape[1], math.prod(counts))
-        taps = parts.view(*shape[:2], math.prod(windows.size), *counts).unbind(2)
-        y = zeros(*shape[:2], *whole, dtype=x.dtype)
-        for place, tap in zip(windows.places(counts), taps, strict=True):
-            y[place].add_(tap)
-        y = y.narrow(2, windows.before[0], size[0]).narrow(3, windows.before[1], size[1])
-        return y.contiguous() if b is None else y + b.view(-1, 1, 1)
+        y = fold(parts.view(*shape[:2], math.prod(windows.size), *counts), windows, size)
+        return y if b is None else y + b.view(-1, 1, 1)
 
     def forward(x: Array, w: Array, b: Array | None) -> Computed:
         y = _core.empty_image(shape, x.dtype, channels_last)

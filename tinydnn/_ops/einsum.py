@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
+import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tinydnn._autograd.replay import replayed
 from tinydnn._ops.arguments import tensor_list, unwrap
@@ -20,7 +24,7 @@ _TERM = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply operands and sum over the letters that the result lacks, as in ``"ij,jk->ik"``.
 
-    Operands are taken from left to right.
+    Three or more operands are multiplied in the order that NumPy finds cheapest.
     """
     tensors = tensor_list(operands)
     terms, output = _parse(equation, [unwrap("einsum", each).ndim for each in tensors])
@@ -30,15 +34,48 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
             if size != 1 and sizes.setdefault(letter, size) != size:
                 raise RuntimeError(f"einsum: {letter!r} has sizes {sizes[letter]} and {size}")
 
-    result, letters = _simplified(tensors[0], terms[0], output + "".join(terms[1:]))
-    for index in range(1, len(terms)):
-        later = output + "".join(terms[index + 1 :])
-        other, others = _simplified(tensors[index], terms[index], later + letters)
-        result, letters = _simplified(result, letters, later + others)
-        result, letters = _contract(result, letters, other, others, later, sizes)
+    left = list(zip(tensors, terms, strict=True))
+    for step in _order(tuple(terms), output, tuple(sizes.items())):
+        taken = [left[i] for i in step]
+        left = [each for i, each in enumerate(left) if i not in step]
+        left.append(_multiplied(taken, output + "".join(term for _, term in left), sizes))
+    ((result, letters),) = left
     present = [letter for letter in output if letter in letters]
     result = result.permute([letters.index(letter) for letter in present])
     return result.view([sizes.get(letter, 1) for letter in output])
+
+
+@functools.lru_cache(256)
+def _order(
+    terms: tuple[str, ...], output: str, sizes: tuple[tuple[str, int], ...]
+) -> list[Sequence[int]]:
+    """For each step, the places of the operands that it takes. Its product joins the end."""
+    if len(terms) < 3:
+        return [range(len(terms))]
+    size = dict(sizes)
+    numbers = {letter: number for number, letter in enumerate(size)}
+    arguments: list[Any] = []
+    for term in terms:
+        letters = [letter for letter in dict.fromkeys(term) if letter in size]
+        shape = [max(size[letter], 1) for letter in letters]
+        arguments += np.broadcast_to(False, shape), [numbers[letter] for letter in letters]
+    result = [numbers[letter] for letter in output if letter in size]
+    path, _ = np.einsum_path(*arguments, result, optimize=("greedy", sys.maxsize))
+    return [sorted(step) for step in path[1:]]
+
+
+def _multiplied(
+    operands: list[tuple[Tensor, str]], needed: str, sizes: dict[str, int]
+) -> tuple[Tensor, str]:
+    """The operands' product, from left to right, which keeps only the letters that are needed."""
+    terms = [term for _, term in operands]
+    result, letters = _simplified(*operands[0], needed + "".join(terms[1:]))
+    for index in range(1, len(terms)):
+        later = needed + "".join(terms[index + 1 :])
+        other, others = _simplified(*operands[index], later + letters)
+        result, letters = _simplified(result, letters, later + others)
+        result, letters = _contract(result, letters, other, others, later, sizes)
+    return result, letters
 
 
 def _parse(equation: str, ranks: list[int]) -> tuple[list[str], str]:

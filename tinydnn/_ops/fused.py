@@ -1,7 +1,8 @@
-"""Layers that oneDNN computes in one piece, each with a plain definition in other ops.
+"""Layers that one kernel computes, each with a plain definition in other ops.
 
-The definition runs wherever oneDNN does not: in float64, with oneDNN off, or when a kernel declines
-its arguments. Differentiating it also gives every derivative past the first.
+The definition runs wherever the kernel does not. For oneDNN's kernels that is in float64, with
+oneDNN off, or when one declines its arguments. Differentiating the definition also gives every
+derivative past the first.
 """
 
 from __future__ import annotations
@@ -32,17 +33,19 @@ def fused(
     *,
     linear: bool = False,
     channels_last: bool | None = None,
+    takes: Callable[[Array], bool] = _core.onednn_takes,
 ) -> list[Tensor]:
     """The results of ``forward(*arrays)``, or else of ``definition(*inputs)``.
 
     ``gradient(grads, needs, *arrays, *saved)`` gives an array or None for each input, or None if
     oneDNN declines. The gradient of a `linear` layer needs no inputs, and gets none. A layer on
     images says whether its result and its input's gradient show `channels_last` strides.
+    `takes` says whether the kernel can be tried on the first input.
     """
     if channels_last is not None:
         definition = functools.partial(_on_images, definition, channels_last)
     arrays = [None if each is None else each._array for each in inputs]
-    computed = forward(*arrays) if arrays[0] and _core.onednn_takes(arrays[0]) else None
+    computed = forward(*arrays) if arrays[0] and takes(arrays[0]) else None
     if computed is None:
         return _precisely(definition, inputs)
     kept = () if linear else inputs
@@ -57,6 +60,11 @@ def fused(
         return _differentiate(definition, values, grads, needs)
 
     return record_multi(name, computed[0], inputs, rule, *kept, *computed[1])
+
+
+def has_floats(x: Array) -> bool:
+    """What the kernels that do not use oneDNN take."""
+    return x.is_float and x.numel > 0
 
 
 def _in_format(images: Tensor, channels_last: bool) -> Tensor:

@@ -16,6 +16,8 @@ from tinydnn._ops.reduction import sum
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
+_Shape = tuple[int, ...]
+
 
 def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
     """The batched product of `a` and `b`, each transposed first if its flag says so."""
@@ -23,22 +25,57 @@ def _product(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -
     return record(
         "matmul",
         _core.matmul(left, right, flip_a, flip_b),
-        (a, _left_gradient, b, flip_a, flip_b, left.strides[-1] > 1),
-        (b, _right_gradient, a, flip_a, flip_b, right.strides[-1] > 1),
+        (a, _left_gradient, b, flip_a, flip_b, left.strides[-1] > 1, left.shape[:-2]),
+        (b, _right_gradient, a, flip_a, flip_b, right.strides[-1] > 1, right.shape[:-2]),
     )
 
 
 # The gradient of a transposed view is transposed too, so that its base gets one that needs no copy.
-def _left_gradient(grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool, is_view: bool) -> Tensor:
+def _left_gradient(
+    grad: Tensor, b: Tensor, flip_a: bool, flip_b: bool, is_view: bool, batch: _Shape
+) -> Tensor:
     if is_view:
-        return _left_gradient(grad, b, not flip_a, flip_b, False).transpose(-1, -2)
-    return _product(b, grad, flip_b, True) if flip_a else _product(grad, b, False, not flip_b)
+        return _left_gradient(grad, b, not flip_a, flip_b, False, batch).transpose(-1, -2)
+    if flip_a:
+        return _product_for(batch, b, grad, flip_b, True)
+    return _product_for(batch, grad, b, False, not flip_b)
 
 
-def _right_gradient(grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool, is_view: bool) -> Tensor:
+def _right_gradient(
+    grad: Tensor, a: Tensor, flip_a: bool, flip_b: bool, is_view: bool, batch: _Shape
+) -> Tensor:
     if is_view:
-        return _right_gradient(grad, a, flip_a, not flip_b, False).transpose(-1, -2)
-    return _product(grad, a, True, flip_a) if flip_b else _product(a, grad, not flip_a, False)
+        return _right_gradient(grad, a, flip_a, not flip_b, False, batch).transpose(-1, -2)
+    if flip_b:
+        return _product_for(batch, grad, a, True, flip_a)
+    return _product_for(batch, a, grad, not flip_a, False)
+
+
+def _product_for(batch: _Shape, a: Tensor, b: Tensor, flip_a: bool, flip_b: bool) -> Tensor:
+    """``_product`` as the gradient of an operand whose batch dims are `batch`.
+
+    If that was broadcast, the tape sums a batch of products. Where those would take more memory
+    than copies of `a` and `b`, the batch joins the inner dim of one product instead.
+    """
+    left, right = a._array.shape, b._array.shape
+    if left[:-2] == right[:-2] == batch:
+        return _product(a, b, flip_a, flip_b)
+    rank = max(len(left), len(right))
+    left, right, own = ((1,) * (rank - len(s)) + s for s in (left, right, (*batch, 0, 0)))
+    summed = [i for i in range(rank - 2) if own[i] == 1 and left[i] != 1 != right[i]]
+    (rows, inner), columns = left[-2:][:: -1 if flip_a else 1], right[-2 if flip_b else -1]
+    if not summed or rows * columns <= inner * (rows + columns):
+        return _product(a, b, flip_a, flip_b)
+
+    def deep(x: Tensor, shape: _Shape, flip: bool) -> Tensor:
+        """With all that is summed over in the second dim from the end."""
+        x = x.view(shape).mT if flip else x.view(shape)
+        kept = [i for i in range(rank - 2) if i not in summed]
+        return x.permute(*kept, *summed, -2, -1).flatten(len(kept), -2)
+
+    return _product(deep(a, left, not flip_a), deep(b, right, flip_b), True).view(
+        *batch, rows, columns
+    )
 
 
 def _as_rows(input: Tensor) -> Tensor:
@@ -160,11 +197,3 @@ def trace(input: Tensor) -> Tensor:
     if unwrap("trace", input).ndim != 2:
         raise RuntimeError(f"trace: expected a matrix, got shape {tuple(input.shape)}")
     return input.diagonal().sum()
-
-
-@replayed
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
-    if mode.autocast:
-        x1, x2 = widened(x1), widened(x2)
-    return (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1)

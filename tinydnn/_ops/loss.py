@@ -11,8 +11,8 @@ from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
 from tinydnn._core import LossReduction
-from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.arguments import Function, check_range, python_scalar, unwrap
+from tinydnn._ops.activation import huber, logsigmoid
+from tinydnn._ops.arguments import Function, check_range, number, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.precision import widened
 
@@ -74,9 +74,9 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor
     return reduced("l1_loss", _difference("l1_loss", input, target).abs(), reduction)
 
 
-def _huber(error: Tensor, delta: float) -> Tensor:
-    slope = error.clamp(-python_scalar(delta), delta)
-    return slope * (error - 0.5 * slope)
+def _huber(error: Tensor, delta: float, factor: float) -> Tensor:
+    error = error if error.is_floating_point() else error.float()
+    return huber(error, False, number("huber_loss", delta), number("huber_loss", factor))
 
 
 @replayed
@@ -88,7 +88,9 @@ def smooth_l1_loss(
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta must not be negative, got {beta}")
     error = _difference("smooth_l1_loss", input, target)
-    return reduced("smooth_l1_loss", _huber(error, beta) / beta if beta else error.abs(), reduction)
+    # The reciprocal of a smaller beta could overflow.
+    losses = _huber(error, beta, 1 / float(beta)) if beta > 1e-30 else error.abs()
+    return reduced("smooth_l1_loss", losses, reduction)
 
 
 @replayed
@@ -98,7 +100,8 @@ def huber_loss(
     """Half the squared error within `delta` of zero, and a straight line beyond."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, got {delta}")
-    return reduced("huber_loss", _huber(_difference("huber_loss", input, target), delta), reduction)
+    error = _difference("huber_loss", input, target)
+    return reduced("huber_loss", _huber(error, delta, 1), reduction)
 
 
 def _same_shape(op: str, input: Tensor, target: Tensor) -> None:
@@ -115,9 +118,7 @@ def _log_loss(p: Tensor, target: Tensor) -> Tensor:
     def by_target(grad: Tensor, p: Tensor) -> Tensor:
         return grad * ((-p).log1p() - p.log())
 
-    given, wanted = p.detach(), target.detach()
-    yes, no = given.log().clamp(min=-100), (-given).log1p().clamp(min=-100)
-    out = ((wanted - 1) * no - wanted * yes)._array
+    out = _core.log_loss(p, target)
     return record("binary_cross_entropy", out, (p, by_input, p, target), (target, by_target, p))
 
 

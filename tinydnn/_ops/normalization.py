@@ -11,7 +11,7 @@ from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.formats import suggested_format
-from tinydnn._ops.fused import Arrays, Computed, fused, like
+from tinydnn._ops.fused import Arrays, Computed, fused, has_floats, like
 from tinydnn._ops.statistics import precise
 from tinydnn._types import finfo
 
@@ -25,8 +25,8 @@ def _check(op: str, shape: tuple[int, ...], **given: Tensor | None) -> None:
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, *shape: int) -> Tensor:
-    x = x if weight is None else x * weight.view(shape)
-    return x if bias is None else x + bias.view(shape)
+    x = x if weight is None else x * weight.reshape(shape)
+    return x if bias is None else x + bias.reshape(shape)
 
 
 def _mean(x: Tensor, dims: Sequence[int]) -> Tensor:
@@ -34,14 +34,54 @@ def _mean(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x.mean(dims, keepdim=True) if x.numel() else x.sum(dims, keepdim=True)
 
 
-def _empty_moments(shape: Sequence[int]) -> list[Array]:
+def _empty_moments(shape: Sequence[int], kind: dtype = _F32) -> list[Array]:
     """Room for a kernel's mean and variance."""
-    return [_core.empty(shape, _F32), _core.empty(shape, _F32)]
+    return [_core.empty(shape, kind), _core.empty(shape, kind)]
 
 
 def _moments(x: Tensor, dims: Sequence[int]) -> tuple[Tensor, Tensor]:
     mean = _mean(x, dims)
     return mean, _mean((x - mean).square(), dims)
+
+
+def _standardized(
+    op: str,
+    operands: tuple[Tensor, Tensor | None, Tensor | None],
+    sizes: tuple[int, int, int, int, int],
+    eps: float,
+    centered: bool = True,
+) -> list[Tensor]:
+    """The contiguous result, the mean and the variance, from our own kernel.
+
+    The operands are the input, the weight and the bias. The input is viewed with `sizes`: (outer,
+    samples, groups, channels, run). Each group of each sample has its own statistics, and each
+    channel of each group its own weight and bias.
+    """
+    shape, settings = operands[0]._array.shape, {"eps": eps, "centered": centered}
+
+    def definition(x: Tensor, w: Tensor, b: Tensor) -> Sequence[Tensor]:
+        x = x.reshape(sizes)
+        mean = _mean(x, (0, 3, 4))
+        rest = x - mean if centered else x
+        var = _mean(rest.square(), (0, 3, 4))
+        y = _affine(rest * (var + eps).rsqrt(), w, b, *sizes[2:4], 1).to(x.dtype)
+        return y.contiguous().view(shape), mean.flatten(), var.flatten()
+
+    def forward(x: Array, w: Array | None, b: Array | None) -> Computed:
+        kind = dtype.float64 if x.dtype is dtype.float64 else _F32
+        y, moments = _core.empty(shape, x.dtype), _empty_moments([sizes[1] * sizes[2]], kind)
+        _core.standardize([y.view(sizes), *moments], [x.reshape(sizes), w, b], settings)
+        return [y, *moments], moments
+
+    def gradient(
+        grads: Sequence[Array], needs: object, x: Array, w: Array, b: Array, *moments: Array
+    ) -> Arrays:
+        dx, dw, db = _core.empty(shape, x.dtype), like(w), like(b)
+        given = [grads[0].reshape(sizes), x.reshape(sizes), *moments, w]
+        _core.standardize_gradient([dx.view(sizes), dw, db], given, settings)
+        return dx, dw, db
+
+    return fused(op, operands, definition, forward, gradient, takes=has_floats)
 
 
 def _move_average(
@@ -85,8 +125,11 @@ def batch_norm(
     images = input if len(shape) == 4 else input.reshape(*shape[:2], math.prod(shape[2:]), 1)
 
     def definition(x: Tensor, w: Tensor, b: Tensor, *moments: Tensor) -> Sequence[Tensor]:
+        if training and (run := math.prod(shape[2:])) >= 16:  # enough for the kernel's vectors
+            return _standardized("batch_norm", (x, w, b), (shape[0], 1, shape[1], 1, run), eps)
         mean, var = _moments(x, (0, 2, 3)) if training else (m.view(-1, 1, 1) for m in moments)
-        y = _affine((x - mean) * (var + eps).rsqrt(), w, b, -1, 1, 1).to(x.dtype)
+        scale = _affine((var + eps).rsqrt().view(-1, 1, 1), w, None, -1, 1, 1)
+        y = _affine((x - mean) * scale, None, b, -1, 1, 1).to(x.dtype)
         return (y, mean.view(-1), var.view(-1)) if training else (y,)
 
     def forward(x: Array, *others: Array | None) -> Computed:
@@ -143,8 +186,7 @@ def layer_norm(
     rows = (math.prod(shape[: -len(tail)]), math.prod(tail))
 
     def definition(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-        mean, var = _moments(x, tuple(range(-len(tail), 0)))
-        return _affine((x - mean) * (var + eps).rsqrt(), w, b, *tail).to(x.dtype).contiguous()
+        return _standardized("layer_norm", (x, w, b), (1, rows[0], 1, rows[1], 1), eps)[0]
 
     def flat(array: Array | None) -> Array | None:
         return array and array.reshape(rows[1:])
@@ -182,9 +224,8 @@ def group_norm(
     if len(shape) < 2 or num_groups < 1 or shape[1] % num_groups:
         raise RuntimeError(f"group_norm: the channels of shape {shape} are not {num_groups} groups")
     _check("group_norm", shape[1:2], weight=weight, bias=bias)
-    size = math.prod(shape[1:]) // num_groups
-    y = layer_norm(input.reshape(shape[0], num_groups, size), size, eps=eps).view(shape)
-    y = _affine(y, weight, bias, -1, *[1] * (len(shape) - 2)).to(input.dtype)
+    sizes = (1, shape[0], num_groups, shape[1] // num_groups, math.prod(shape[2:]))
+    y = _standardized("group_norm", (input, weight, bias), sizes, eps)[0]
     return y.contiguous(memory_format=suggested_format(input._array))
 
 
@@ -198,11 +239,8 @@ def rms_norm(
     """Divide by the root mean square over the last dims. `eps` defaults to the precision used."""
     tail = _trailing("rms_norm", input, normalized_shape)
     _check("rms_norm", tail, weight=weight)
-    x = precise("rms_norm", input)
-    squares = _mean(x.square(), tuple(range(-len(tail), 0)))
-    y = x * (squares + (finfo(x.dtype).eps if eps is None else eps)).rsqrt()
-    return (
-        _affine(y, weight, None, *tail)
-        .to(input.dtype)
-        .contiguous(memory_format=suggested_format(input._array))
-    )
+    x, shape = precise("rms_norm", input), input._array.shape
+    sizes = (1, math.prod(shape[: -len(tail)]), 1, math.prod(tail), 1)
+    eps = finfo(x.dtype).eps if eps is None else eps
+    y = _standardized("rms_norm", (x, weight, None), sizes, eps, centered=False)[0]
+    return y.to(input.dtype).contiguous(memory_format=suggested_format(input._array))

@@ -12,12 +12,10 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.compare import where
-from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
-from tinydnn._ops.join import stack
 from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
+from tinydnn._ops.taps import Taps, largest, mix, taps
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, image_like, pair
 
 _MAX, _AVERAGE_WITH_PADDING, _AVERAGE = "max", "average_with_padding", "average"
@@ -52,18 +50,19 @@ def _windows(
     return windows._replace(after=tuple(after))
 
 
+def _taps(windows: Windows, kind: str) -> list[Taps]:
+    axes = zip(windows.size, windows.stride, windows.dilation, windows.before, strict=True)
+    return [taps(kind, *axis) for axis in axes]
+
+
 def _pool(op: str, images: Tensor, windows: Windows, kind: str) -> Tensor:
     full = images._array.shape
     counts = windows.counts(op, full)
     settings = windows.settings(size=windows.size, kind=kind, training=will_differentiate(images))
 
     def definition(x: Tensor) -> Tensor:
-        if kind == _MAX:
-            return stack(windows.taps(x, counts, -math.inf)).max(0).values
-        total = stack(windows.taps(x, counts)).sum(0)
-        if kind == _AVERAGE_WITH_PADDING:
-            return total / math.prod(windows.size)
-        return total / stack(windows.taps(ones(full[2:], dtype=x.dtype), counts)).sum(0)
+        axes = _taps(windows, "padded_window" if kind == _AVERAGE_WITH_PADDING else "window")
+        return largest(x, op, axes, counts)[0] if kind == _MAX else mix(x, op, axes, counts)
 
     def forward(x: Array) -> Computed:
         y = image_like(x, (*full[:2], *counts))
@@ -85,11 +84,7 @@ def _max_pool(
         windows = _windows(op, dims, images, settings, ceil_mode)
         if not return_indices:
             return _pool(op, images, windows, _MAX)
-        counts, plane = windows.counts(op, images.shape), images.shape[2:]
-        values, taps = stack(windows.taps(images, counts, -math.inf)).max(0)
-        places = stack(windows.taps(arange(plane.numel()).view(plane), counts, -1))
-        taps = where(values == -math.inf, (places >= 0).long().argmax(0), taps)  # not the padding
-        return values, places[taps, arange(counts[0]).unsqueeze(1), arange(counts[1])]
+        return largest(images, op, _taps(windows, "window"), windows.counts(op, images.shape))
 
     return as_images(op, input, dims, layer)
 
@@ -190,14 +185,14 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
         if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
             size = (plane[0] // counts[0], plane[1] // counts[1])
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
-        _core.empty((*images.shape[:2], *counts), images.dtype)  # fails at once if it cannot fit
-        for dim in (3, 2):  # uneven windows, an axis at a time
-            length, count = images.shape[dim], counts[dim - 2]
-            spans = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
-            parts = [images.narrow(dim, start, end - start) for start, end in spans]
-            pooled = [p.max(dim)[0] if kind == _MAX else p.mean(dim, dtype=p.dtype) for p in parts]
-            images = stack(pooled, dim)
-        return images
+        if not images._array.is_float:
+            raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")
+        if 0 in plane:
+            raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} has nothing to pool")
+        axes = [taps("adaptive")] * 2
+        if kind == _MAX:
+            return largest(images, op, axes, counts)[0]
+        return mix(images, op, axes, counts)
 
     result: Tensor = as_images(op, input, dims, layer)
     return result
@@ -227,6 +222,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: int | Sequence[int | None]) 
     return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX)
 
 
+@replayed
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import number, unwrap
-from tinydnn._ops.creation import arange, tensor
 from tinydnn._ops.fused import Arrays, Computed, fused
+from tinydnn._ops.taps import Taps, mix, taps
 from tinydnn._ops.windows import Sizes, as_images, image_like, pair
 
 _MODES = {3: ("nearest", "nearest-exact", "linear"), 4: ("nearest", "nearest-exact", "bilinear")}
@@ -59,6 +57,8 @@ def interpolate(
             raise ValueError(f"interpolate: scale_factor {scale_factor} is not for shape {shape}")
         size = [int(n * factor) for n, factor in zip(shape[2:], factors, strict=True)]
     wanted = pair("interpolate", "size", size or 0, dims)
+    if 0 in plane:
+        raise RuntimeError(f"interpolate: an input of shape {shape} has nothing to resize")
     steps = [plane[axis] / wanted[axis] for axis in (0, 1)]
     if factors and not recompute_scale_factor:
         steps[-dims:] = [1 / factor for factor in factors]
@@ -74,49 +74,24 @@ def interpolate(
     return result
 
 
-def _sources(axis: _Axis, exact: bool, small: bool, double: bool) -> NDArray[np.int64]:
-    """The nearest input element for each of the result's.
-
-    Rounding decides between two neighbours, so every step rounds where PyTorch's does.
-    """
+def _nearest_taps(axis: _Axis, exact: bool, small: bool, double: bool) -> Taps:
+    """Rounding decides between two neighbours, so the step is rounded where PyTorch's is."""
     length, wanted, step = axis
-    places = np.arange(wanted)
     if small and not exact and wanted in (length, 2 * length):
         step = length / wanted
-    kind = np.float64 if double and not small else np.float32
-    centres = (places + 0.5 * exact) * float(kind(step))
-    if exact and not small:
-        centres = np.maximum(centres - 0.5, 0).astype(kind).astype(np.float64) + 0.5
-    return np.minimum(centres.astype(np.float32).astype(np.int64), length - 1)
+    kind = "nearest" if not exact else "nearest_exact" if small else "nearest_exact_rounded"
+    return taps(kind, step=step if double and not small else float(np.float32(step)))
 
 
-@functools.lru_cache(256)
-def _only_repeats(axis: _Axis, exact: bool, small: bool) -> bool:
-    """Whether each element is repeated equally often: only then is oneDNN's rounding the same."""
-    if not axis.length or axis.wanted % axis.length:
-        return False
-    repeated = np.arange(axis.length).repeat(axis.wanted // axis.length)
-    return np.array_equal(_sources(axis, exact, small, False), repeated)
+def _is_exact(axis: _Axis) -> bool:
+    """Whether no place is rounded: only then does oneDNN pick the same neighbours."""
+    factor, rest = divmod(axis.wanted, axis.length)
+    return not rest and factor.bit_count() == 1 and axis.step == 1 / factor and axis.wanted < 2**22
 
 
 def _nearest(images: Tensor, axes: Sequence[_Axis], exact: bool, small: bool) -> Tensor:
-    def definition(x: Tensor) -> Tensor:
-        for dim, axis in enumerate(axes, 2):
-            x = x.index_select(dim, tensor(_sources(axis, exact, small, x.dtype is dtype.float64)))
-        return x
-
-    agrees = all(_only_repeats(axis, exact, small) for axis in axes)
-    return _resample(images, axes, definition, False, agrees)
-
-
-def _blend(x: Tensor, dim: int, axis: _Axis, align: bool) -> Tensor:
-    last, count = axis.length - 1, axis.wanted
-    places = arange(count, dtype=x.dtype)
-    exact = places * (last / max(count - 1, 1)) if align else (places + 0.5) * axis.step - 0.5
-    exact = exact.clamp(0, last)
-    low, share = exact.long(), (exact - exact.floor()).view(-1, *[1] * (3 - dim))
-    high = (low + 1).clamp(max=last)
-    return x.index_select(dim, low) * (1 - share) + x.index_select(dim, high) * share
+    own = [_nearest_taps(axis, exact, small, images.dtype is dtype.float64) for axis in axes]
+    return _resample(images, axes, own, False, all(map(_is_exact, axes)))
 
 
 def _linear(images: Tensor, axes: Sequence[_Axis], align: bool) -> Tensor:
@@ -125,31 +100,28 @@ def _linear(images: Tensor, axes: Sequence[_Axis], align: bool) -> Tensor:
     if not images.is_floating_point():
         return _linear(images.float(), axes, align)
     # An axis that keeps its size is copied, whatever the scale factor.
-    resized = [(2 + i, axis) for i, axis in enumerate(axes) if axis.wanted != axis.length]
-
-    def definition(x: Tensor) -> Tensor:
-        for dim, axis in resized:
-            x = _blend(x, dim, axis, align)
-        return x if resized else x.clone()
-
+    resized = [axis for axis in axes if axis.wanted != axis.length]
+    kind = "linear_aligned" if align else "linear"
+    own = [taps(kind, step=axis.step) if axis in resized else taps("window") for axis in axes]
     # The primitive derives its steps from the sizes.
-    agrees = not align and all(axis.step == axis.length / axis.wanted for _, axis in resized)
-    return _resample(images, axes, definition, True, agrees)
+    agrees = not align and all(axis.step == axis.length / axis.wanted for axis in resized)
+    return _resample(images, axes, own, True, agrees)
 
 
 def _resample(
-    images: Tensor,
-    axes: Sequence[_Axis],
-    definition: Callable[[Tensor], Tensor],
-    linear: bool,
-    primitive_agrees: bool,
+    images: Tensor, axes: Sequence[_Axis], own: Sequence[Taps], linear: bool, primitive_agrees: bool
 ) -> Tensor:
     full, channels_last = images._array.shape, images._array.suggests_channels_last()
+    plane = [axis.wanted for axis in axes]
+
+    def definition(x: Tensor) -> Tensor:
+        return mix(x, "interpolate", own, plane)
+
+    if not primitive_agrees:
+        return definition(images)
 
     def forward(x: Array) -> Computed:
-        if not primitive_agrees:
-            return None
-        y = image_like(x, (*full[:2], *(axis.wanted for axis in axes)))
+        y = image_like(x, (*full[:2], *plane))
         return ([y], ()) if _core.resampling([y], [x], {"linear": linear}) else None
 
     def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tinydnn import _core
-from tinydnn._autograd.tape import Tensor
+from tinydnn._autograd.tape import Tensor, record
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.creation import zeros
 from tinydnn._ops.rearrange import pad
 from tinydnn._types import memory_format
 
@@ -108,8 +109,25 @@ class Windows(NamedTuple):
         ]
         return [(..., *place) for place in itertools.product(*slices)]
 
-    def taps(self, images: Tensor, counts: Pair, fill: float = 0) -> list[Tensor]:
-        """For each element of the kernel, what it meets in every window."""
-        sides = (self.before[1], self.after[1], self.before[0], self.after[0])
-        padded = pad(images, sides, value=fill) if any(sides) else images
-        return [padded[place] for place in self.places(counts)]
+
+def unfold(images: Tensor, windows: Windows, counts: Sequence[int]) -> Tensor:
+    """What each element of the kernel meets in every window: (batch, channels, taps, *counts)."""
+    x, places = images._array, windows.places(counts)
+    sides = (windows.before[1], windows.after[1], windows.before[0], windows.after[0])
+    padded = pad(images.detach(), sides) if any(sides) else images.detach()
+    out = _core.empty((*x.shape[:2], len(places), *counts), x.dtype)
+    for tap, place in enumerate(places):
+        _core.copy_into(out.select(2, tap), padded[place]._array)
+    return record("unfold", out, (images, fold, windows, x.shape[2:]))
+
+
+def fold(columns: Tensor, windows: Windows, plane: Sequence[int]) -> Tensor:
+    """The transpose of ``unfold``: it adds each tap to its place in images of the size `plane`."""
+    taps = columns._array
+    whole = [windows.before[i] + plane[i] + windows.after[i] for i in (0, 1)]
+    padded = zeros(*taps.shape[:2], *whole, dtype=taps.dtype)
+    for tap, place in enumerate(windows.places(taps.shape[3:])):
+        part = padded[place]._array
+        _core.add(part, taps.select(2, tap), part)
+    inner = padded.narrow(2, windows.before[0], plane[0]).narrow(3, windows.before[1], plane[1])
+    return record("fold", inner.contiguous()._array, (columns, unfold, windows, taps.shape[3:]))

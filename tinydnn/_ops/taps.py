@@ -1,0 +1,72 @@
+"""Pooling and resampling on our own loops, which take any windows and any dtype.
+
+The taps of an axis say which elements of the input each element of the result takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tinydnn import _core
+from tinydnn._autograd.tape import Tensor, record, wrap
+from tinydnn._ops.along import untake_along
+from tinydnn._ops.compare import where
+from tinydnn._ops.creation import zeros
+from tinydnn._ops.windows import image_like
+from tinydnn._types import memory_format
+
+Taps = dict[str, object]
+
+
+def taps(
+    kind: str, size: int = 1, stride: int = 1, dilation: int = 1, padding: int = 0, step: float = 1
+) -> Taps:
+    """csrc/loops/taps.h lists the kinds. ``taps("window")`` leaves an axis as it is."""
+    window = {"size": size, "stride": stride, "dilation": dilation, "padding": padding}
+    return {"kind": kind, "step": float(step), **window}
+
+
+def mix(images: Tensor, op: str, axes: Sequence[Taps], plane: Sequence[int]) -> Tensor:
+    """Images of the size `plane`, in which each pixel is the weighted mean of its taps."""
+    return _mix(images, op, list(axes), plane, False, images._array.suggests_channels_last())
+
+
+def _mix(
+    images: Tensor,
+    op: str,
+    axes: list[Taps],
+    plane: Sequence[int],
+    transposed: bool,
+    channels_last: bool,
+) -> Tensor:
+    x = images._array
+    shape = (*x.shape[:2], *plane)
+    if x.numel and 0 not in plane:
+        y = _core.empty_image(shape, x.dtype, channels_last)
+        _core.mix_taps([y], [x], {"taps": axes, "transposed": transposed})
+    else:
+        y = zeros(shape, dtype=x.dtype)._array
+    return record(op, y, (images, _mix, op, axes, x.shape[2:], not transposed, channels_last))
+
+
+def largest(
+    images: Tensor, op: str, axes: Sequence[Taps], plane: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """Each pixel's largest tap, and its place in the image."""
+    x = images._array
+    shape, channels_last = (*x.shape[:2], *plane), x.suggests_channels_last()
+    y, places = image_like(x, shape), _core.empty_image(shape, _core.dtype.int64, channels_last)
+    if y.numel:
+        _core.largest_tap([y, places], [x], {"taps": list(axes)})
+    dilated, found = any(axis["dilation"] != 1 for axis in axes), wrap(places)
+    return record(op, y, (images, _to_places, op, found, x.shape, dilated, channels_last)), found
+
+
+def _to_places(
+    grad: Tensor, op: str, places: Tensor, shape: Sequence[int], dilated: bool, channels_last: bool
+) -> Tensor:
+    if dilated:  # such a window can have all of its taps in the padding
+        grad, places = where(places < 0, 0, grad), places.clamp(min=0)
+    flat = (*shape[:2], shape[2] * shape[3])
+    found = untake_along(grad.flatten(2), op, 2, places.flatten(2), flat).view(shape)
+    return found.contiguous(memory_format=memory_format.channels_last) if channels_last else found
