@@ -21,7 +21,10 @@ namespace tinydnn {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kPage = 4 << 10, kHugePage = 2 << 20;
+// In malloc's heap, small objects would split the holes that large blocks leave, and the heap would
+// keep growing. Blocks of this size and more are therefore mapped by themselves.
+constexpr int64_t kLeastMapped = 256 << 10;
 constexpr int64_t kMostIdleBytes = 1 << 30;
 constexpr int64_t kLargestRequest = int64_t(1) << 46;
 
@@ -38,11 +41,19 @@ int64_t bytes_of(int size_class) {
 }
 
 std::byte* allocate(int64_t bytes) {
-  const bool huge = bytes >= 2 * kHugePage;
-  void* block = nullptr;
-  if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes)) return nullptr;
-  if (huge) madvise(block, bytes, MADV_HUGEPAGE);
-  return static_cast<std::byte*>(block);
+  if (bytes < kLeastMapped) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
+  // The page after the block stays mapped, in case a primitive's last load reaches into it.
+  const int64_t kept = bytes + kPage, spare = bytes >= 2 * kHugePage ? kHugePage : 0;
+  void* mapped =
+      mmap(nullptr, kept + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  if (!spare) return static_cast<std::byte*>(mapped);
+  const int64_t before = -reinterpret_cast<intptr_t>(mapped) & (kHugePage - 1);
+  std::byte* block = static_cast<std::byte*>(mapped) + before;
+  if (before) munmap(mapped, before);
+  munmap(block + kept, spare - before);
+  madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
 }
 
 // Tells AddressSanitizer, which would otherwise take all of a pooled block to be in use.
@@ -54,6 +65,12 @@ void mark_usable([[maybe_unused]] std::byte* block, [[maybe_unused]] int size_cl
 #endif
 }
 
+void deallocate(std::byte* block, int size_class) {
+  const int64_t bytes = bytes_of(size_class);
+  mark_usable(block, size_class, bytes);  // whoever gets these addresses next may use them all
+  bytes < kLeastMapped ? std::free(block) : void(munmap(block, bytes + kPage));
+}
+
 class Pool {
  public:
   static Pool& instance() {
@@ -62,17 +79,19 @@ class Pool {
     return pool;
   }
 
-  std::byte* take(int size_class) {
-    const int64_t bytes = bytes_of(size_class);
+  // Raises `size_class` if it gives a larger block.
+  std::byte* take(int& size_class) {
     std::lock_guard lock(mutex_);
+    // If more memory is idle than was ever in use, the program's sizes vary.
+    if (idle_bytes_ > peak_bytes_) size_class = nearest_idle(size_class);
+    const int64_t bytes = bytes_of(size_class);
     std::byte* block;
     if (auto& idle = idle_[size_class]; !idle.empty()) {
       block = idle.back();
       idle.pop_back();
       idle_bytes_ -= bytes;
     } else {
-      // If more memory is idle than was ever in use, the program now asks for other sizes.
-      if (idle_bytes_ > peak_bytes_) release_idle();
+      if (idle_bytes_ > 3 * peak_bytes_) release_idle();  // it has moved on to other sizes
       if (!(block = allocate(bytes))) {
         release_idle();
         if (!(block = allocate(bytes))) return nullptr;
@@ -86,7 +105,7 @@ class Pool {
     const int64_t bytes = bytes_of(size_class);
     std::lock_guard lock(mutex_);
     live_bytes_ -= bytes;
-    if (idle_bytes_ + bytes > kMostIdleBytes) return std::free(block);
+    if (idle_bytes_ + bytes > kMostIdleBytes) return deallocate(block, size_class);
     idle_[size_class].push_back(block);
     idle_bytes_ += bytes;
   }
@@ -103,10 +122,17 @@ class Pool {
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
   }
 
+  // The least class with an idle block of up to twice the size, or else the class itself.
+  int nearest_idle(int size_class) const {
+    for (int larger = size_class; larger <= size_class + 8; ++larger)
+      if (!idle_[larger].empty()) return larger;
+    return size_class;
+  }
+
   void release_idle() {
-    for (auto& idle : idle_) {
-      for (std::byte* block : idle) std::free(block);
-      idle.clear();
+    for (int size_class = 0; size_class < std::ssize(idle_); ++size_class) {
+      for (std::byte* block : idle_[size_class]) deallocate(block, size_class);
+      idle_[size_class].clear();
     }
     idle_bytes_ = 0;
   }
@@ -121,12 +147,11 @@ class Pool {
 void release_idle_memory() { Pool::instance().shrink(); }
 
 Buffer::Buffer(int64_t bytes) {
-  if (bytes <= kLargestRequest) {
-    const int size_class = size_class_of(bytes);
-    block_ = {Pool::instance().take(size_class), ReturnToPool{size_class}};
-  }
-  if (!block_) fail("allocate", "not enough memory for ", bytes, " bytes");
-  mark_usable(block_.get(), size_class_of(bytes), bytes);
+  int size_class = size_class_of(bytes);
+  std::byte* block = bytes <= kLargestRequest ? Pool::instance().take(size_class) : nullptr;
+  if (!block) fail("allocate", "not enough memory for ", bytes, " bytes");
+  block_ = {block, ReturnToPool{size_class}};
+  mark_usable(block, size_class, bytes);
 }
 
 void Buffer::ReturnToPool::operator()(std::byte* block) const {
