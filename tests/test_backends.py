@@ -104,7 +104,8 @@ def test_layers_run_on_primitives_and_a_chain_reorders_only_weights(python, dtyp
     chain = ("convolution", "batch_normalization", "pooling", "resampling")
     for step, runs in ran.items():
         for kind in chain if step == "chain" else step.split()[:1]:
-            ways = ["forward", "backward"][: 1 + (kind != "batch_normalization")]  # see onednn.md
+            forward_only = kind in ("batch_normalization", "resampling")  # see onednn.md
+            ways = ["forward", "backward"][: 2 - forward_only]
             assert {f"{kind} {way}" for way in ways} <= set(dict(runs)), step
         assert step.startswith("rnn") or not [how for _, how in runs if "ref" in how]
     reordered = re.findall(r"exec,cpu,reorder,.*,([\dx]+),", log.split("step chain")[1])

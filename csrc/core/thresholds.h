@@ -50,6 +50,12 @@ inline bool matmul(int64_t m, int64_t n, int64_t k, bool transposed, DType dtype
   return prefers_onednn(!transposed || work >= 1 << 27);
 }
 
+// oneDNN's depthwise kernels take no dilation, and for the weight no more than three columns. Other
+// shapes fall to a kernel that is made for a few wide groups.
+inline bool depthwise_gradient(int64_t channels, bool dilated, bool of_weight) {
+  return prefers_onednn(channels < 4 || !(dilated || of_weight));
+}
+
 // The primitives are several times slower unless the channels fill whole vectors.
 inline bool batch_norm(int64_t elements, int64_t channels) {
   return prefers_onednn(channels % 16 == 0 && elements >= kFewestElements);

@@ -3,8 +3,10 @@
 
 #include <mutex>
 
+#include "core/thresholds.h"
 #include "kernels/staging.h"
 #include "loops/convolution.h"
+#include "loops/depthwise.h"
 #include "loops/im2col.h"
 #include "loops/winograd.h"
 
@@ -28,15 +30,16 @@ struct Roles {
   DType dtype = actual["input"].dtype;
 
   // Whether our plans serve the operands at all. If so, it makes them channels-last.
-  bool prepare() {
+  bool prepare(bool depthwise = false) {
     // They compute in float32, at half the rate of bf16 instructions.
     if (!onednn::takes(dtype) || onednn::working_type(dtype) != DType::Float32) return false;
     for (Layout* each : {&result, &input, &weight}) {
       if (each->rank() != 4 || each->numel() == 0) return false;
       *each = Layout::channels_last(each->shape, DType::Float32);
     }
-    // Groups fail this test too.
-    return input.shape[1] == weight.shape[1] && result.shape[1] == weight.shape[0] &&
+    const int64_t groups = depthwise ? weight.shape[0] : 1;
+    return settings.groups == groups && input.shape[1] == groups * weight.shape[1] &&
+           (!depthwise || weight.shape[1] == 1) && result.shape[1] == weight.shape[0] &&
            input.shape[0] == result.shape[0] &&
            (!has_bias || wanted[bias].shape == Dims{weight.shape[0]});
   }
@@ -132,6 +135,17 @@ std::optional<Plan> as_transposed(Roles& r) {
   return r.staged(forward ? flipping : r.and_bias_gradient(flipping));
 }
 
+std::optional<Plan> by_channels(Roles& r) {
+  const loops::Windows windows = r.windows();
+  const bool dilated = r.settings.dilation != Pair{1, 1}, of_weight = r.pass == WeightGradient;
+  if (r.pass == Forward || thresholds::depthwise_gradient(r.input.shape[1], dilated, of_weight))
+    return std::nullopt;
+  r.weight = Layout::ordered(r.weight.shape, DType::Float32, {2, 3, 0, 1});
+  if (!of_weight) return r.staged(loops::depthwise_input_gradient(r.result, r.input, windows));
+  const Plan plan = loops::depthwise_weight_gradient(r.result, r.input, windows);
+  return r.staged(r.and_bias_gradient(on_operands(plan, {0, 2, 3})));
+}
+
 }  // namespace
 
 loops::Windows windows_of(const onednn::Sliding& sliding, Pair size) {
@@ -144,7 +158,8 @@ std::optional<Plan> direct_convolution(Pass pass, const Problem& problem,
   for (const auto planner : {as_product, as_transposed, by_patches, by_window_matrix})
     if (Roles roles{pass, problem, settings}; roles.prepare())
       if (auto plan = planner(roles)) return plan;
-  return std::nullopt;
+  Roles roles{pass, problem, settings};
+  return roles.prepare(true) ? by_channels(roles) : std::nullopt;
 }
 
 std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,

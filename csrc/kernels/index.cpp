@@ -147,8 +147,17 @@ void scatter(const Array& table, const MaybeArrays& indices, const Array& values
     fail<IndexError>("index_put", "every index is out of range for shape ", table.shape);
   if (category(values.dtype) > category(table.dtype))
     fail("index_put", values.dtype, " values cannot be stored in a ", table.dtype, " tensor");
+  check_writable("index_put", table);
+  if (product(selection.shape, 0, selection.shape.size()) == 0) return;
   if (table.overlaps(values))
     return scatter(table, indices, clone(values, values.dtype), accumulate);
+  // The loop reads the indices as it writes, and it has checked only their old values.
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (!indices[i] || !table.overlaps(*indices[i])) continue;
+    MaybeArrays apart = indices;
+    apart[i] = clone(*indices[i], indices[i]->dtype);
+    return scatter(table, apart, values, accumulate);
+  }
   const Array rows = values.viewed(values.broadcast_to(selection.shape));
   launch(kScatter, {&table}, selection.after(rows), {accumulate, selection.first});
 }

@@ -138,10 +138,6 @@ const KernelWith<onednn::Pooling> kPoolingGradient{
 const KernelWith<onednn::Resampling> kResampling{
     {.name = "resampling", .outputs = {{"result", Image}}, .inputs = {{"input", Image}}},
     plan_layer<onednn::resampling>};
-const KernelWith<onednn::Resampling> kResamplingGradient{{.name = "resampling_gradient",
-                                                          .outputs = {{"input_grad", Image}},
-                                                          .inputs = {{"grad", Image}}},
-                                                         plan_layer<onednn::resampling_gradient>};
 // It either is given the statistics, or measures and returns those of the batch.
 const KernelWith<onednn::Norm> kBatchNorm{
     {.name = "batch_norm",
@@ -216,7 +212,6 @@ const Kernel* const kLayers[] = {&kConvolution,
                                  &kPooling,
                                  &kPoolingGradient,
                                  &kResampling,
-                                 &kResamplingGradient,
                                  &kBatchNorm,
                                  &kBatchNormGradient,
                                  &kLayerNorm,

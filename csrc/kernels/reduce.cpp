@@ -27,17 +27,12 @@ Plan chained(Plan first, bool with_centers, int64_t bytes, Plan second) {
   });
 }
 
-// As `loops::reduce` with the whole axis as one block.
-Plan reduce_short(Reduction op, Axis axis, DType from, double divisor) {
-  return loops::reduce(op, axis, axis.length, from, divisor);
-}
-
 Plan reduce_blocks(Reduction op, Axis axis, int64_t block, DType from) {
   const int64_t whole = axis.length / block, rest = axis.length % block;
   if ((rest && axis.outer > 1) || has_centers(op)) return loops::reduce(op, axis, block, from, 1);
-  const Plan blocks = reduce_short(op, {axis.outer * whole, block, axis.inner}, from, 1);
+  const Plan blocks = loops::reduce(op, {axis.outer * whole, block, axis.inner}, block, from, 1);
   if (!rest) return blocks;
-  const Plan last = reduce_short(op, {1, rest, axis.inner}, from, 1);
+  const Plan last = loops::reduce(op, {1, rest, axis.inner}, rest, from, 1);
   return blocks.with_run([=](Data data, Context) {
     blocks.run(data, nullptr);
     std::byte* tail[] = {data[0] + whole * axis.inner * size_of(compute_type(from)),
@@ -63,14 +58,15 @@ Plan reduce_contiguous(Reduction op, Dims shape, Dims marked, DType from, double
   const int64_t block = axis.inner == 1 ? kRowBlock : kColumnBlock;
   const bool blocked = axis.length > block;
   if (!blocked && std::count(marked.begin(), marked.begin() + start, 1) == 0)
-    return reduce_short(op, axis, from, divisor);
+    return loops::reduce(op, axis, axis.length, from, divisor);
 
   std::fill(shape.begin() + start, shape.begin() + end, 1);
   shape[start] = ceil_div(axis.length, block);
   if (!blocked) std::fill(marked.begin() + start, marked.end(), 0);
   const DType middle = compute_type(from);
   return chained(
-      blocked ? reduce_blocks(op, axis, block, from) : reduce_short(op, axis, from, 1),
+      blocked ? reduce_blocks(op, axis, block, from)
+              : loops::reduce(op, axis, axis.length, from, 1),
       has_centers(op), product(shape, 0, shape.size()) * size_of(middle),
       reduce_contiguous(has_centers(op) ? Reduction::Sum : op, shape, marked, middle, divisor));
 }

@@ -34,6 +34,7 @@ Plan staged(Plan plan, const Layouts& actual, const Layouts& wanted, Outputs out
   std::vector<Stage> stages;
   const int count = int(actual.size());
   for (int i = 0; i < count; ++i) {
+    if (wanted[i].numel() == 0) continue;
     if (actual[i].dtype == wanted[i].dtype && actual[i].same_strides(wanted[i])) continue;
     Stage stage{i, wanted[i].extent() * size_of(wanted[i].dtype), {}, {}};
     // An operand that is wanted broadcast is copied once, not once for each repeat.

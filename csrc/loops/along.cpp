@@ -96,6 +96,22 @@ void scatter_run(Data data, int64_t stride, Steps at, Steps step, int64_t n) {
   }
 }
 
+// Integers can be added in any order, so for one long line each thread has tables of its own. It
+// takes them in turn, because an addition has to wait for the last one to the same element.
+constexpr int kTallies = 4;
+void tally(Data data, const Walk& walk, Steps down, int64_t length, int threads) {
+  parallel_for(length, threads, [&, down](int64_t begin, int64_t end) {
+    std::vector<uint64_t> tallies(walk.size * kTallies);
+    const int64_t *values = as<int64_t>(data[1]), *indices = as<int64_t>(data[2]);
+    for (int64_t i = begin; i < end; ++i)
+      tallies[indices[i * down.indices] * kTallies + (i & (kTallies - 1))] +=
+          values[i * down.values];
+#pragma omp critical
+    for (int64_t i = 0; i < std::ssize(tallies); ++i)
+      as<uint64_t>(data[0])[i / kTallies * walk.stride] += tallies[i];
+  });
+}
+
 }  // namespace
 
 Plan gather_along(const Along& along) {
@@ -121,6 +137,9 @@ Plan scatter_along(const Along& along, bool accumulate) {
   const bool in_strips = walk.length > 1 && (walk.step.table < walk.stride || length == 1);
   const int threads = threads_for(4 * along.values.numel());
   const Strips strips({walk.rows.count(), length, walk.length}, threads, in_strips ? 16 : 1);
+  const bool tallies = accumulate && along.table.dtype == DType::Int64 &&
+                       length == along.values.numel() &&
+                       length / (8 * kTallies * threads) > walk.size;
   return with_type(along.table.dtype, [&]<class T>() -> Plan {
     const auto run = along.values.dtype != along.table.dtype ? &scatter_run<double, float, true>
                      : accumulate                            ? &scatter_run<T, T, true>
@@ -140,6 +159,7 @@ Plan scatter_along(const Along& along, bool accumulate) {
                         first_outside(as<int64_t>(data[2]) + begin, end - begin, 0, walk.size))
                   refuse(op, *bad, walk.size);
               });
+              if (tallies) return tally(data, walk, down, length, threads);
               parallel_for(strips.count(), threads, [&](int64_t begin, int64_t end) {
                 walk.for_parts(begin, end, strips.width,
                                [&](Steps at, int64_t n) { scatter(data, at, n); });

@@ -102,6 +102,12 @@ T trunc_divide(T a, T b) {
     return std::trunc(a / b);
 }
 
+// NaN anywhere gives NaN. GCC does not vectorise a `math::min` of a `math::max`.
+template <class T>
+T clamp(T x, T low, T high) {
+  return (low != low) | (high != high) ? low + high : math::clamp(x, low, high);
+}
+
 Formula with_binary(dnnl_alg_kind_t algorithm, Formula formula) {
   formula.binary = algorithm;
   return formula;
@@ -141,8 +147,7 @@ std::vector<Formula> arithmetic() {
       op<Common, 2>("pow", [](auto a, auto b) { return math::pow(a, b); }),
       op<Common, 2>("maximum", [](auto a, auto b) { return math::max(a, b); }),
       op<Common, 2>("minimum", [](auto a, auto b) { return math::min(a, b); }),
-      op<Common, 3>("clamp",
-                    [](auto x, auto low, auto high) { return math::min(math::max(x, low), high); }),
+      op<Common, 3>("clamp", [](auto x, auto low, auto high) { return clamp(x, low, high); }),
       op<Select, 3>("where", [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),
       op<Numeric, 1>("neg", [](auto x) { return -x; }),
       op<Numeric, 1>("abs", [](auto x) { return std::abs(x); }),
@@ -174,6 +179,10 @@ std::vector<Formula> arithmetic() {
       op<Float, 1>("acos", [](auto x) { return math::atan2(other_leg(x), x); }),
       op<Float, 2>("logaddexp", [](auto a, auto b) { return logaddexp(a, b); }),
       op<FloatOnly, 2>("log_loss", [](auto p, auto target) { return log_loss(p, target); }),
+      op<Predicate, 1>("isinf", [](auto x) -> bool { return (x == x) & (x - x != 0); }),
+      op<Predicate, 3>(
+          "is_within",
+          [](auto x, auto low, auto high) -> bool { return (x >= low) & (x <= high); }),
       op<Predicate, 2>("logical_and", [](auto a, auto b) -> bool { return (a != 0) & (b != 0); }),
       op<Predicate, 2>("logical_or", [](auto a, auto b) -> bool { return (a != 0) | (b != 0); }),
       op<Predicate, 2>("logical_xor", [](auto a, auto b) -> bool { return (a != 0) ^ (b != 0); }),

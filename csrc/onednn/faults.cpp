@@ -145,15 +145,6 @@ bool pooling_is_faulty(const Call& call, const Pooling& settings, bool gradient)
   return gradient && (stride[0] < size[0] || stride[1] < size[1]);
 }
 
-// Positions are computed in float32. The linear gradient finds its elements by one formula and
-// their weights by another, so it may go to the wrong neighbour once the two round differently.
-bool resampling_is_faulty(const Call& call, const Resampling& settings, bool gradient) {
-  const Dims &to = call.operands[0].shape, &from = call.operands[1].shape;
-  return has_huge_image(call) || std::ranges::any_of(std::array{2, 3}, [&](int axis) {
-           return gradient && settings.linear && to[axis] * from[axis] > 1 << 23;
-         });
-}
-
 // To balance its threads, the recurrent primitive looks for a divisor of the number of rows. If
 // there is none, 3.2 divides by zero, and later versions skip the last row (a0d449e7b3).
 bool recurrence_needs_one_thread(const Call& call, const Recurrence& settings, bool gradient,

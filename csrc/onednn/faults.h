@@ -12,7 +12,6 @@ struct Call;
 struct Convolution;
 struct Pooling;
 struct Recurrence;
-struct Resampling;
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != text.npos;
@@ -34,7 +33,6 @@ bool deconvolution_repeats_its_epilogue(std::string_view implementation, const C
                                         const Convolution& settings);
 bool weight_gradient_is_faulty(const Call& call, const Convolution& settings);
 bool pooling_is_faulty(const Call& call, const Pooling& settings, bool gradient);
-bool resampling_is_faulty(const Call& call, const Resampling& settings, bool gradient);
 bool has_huge_image(const Call& call);
 
 // Whether a recurrent layer is right only on one thread.

@@ -92,7 +92,6 @@ struct Resampling {
   void fields(auto field) { field("linear", linear); }
 };
 std::optional<Plan> resampling(const Call& call, const Resampling& settings);
-std::optional<Plan> resampling_gradient(const Call& call, const Resampling& settings);
 
 struct Norm {
   double eps;

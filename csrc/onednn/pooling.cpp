@@ -24,17 +24,6 @@ dnnl::pooling_forward::primitive_desc forward_pooling(const Call& call, const Po
       attributes()};
 }
 
-dnnl::resampling_forward::primitive_desc forward_resampling(const Call& call,
-                                                            const Resampling& settings,
-                                                            const char* input, const char* result) {
-  return {engine(),
-          dnnl::prop_kind::forward_training,
-          settings.linear ? resampling_linear : resampling_nearest,
-          call.desc(input),
-          call.desc(result),
-          attributes()};
-}
-
 int threads_of(const Call& call, const char* other) {
   return threads_for(call.operands[0].numel() + call[other].numel());
 }
@@ -63,20 +52,13 @@ std::optional<Plan> pooling_gradient(const Call& call, const Pooling& settings) 
 }
 
 std::optional<Plan> resampling(const Call& call, const Resampling& settings) {
-  if (resampling_is_faulty(call, settings, false)) return std::nullopt;
-  return primitive(threads_of(call, "input"), call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC}, 1),
-                   [&] { return forward_resampling(call, settings, "input", "result"); });
-}
-
-std::optional<Plan> resampling_gradient(const Call& call, const Resampling& settings) {
-  if (resampling_is_faulty(call, settings, true)) return std::nullopt;
-  return primitive(threads_of(call, "grad"),
-                   call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST}, 1), [&] {
-                     return dnnl::resampling_backward::primitive_desc(
-                         engine(), settings.linear ? resampling_linear : resampling_nearest,
-                         call.desc("input_grad"), call.desc("grad"),
-                         forward_resampling(call, settings, "input_grad", "grad"), attributes());
-                   });
+  if (has_huge_image(call)) return std::nullopt;
+  return primitive(threads_of(call, "input"), call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC}, 1), [&] {
+    return dnnl::resampling_forward::primitive_desc(
+        engine(), dnnl::prop_kind::forward_inference,
+        settings.linear ? resampling_linear : resampling_nearest, call.desc("input"),
+        call.desc("result"), attributes());
+  });
 }
 
 }  // namespace tinydnn::onednn

@@ -234,4 +234,5 @@ def test_the_gradient_of_a_sum_or_mean_is_folded_into_its_consumer(reduce):
 
     rows = replayed(loss, nn.Linear(50, 40, bias=False), td.randn(40, 50), training=True)
     assert "broadcast_to" not in [row.key for row in rows]
-    assert any("broadcast_to + tanh_backward" in row.fused for row in rows)
+    # A sum's gradient is a view, and so there is nothing to fold.
+    assert any("broadcast_to + tanh_backward" in row.fused for row in rows) == (reduce is td.mean)

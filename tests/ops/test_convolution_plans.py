@@ -163,3 +163,17 @@ for size, stride, plan in (3, 1, "winograd"), (3, 2, "col2im"), (16, 1, "gemm"):
     assert plans[tests["INPUT"]] == "loop:" + plan
 """
     python(code, ONEDNN_MAX_CPU_ISA="AVX2")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_depthwise_gradients_match_the_definition(threads, seed):
+    rng = np.random.default_rng(seed)
+    threads(int(rng.choice([1, 2, 7, 40])))
+    size, stride, dilation = (rng.integers(1, most, 2) for most in (8, 4, 3))
+    reach, channels = dilation * (size - 1) + 1, int(rng.integers(4, 90))
+    x = td.randn(rng.integers(1, 5), channels, *reach + rng.integers(30, size=2))
+    settings = {"stride": stride, "dilation": dilation, "padding": rng.integers(reach)}
+    settings = {name: each.tolist() for name, each in settings.items()} | {"groups": channels}
+    plans = check(F.conv2d, [x, td.randn(channels, 1, *size), td.randn(channels)], settings)
+    assert plans[WEIGHT] == "loop:depthwise"
+    assert (plans[INPUT] == "loop:depthwise") == (dilation.max() > 1)

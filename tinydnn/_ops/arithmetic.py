@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
-from tinydnn._autograd.tape import RESULT, Tensor, record
+from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
-from tinydnn._ops.compare import eq, ge, gt, le, lt, where
+from tinydnn._ops.compare import eq, ge, gt, lt, where
 from tinydnn._ops.creation import ones_like
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
 
@@ -114,7 +114,7 @@ def _by_squaring(x: Tensor, power: int) -> Tensor:
 
 _CHEAP_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
     0: lambda x: record("pow", ones_like(x)._array, (x, zero_gradient)),
-    1: lambda x: record("pow", _core.mul(x, 1), (x, None)),
+    1: lambda x: record("pow", _core.mul(x, 1), (x, _base, x, 1)),
     2: square,
     3: _cube,
     4: lambda x: _by_squaring(x, 4),
@@ -180,7 +180,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     return record(
         "clamp",
         out,
-        (input, lambda grad, x, low, high: where(ge(x, low) & le(x, high), grad, 0), *saved),
+        (input, lambda grad, *saved: where(wrap(_core.is_within(*saved)), grad, 0), *saved),
         (min, lambda grad, x, low, high: where(lt(x, low) & lt(low, high), grad, 0), *saved),
         (max, lambda grad, x, low, high: where(gt(x, high) | lt(high, low), grad, 0), *saved),
     )

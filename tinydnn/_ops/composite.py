@@ -129,7 +129,7 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
 @replayed
 def isinf(input: Tensor) -> Tensor:
     """Whether each element is infinite."""
-    return eq(input, math.inf) | eq(input, -math.inf)
+    return wrap(_core.isinf(unwrap("isinf", input)))
 
 
 @replayed
@@ -177,7 +177,9 @@ def isclose(
 ) -> Tensor:
     """Whether ``|input - other| <= atol + rtol * |other|``."""
     unwrap("isclose", input), unwrap("isclose", other)
-    a, b = input.detach().double(), other.detach().double()
+    floats = input._array.is_float and other._array.is_float
+    narrow = floats and _core.result_type(input, other) is not _core.dtype.float64
+    a, b = (x.detach().float() if narrow else x.detach().double() for x in (input, other))
     finite = isfinite(b)
     near = where(finite, b, 0)
     same, gap = a == b, (a - near).abs()

@@ -59,6 +59,8 @@ def _product_for(batch: _Shape, a: Tensor, b: Tensor, flip_a: bool, flip_b: bool
     """
     left, right = a._array.shape, b._array.shape
     if left[:-2] == right[:-2] == batch:
+        if (1, 1) in (left[-2:], right[-2:]):  # of a dot product
+            return (a.mT if flip_a else a) * (b.mT if flip_b else b)
         return _product(a, b, flip_a, flip_b)
     rank = max(len(left), len(right))
     left, right, own = ((1,) * (rank - len(s)) + s for s in (left, right, (*batch, 0, 0)))

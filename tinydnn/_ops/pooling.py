@@ -15,7 +15,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
-from tinydnn._ops.taps import Taps, largest, mix, taps
+from tinydnn._ops.taps import Taps, largest, mix
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, image_like, pair
 
 _MAX, _AVERAGE_WITH_PADDING, _AVERAGE = "max", "average_with_padding", "average"
@@ -52,7 +52,7 @@ def _windows(
 
 def _taps(windows: Windows, kind: str) -> list[Taps]:
     axes = zip(windows.size, windows.stride, windows.dilation, windows.before, strict=True)
-    return [taps(kind, *axis) for axis in axes]
+    return [Taps(kind, *axis) for axis in axes]
 
 
 def _pool(op: str, images: Tensor, windows: Windows, kind: str) -> Tensor:
@@ -189,7 +189,7 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
             raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")
         if 0 in plane:
             raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} has nothing to pool")
-        axes = [taps("adaptive")] * 2
+        axes = [Taps("adaptive")] * 2
         if kind == _MAX:
             return largest(images, op, axes, counts)[0]
         return mix(images, op, axes, counts)

@@ -41,8 +41,10 @@ def _total(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tens
     array, mean = unwrap(name, input), name == "mean"
     out = _core.sum(array, dims, bool(keepdim), mean)
     scale = out.numel / array.numel if mean and array.numel else 1.0
-    # A product's rules broadcast as they multiply, so a sum of one need not write its gradient out.
-    rule = _expand if input._node and input._node._name == "mul" else _broadcast
+    # As in PyTorch, a sum's gradient is an expanded view. A mean's may be one too if it goes to a
+    # product, whose rules broadcast as they multiply.
+    expands = not mean or (input._node and input._node._name == "mul")
+    rule = _expand if expands else _broadcast
     return record(name, out, (input, rule, array.shape, tuple(dims), scale))
 
 

@@ -12,9 +12,8 @@ from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import number, unwrap
-from tinydnn._ops.fused import Arrays, Computed, fused
-from tinydnn._ops.taps import Taps, mix, taps
-from tinydnn._ops.windows import Sizes, as_images, image_like, pair
+from tinydnn._ops.taps import Taps, mix
+from tinydnn._ops.windows import Sizes, as_images, pair
 
 _MODES = {3: ("nearest", "nearest-exact", "linear"), 4: ("nearest", "nearest-exact", "bilinear")}
 _SMALL_IMAGE = 128  # the height plus the width up to which PyTorch uses its other nearest kernel
@@ -80,7 +79,7 @@ def _nearest_taps(axis: _Axis, exact: bool, small: bool, double: bool) -> Taps:
     if small and not exact and wanted in (length, 2 * length):
         step = length / wanted
     kind = "nearest" if not exact else "nearest_exact" if small else "nearest_exact_rounded"
-    return taps(kind, step=step if double and not small else float(np.float32(step)))
+    return Taps(kind, step=step if double and not small else float(np.float32(step)))
 
 
 def _is_exact(axis: _Axis) -> bool:
@@ -102,7 +101,7 @@ def _linear(images: Tensor, axes: Sequence[_Axis], align: bool) -> Tensor:
     # An axis that keeps its size is copied, whatever the scale factor.
     resized = [axis for axis in axes if axis.wanted != axis.length]
     kind = "linear_aligned" if align else "linear"
-    own = [taps(kind, step=axis.step) if axis in resized else taps("window") for axis in axes]
+    own = [Taps(kind, step=axis.step) if axis in resized else Taps("window") for axis in axes]
     # The primitive derives its steps from the sizes.
     agrees = not align and all(axis.step == axis.length / axis.wanted for axis in resized)
     return _resample(images, axes, own, True, agrees)
@@ -111,29 +110,8 @@ def _linear(images: Tensor, axes: Sequence[_Axis], align: bool) -> Tensor:
 def _resample(
     images: Tensor, axes: Sequence[_Axis], own: Sequence[Taps], linear: bool, primitive_agrees: bool
 ) -> Tensor:
-    full, channels_last = images._array.shape, images._array.suggests_channels_last()
+    def primitive(y: Array, x: Array) -> object:
+        return _core.onednn_takes(x) and _core.resampling([y], [x], {"linear": linear})
+
     plane = [axis.wanted for axis in axes]
-
-    def definition(x: Tensor) -> Tensor:
-        return mix(x, "interpolate", own, plane)
-
-    if not primitive_agrees:
-        return definition(images)
-
-    def forward(x: Array) -> Computed:
-        y = image_like(x, (*full[:2], *plane))
-        return ([y], ()) if _core.resampling([y], [x], {"linear": linear}) else None
-
-    def gradient(grads: Sequence[Array], needs: object) -> Arrays | None:
-        dx = _core.empty_image(full, grads[0].dtype, channels_last)
-        return [dx] if _core.resampling_gradient([dx], grads, {"linear": linear}) else None
-
-    return fused(
-        "interpolate",
-        (images,),
-        definition,
-        forward,
-        gradient,
-        linear=True,
-        channels_last=channels_last,
-    )[0]
+    return mix(images, "interpolate", own, plane, primitive if primitive_agrees else None)

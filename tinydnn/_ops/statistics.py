@@ -51,14 +51,20 @@ def _deviations_gradient(grad: Tensor, x: Tensor, mean: Tensor, dims: Axes) -> T
 def _sum_of_powers(x: Tensor, p: float, dims: Axes, keepdim: bool) -> Tensor:
     """The sum of ``abs(x) ** p``."""
     if p not in (1, 2):
-        return (x.abs() ** p).sum(dims, keepdim)
-    out = _core.sum_of_distances(x._array, None, dims, bool(keepdim), p == 2)
+        out = x.detach().abs().pow_(p).sum(dims, keepdim)._array
+    else:
+        out = _core.sum_of_distances(x._array, None, dims, bool(keepdim), p == 2)
     return record("norm", out, (x, _powers_gradient, x, p, dims))
 
 
 def _powers_gradient(grad: Tensor, x: Tensor, p: float, dims: Axes) -> Tensor:
     factor = grad.view(kept_shape(x.shape, dims))
-    return x * (2 * factor) if p == 2 else x.sign() * factor
+    if p in (1, 2):
+        return x * (2 * factor) if p == 2 else x.sign() * factor
+    sizes = x.abs() if p > 1 else where(x == 0, 1, x.abs())  # as in PyTorch, zeros get no gradient
+    if mode.enabled:
+        return sizes ** (p - 1) * x.sign() * (p * factor)
+    return sizes.pow_(p - 1).mul_(x.sign()).mul_(p * factor)
 
 
 @replayed

@@ -5,47 +5,58 @@ The taps of an axis say which elements of the input each element of the result t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, record, wrap
+from tinydnn._core import Array
 from tinydnn._ops.along import untake_along
 from tinydnn._ops.compare import where
-from tinydnn._ops.creation import zeros
 from tinydnn._ops.windows import image_like
 from tinydnn._types import memory_format
 
-Taps = dict[str, object]
+
+class Taps(NamedTuple):
+    """csrc/loops/taps.h lists the kinds. ``Taps("window")`` leaves an axis as it is."""
+
+    kind: str
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+    step: float = 1.0
 
 
-def taps(
-    kind: str, size: int = 1, stride: int = 1, dilation: int = 1, padding: int = 0, step: float = 1
-) -> Taps:
-    """csrc/loops/taps.h lists the kinds. ``taps("window")`` leaves an axis as it is."""
-    window = {"size": size, "stride": stride, "dilation": dilation, "padding": padding}
-    return {"kind": kind, "step": float(step), **window}
+def mix(
+    images: Tensor,
+    op: str,
+    axes: Sequence[Taps],
+    plane: Sequence[int],
+    primitive: Callable[[Array, Array], object] | None = None,
+) -> Tensor:
+    """Images of the size `plane`, in which each pixel is the weighted mean of its taps.
 
-
-def mix(images: Tensor, op: str, axes: Sequence[Taps], plane: Sequence[int]) -> Tensor:
-    """Images of the size `plane`, in which each pixel is the weighted mean of its taps."""
-    return _mix(images, op, list(axes), plane, False, images._array.suggests_channels_last())
+    ``primitive(result, input)`` may compute them instead, and says whether it did.
+    """
+    channels_last = images._array.suggests_channels_last()
+    return _mix(images, op, tuple(axes), plane, False, channels_last, primitive)
 
 
 def _mix(
     images: Tensor,
     op: str,
-    axes: list[Taps],
+    axes: tuple[Taps, ...],
     plane: Sequence[int],
     transposed: bool,
     channels_last: bool,
+    primitive: Callable[[Array, Array], object] | None = None,
 ) -> Tensor:
     x = images._array
-    shape = (*x.shape[:2], *plane)
-    if x.numel and 0 not in plane:
-        y = _core.empty_image(shape, x.dtype, channels_last)
-        _core.mix_taps([y], [x], {"taps": axes, "transposed": transposed})
-    else:
-        y = zeros(shape, dtype=x.dtype)._array
+    y = _core.empty_image((*x.shape[:2], *plane), x.dtype, channels_last)
+    if y.numel and not (primitive and primitive(y, x)):
+        settings = {"taps": [axis._asdict() for axis in axes], "transposed": transposed}
+        _core.mix_taps([y], [x], settings)
     return record(op, y, (images, _mix, op, axes, x.shape[2:], not transposed, channels_last))
 
 
@@ -57,8 +68,8 @@ def largest(
     shape, channels_last = (*x.shape[:2], *plane), x.suggests_channels_last()
     y, places = image_like(x, shape), _core.empty_image(shape, _core.dtype.int64, channels_last)
     if y.numel:
-        _core.largest_tap([y, places], [x], {"taps": list(axes)})
-    dilated, found = any(axis["dilation"] != 1 for axis in axes), wrap(places)
+        _core.largest_tap([y, places], [x], {"taps": [axis._asdict() for axis in axes]})
+    dilated, found = any(axis.dilation != 1 for axis in axes), wrap(places)
     return record(op, y, (images, _to_places, op, found, x.shape, dilated, channels_last)), found
 
 

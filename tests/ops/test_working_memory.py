@@ -1,4 +1,4 @@
-"""Ops that pick elements by index need little memory beyond their inputs and results."""
+"""Ops need little memory beyond their inputs and results."""
 
 START = """
 import re, tinydnn as td
@@ -63,3 +63,25 @@ y, grad = x.gather(2, index), td.ones(16, 512, 512)
 def test_an_expanded_index_is_not_written_out(python):
     inputs = "x, index = td.ones(16, 512, 512), td.randint(512, (16, 512, 1)).expand(-1, -1, 512)"
     assert needed(python, inputs, "x.gather(1, index)") < 24  # the result takes 16
+
+
+def test_cdist_holds_no_differences(python):
+    inputs = "x = td.randn(4000, 128, requires_grad=True)"
+    assert needed(python, inputs, "td.cdist(x, x)") < 72  # the result takes 61
+
+
+def test_the_gradient_of_a_broadcast_matrix_is_not_written_for_each_batch(python):
+    inputs = """
+a, b = td.randn(1024, 1024, requires_grad=True), td.randn(512, 1024, 4, requires_grad=True)
+y, grad = a @ b, td.ones(512, 1024, 4)
+"""
+    assert needed(python, inputs, "y.backward(grad)") < 45  # the gradients take 12
+
+
+def test_the_indices_of_max_pooling_need_no_matrix_of_windows(python):
+    work = "F.max_pool2d(x, 31, 1, 15, return_indices=True)"
+    assert needed(python, "x = td.randn(2, 512, 512)", work) < 14  # the results take 6
+
+
+def test_einsum_avoids_an_outer_product(python):
+    assert needed(python, "x = td.randn(300, 300)", "td.einsum('ij,kl,jk->il', x, x, x)") < 8
