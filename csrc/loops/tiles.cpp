@@ -2,53 +2,12 @@
 // multiplied by a few vectors of `b`.
 #include "loops/tiles.h"
 
-#include <immintrin.h>
-
 #include <utility>
 
-#include "loops/vector.h"
+#include "loops/registers.h"
 
 namespace tinydnn::loops {
 namespace {
-
-// Calls `body.operator()<I>()` for each I below Count.
-template <int Count, class Body>
-void unrolled(const Body& body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) {
-    (body.template operator()<I>(), ...);
-  }(std::make_integer_sequence<int, Count>{});
-}
-
-// Moves the first `count` lanes of a vector, and touches no memory beyond them.
-template <class T, int Bytes>
-struct Partial {
-  static void load(auto& to, const T* from, int count) {
-    unrolled<Bytes / sizeof(T)>([&]<int I>() { to[I] = I < count ? from[I] : 0; });
-  }
-  static void store(T* to, const auto& from, int count) {
-    unrolled<Bytes / sizeof(T)>([&]<int I>() { I < count ? void(to[I] = from[I]) : void(); });
-  }
-};
-
-template <>
-struct Partial<float, 64> {
-  [[gnu::target("avx512f")]] static void load(__m512& to, const float* from, int count) {
-    to = _mm512_maskz_loadu_ps(__mmask16((1 << count) - 1), from);
-  }
-  [[gnu::target("avx512f")]] static void store(float* to, const __m512& from, int count) {
-    _mm512_mask_storeu_ps(to, __mmask16((1 << count) - 1), from);
-  }
-};
-
-template <>
-struct Partial<float, 32> {
-  [[gnu::target("avx2")]] static void load(__m256& to, const float* from, int count) {
-    to = _mm256_maskload_ps(from, __m256i(__v8si{0, 1, 2, 3, 4, 5, 6, 7} < count));
-  }
-  [[gnu::target("avx2")]] static void store(float* to, const __m256& from, int count) {
-    _mm256_maskstore_ps(to, __m256i(__v8si{0, 1, 2, 3, 4, 5, 6, 7} < count), from);
-  }
-};
 
 template <class T, int Bytes>
 struct Registers {

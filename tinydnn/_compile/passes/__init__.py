@@ -12,6 +12,7 @@ from tinydnn._compile.passes import (
     norm_pool,
     rows,
     simplify,
+    stacks,
 )
 
 PASSES = (
@@ -24,8 +25,10 @@ PASSES = (
     epilogues.recognize_activations,
     norm_pool.fuse_norm_pool,
     epilogues.fuse_epilogues,
-    concat.write_in_place,
     invariants.hoist,
+    stacks.stack_convolutions,
+    simplify.eliminate_dead_code,
+    concat.write_in_place,
     epilogues.pack_weights,
     chains.fuse_chains,
     simplify.eliminate_dead_code,

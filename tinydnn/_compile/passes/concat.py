@@ -5,13 +5,15 @@ from __future__ import annotations
 from tinydnn._compile.graph import Call, Graph, Ref, copy
 
 # Kernels that are as fast on operands with gaps.
-_ANY_STRIDES = frozenset(("elementwise", "copy", "cat", "attention", "attention_backward"))
+ANY_STRIDES = frozenset(
+    ("elementwise", "copy", "cat", "attention", "attention_backward", "convolution_stack")
+)
 
 
 def write_in_place(graph: Graph) -> None:
     # From the end, so that a concatenation that is itself a piece has already moved.
     for call in reversed(graph.ordered()):
-        if call.kernel != "cat":
+        if call.kernel != "cat" or call.setup:
             continue
         out = call.out
         writers = graph.writers(out.block)
@@ -38,7 +40,8 @@ def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:
     block = piece.block
     if not (
         graph.is_private(block)
-        and graph.producer(piece)
+        and (producer := graph.producer(piece))
+        and not producer.setup
         and piece.is_whole()
         and piece.dtype is place.dtype
     ):
@@ -49,7 +52,7 @@ def _move(graph: Graph, cat: Call, piece: Ref, place: Ref) -> bool:
         for ref in (ref for ref in call.given + call.writes() if ref.block is block):
             moved: Ref | None = ref._replace(block=place.block, offset=place.offset + ref.offset)
             if not place.same_strides(piece):
-                moved = _restrided(ref, piece, place) if call.kernel in _ANY_STRIDES else None
+                moved = _restrided(ref, piece, place) if call.kernel in ANY_STRIDES else None
             if not moved:
                 return False
             changes[call][ref] = moved
