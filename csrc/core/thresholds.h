@@ -30,7 +30,7 @@ inline bool concat(int64_t rows, int64_t width, int64_t pieces) {
   return prefers_onednn(rows * width >= kFewestElements && width >= 32 * pieces);
 }
 
-// The loop copies rows faster, and transposes whole vectors of float32 faster.
+// The loop copies rows faster, and transposes float32 faster where a row fills a vector.
 inline bool reorder(int64_t elements, bool loop_moves_vectors) {
   return prefers_onednn(elements >= kFewestElements && !loop_moves_vectors);
 }

@@ -16,26 +16,27 @@ namespace {
 using enum Pass;
 using onednn::Pair;
 
-// A pass's operands in float32, named for their roles in the forward convolution.
+// A pass's operands in float32 or float64, named for their roles in the forward convolution.
 struct Roles {
   Pass pass;
   const Problem& actual;
   const onednn::Convolution& settings;
-  Problem wanted{actual.signature, all_contiguous(actual.operands, DType::Float32), actual.present};
+  DType dtype = actual["input"].dtype, working = compute_type(dtype);
+  Problem wanted{actual.signature, all_contiguous(actual.operands, working), actual.present};
   Layout& result = wanted[pass == Forward ? "result" : pass == InputGradient ? "input" : "grad"];
   Layout& input = wanted[pass == InputGradient ? "result" : "input"];
   Layout& weight = wanted[pass == WeightGradient ? "weight_grad" : "weight"];
   const char* bias = pass == Forward ? "bias" : "bias_grad";
   bool has_bias = pass != InputGradient && actual.has(bias);
-  DType dtype = actual["input"].dtype;
 
   // Whether our plans serve the operands at all. If so, it makes them channels-last.
   bool prepare(bool depthwise = false) {
     // They compute in float32, at half the rate of bf16 instructions.
-    if (!onednn::takes(dtype) || onednn::working_type(dtype) != DType::Float32) return false;
+    const DType like = depthwise && dtype == DType::Float64 ? DType::Float32 : dtype;
+    if (!onednn::takes(like) || onednn::working_type(like) != DType::Float32) return false;
     for (Layout* each : {&result, &input, &weight}) {
       if (each->rank() != 4 || each->numel() == 0) return false;
-      *each = Layout::channels_last(each->shape, DType::Float32);
+      *each = Layout::channels_last(each->shape, working);
     }
     const int64_t groups = depthwise ? weight.shape[0] : 1;
     return settings.groups == groups && input.shape[1] == groups * weight.shape[1] &&
@@ -49,7 +50,7 @@ struct Roles {
 
   Plan and_bias_gradient(const Plan& plan) const {
     if (!has_bias) return plan;
-    const Layout sums = Layout::contiguous({1, result.shape[1], 1, 1}, DType::Float32);
+    const Layout sums = Layout::contiguous({1, result.shape[1], 1, 1}, working);
     return plan.with_run(in_sequence(plan, on_operands(plan_sum(sums, result), {1, 2})).run);
   }
   Plan staged(const Plan& plan) const {
@@ -138,9 +139,11 @@ std::optional<Plan> as_transposed(Roles& r) {
 std::optional<Plan> by_channels(Roles& r) {
   const loops::Windows windows = r.windows();
   const bool dilated = r.settings.dilation != Pair{1, 1}, of_weight = r.pass == WeightGradient;
-  if (r.pass == Forward || thresholds::depthwise_gradient(r.input.shape[1], dilated, of_weight))
+  if (r.working == DType::Float32 &&
+      (r.pass == Forward || thresholds::depthwise_gradient(r.input.shape[1], dilated, of_weight)))
     return std::nullopt;
-  r.weight = Layout::ordered(r.weight.shape, DType::Float32, {2, 3, 0, 1});
+  r.weight = Layout::ordered(r.weight.shape, r.working, {2, 3, 0, 1});
+  if (r.pass == Forward) return r.staged(loops::depthwise(r.result, r.input, windows));
   if (!of_weight) return r.staged(loops::depthwise_input_gradient(r.result, r.input, windows));
   const Plan plan = loops::depthwise_weight_gradient(r.result, r.input, windows);
   return r.staged(r.and_bias_gradient(on_operands(plan, {0, 2, 3})));

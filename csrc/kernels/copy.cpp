@@ -26,16 +26,20 @@ void check_fits(const Scalar& value, DType dtype) {
 std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
   const Layout& out = operands[0];
   const Dims order = out.memory_order();
-  if (!onednn::takes(out.dtype) || out.numel() == 0) return std::nullopt;
+  // It only moves bits, so an element of 8 bytes can pass for two of float32.
+  const int64_t parts = size_of(out.dtype) == 8 ? 2 : 1;
+  const DType dtype = parts == 2 ? DType::Float32 : out.dtype;
+  if (!onednn::takes(dtype) || out.numel() == 0 || parts * out.numel() > INT32_MAX)
+    return std::nullopt;
   int64_t rows = 1;
   for (int i = 0; order[i] != axis; ++i) rows *= out.shape[order[i]];
   Dims widths;
   for (size_t i = 1; i < operands.size(); ++i) {
     if (operands[i].dtype != out.dtype || !operands[i].permuted(order).is_contiguous())
       return std::nullopt;
-    widths.push_back(operands[i].numel() / rows);
+    widths.push_back(parts * operands[i].numel() / rows);
   }
-  return onednn::concat(rows, widths, out.dtype);
+  return onednn::concat(rows, widths, dtype);
 }
 
 struct Concat {

@@ -1,4 +1,4 @@
-// Both work on one row of the result and one tap at a time, so all that they reuse is in the cache.
+// All work on one row of the result and one tap at a time, so all that they reuse is in the cache.
 #include "loops/depthwise.h"
 
 #include "loops/partial_sums.h"
@@ -28,22 +28,52 @@ struct Sizes {
       if (first < end) visit(kernel_row * w.size[1] + i, first, end - first, first * step + shift);
     }
   }
+
+  // The same for all the taps of a row of the result, with the pixel of `input` in place of `at`.
+  void over(int64_t row, const auto* input, const auto& visit) const {
+    for (int64_t i = 0; i < w.size[0]; ++i) {
+      const int64_t y = row % rows * w.stride[0] - w.padding[0] + i * w.dilation[0];
+      if (y < 0 || y >= height) continue;
+      across(i, [&](int64_t tap, int64_t first, int64_t count, int64_t at) {
+        visit(tap, first, count, input + ((row / rows * height + y) * width + at) * channels);
+      });
+    }
+  }
 };
 
+// For rows of the result, counted through the batch.
+template <class T>
+void result_rows(const Sizes& s, Data data, int64_t begin, int64_t end) {
+  const int64_t channels = s.channels, step = s.w.stride[1] * channels;
+  const T* bias = as<T>(data[3]);
+  for (int64_t row = begin; row < end; ++row) {
+    T* out = as<T>(data[0]) + row * s.columns * channels;
+    for (int64_t x = 0; x < s.columns; ++x)
+      for (int64_t c = 0; c < channels; ++c) out[x * channels + c] = bias ? bias[c] : T(0);
+    s.over(row, as<T>(data[1]), [&](int64_t tap, int64_t first, int64_t count, const T* x) {
+      const T* weight = as<T>(data[2]) + tap * channels;
+      for (T* to = out + first * channels; count--; to += channels, x += step)
+#pragma omp simd
+        for (int64_t c = 0; c < channels; ++c) to[c] += x[c] * weight[c];
+    });
+  }
+}
+
 // For rows of the input, counted through the batch.
+template <class T>
 void input_rows(const Sizes& s, Data data, int64_t begin, int64_t end) {
   const int64_t channels = s.channels, step = s.w.stride[1] * channels;
   for (int64_t row = begin; row < end; ++row) {
-    float* out = as<float>(data[0]) + row * s.width * channels;
-    std::fill_n(out, s.width * channels, 0.f);
+    T* out = as<T>(data[0]) + row * s.width * channels;
+    std::fill_n(out, s.width * channels, T(0));
     for (int64_t i = 0; i < s.w.size[0]; ++i) {
       const int64_t y = row % s.height + s.w.padding[0] - i * s.w.dilation[0];
       if (y < 0 || y % s.w.stride[0] || y / s.w.stride[0] >= s.rows) continue;
       const int64_t start = (row / s.height * s.rows + y / s.w.stride[0]) * s.columns;
       s.across(i, [&](int64_t tap, int64_t first, int64_t count, int64_t at) {
-        const float* grad = as<float>(data[1]) + (start + first) * channels;
-        const float* weight = as<float>(data[2]) + tap * channels;
-        for (float* to = out + at * channels; count--; to += step, grad += channels)
+        const T* grad = as<T>(data[1]) + (start + first) * channels;
+        const T* weight = as<T>(data[2]) + tap * channels;
+        for (T* to = out + at * channels; count--; to += step, grad += channels)
 #pragma omp simd
           for (int64_t c = 0; c < channels; ++c) to[c] += grad[c] * weight[c];
       });
@@ -52,11 +82,11 @@ void input_rows(const Sizes& s, Data data, int64_t begin, int64_t end) {
 }
 
 // Adds up the products of `count` pixels, for as many blocks of `N` channels as fit from `c` on.
-template <int N>
-void add_products(float* total, const float* grad, const float* x, int64_t count, int64_t channels,
+template <int N, class T>
+void add_products(T* total, const T* grad, const T* x, int64_t count, int64_t channels,
                   int64_t step, int64_t& c) {
   for (; c + N <= channels; c += N) {
-    float sums[N] = {};
+    T sums[N] = {};
     for (int64_t i = 0; i < count; ++i)
 #pragma omp simd
       for (int j = 0; j < N; ++j) sums[j] += grad[i * channels + c + j] * x[i * step + c + j];
@@ -66,38 +96,42 @@ void add_products(float* total, const float* grad, const float* x, int64_t count
 }
 
 // For rows of the result, counted through the batch.
-void weight_rows(const Sizes& s, float* total, Data data, int64_t begin, int64_t end) {
+template <class T>
+void weight_rows(const Sizes& s, T* total, Data data, int64_t begin, int64_t end) {
   const int64_t channels = s.channels, step = s.w.stride[1] * channels;
-  std::fill_n(total, s.w.size[0] * s.w.size[1] * channels, 0.f);
+  std::fill_n(total, s.w.size[0] * s.w.size[1] * channels, T(0));
   for (int64_t row = begin; row < end; ++row)
-    for (int64_t i = 0; i < s.w.size[0]; ++i) {
-      const int64_t y = row % s.rows * s.w.stride[0] - s.w.padding[0] + i * s.w.dilation[0];
-      if (y < 0 || y >= s.height) continue;
-      s.across(i, [&](int64_t tap, int64_t first, int64_t count, int64_t at) {
-        const float* grad = as<float>(data[1]) + (row * s.columns + first) * channels;
-        const float* x =
-            as<float>(data[2]) + ((row / s.rows * s.height + y) * s.width + at) * channels;
-        int64_t c = 0;
-        [&]<int... N>(std::integer_sequence<int, N...>) {
-          (add_products<N>(total + tap * channels, grad, x, count, channels, step, c), ...);
-        }(std::integer_sequence<int, 32, 16, 8, 4, 1>{});
-      });
-    }
+    s.over(row, as<T>(data[2]), [&](int64_t tap, int64_t first, int64_t count, const T* x) {
+      const T* grad = as<T>(data[1]) + (row * s.columns + first) * channels;
+      int64_t c = 0;
+      [&]<int... N>(std::integer_sequence<int, N...>) {
+        (add_products<N>(total + tap * channels, grad, x, count, channels, step, c), ...);
+      }(std::integer_sequence<int, 32, 16, 8, 4, 1>{});
+    });
 }
 
 int threads_of(const Layout& result, const Windows& windows) {
   return threads_for(result.numel() * (1 + windows.size[0] * windows.size[1] / 4));
 }
 
-}  // namespace
-
-Plan depthwise_input_gradient(const Layout& result, const Layout& input, const Windows& windows) {
+Plan by_rows(auto loop, const Sizes& s, const Layout& written, int threads) {
   return {
-      "loop:depthwise", [s = Sizes(result, input, windows), rows = input.shape[0] * input.shape[2],
-                         threads = threads_of(result, windows),
-                         loop = vectorised<input_rows>()](Data data, const double*) {
+      "loop:depthwise", [=, rows = written.shape[0] * written.shape[2]](Data data, const double*) {
         parallel_for(rows, threads, [&](int64_t begin, int64_t end) { loop(s, data, begin, end); });
       }};
+}
+
+}  // namespace
+
+Plan depthwise(const Layout& result, const Layout& input, const Windows& windows) {
+  return by_rows(vectorised<result_rows<double>>(), {result, input, windows}, result,
+                 threads_of(result, windows));
+}
+
+Plan depthwise_input_gradient(const Layout& result, const Layout& input, const Windows& windows) {
+  const auto loop = input.dtype == DType::Float64 ? vectorised<input_rows<double>>()
+                                                  : vectorised<input_rows<float>>();
+  return by_rows(loop, {result, input, windows}, input, threads_of(result, windows));
 }
 
 Plan depthwise_weight_gradient(const Layout& result, const Layout& input, const Windows& windows) {
@@ -105,14 +139,17 @@ Plan depthwise_weight_gradient(const Layout& result, const Layout& input, const 
   const int64_t rows = result.shape[0] * s.rows;
   const int shares = int(std::min<int64_t>(threads_of(result, windows), rows));
   const PartialSums sums(windows.size[0] * windows.size[1] * s.channels, shares);
-  return {"loop:depthwise", [=, loop = vectorised<weight_rows>()](Data data, const double*) {
-            sums.compute(as<float>(data[0]), [&](auto place_of) {
-              parallel_for(shares, shares, [&](int64_t i, int64_t end) {
-                for (; i < end; ++i)
-                  loop(s, place_of(i), data, rows * i / shares, rows * (i + 1) / shares);
+  auto plan = [&]<class T>(T) -> Plan {
+    return {"loop:depthwise", [=, loop = vectorised<weight_rows<T>>()](Data data, const double*) {
+              sums.compute(as<T>(data[0]), [&](auto place_of) {
+                parallel_for(shares, shares, [&](int64_t i, int64_t end) {
+                  for (; i < end; ++i)
+                    loop(s, place_of(i), data, rows * i / shares, rows * (i + 1) / shares);
+                });
               });
-            });
-          }};
+            }};
+  };
+  return input.dtype == DType::Float64 ? plan(0.) : plan(0.f);
 }
 
 }  // namespace tinydnn::loops

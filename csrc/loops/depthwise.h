@@ -1,4 +1,4 @@
-// The gradients of a convolution that has one filter for each channel.
+// A convolution that has one filter for each channel, and its gradients.
 #pragma once
 
 #include "core/plan.h"
@@ -6,9 +6,11 @@
 
 namespace tinydnn::loops {
 
-// All operands are float32. The images are channels-last, and the weight lies as [height, width,
-// channels].
+// The operands are all float32 or all float64. The images are channels-last, and the weight lies as
+// [height, width, channels].
 
+// result <- input, weight, bias? In float64 only, since oneDNN's kernel serves float32.
+Plan depthwise(const Layout& result, const Layout& input, const Windows& windows);
 // input's gradient <- result's gradient, weight
 Plan depthwise_input_gradient(const Layout& result, const Layout& input, const Windows& windows);
 // weight's gradient <- result's gradient, input

@@ -98,10 +98,20 @@ auto repair_check(bool backward) {
 }
 
 bool is_fast_transpose(const Layout& to, const Layout& from) {
-  if (to.dtype != DType::Float32 || from.dtype != DType::Float32) return false;
+  if (to.dtype != from.dtype || size_of(to.dtype) < 4) return false;
   const Cut tiling({to, from}, to.dtype);
   return tiling.steps[0].column == 1 && tiling.steps[1].row == 1 && tiling.steps[1].column > 1 &&
-         tiling.tile_columns % kVector == 0;
+         tiling.tile_columns >= kVector;
+}
+
+// Moves the columns that fill whole vectors, as bits, and returns how many those are.
+template <class T>
+int64_t transpose(std::byte* to, Steps out, std::byte* from, Steps in, int64_t rows,
+                  int64_t columns) {
+  const auto tiles = Tiles<T>::for_this_cpu();
+  const int64_t whole = columns & -tiles.lanes;
+  if (whole) tiles.pack({as<T>(to), out.row}, {as<T>(from), in.row, in.column}, rows, whole);
+  return whole;
 }
 
 }  // namespace
@@ -140,18 +150,19 @@ Plan copy(const Layout& to, const Layout& from) {
   const bool transposes = is_fast_transpose(to, from);
   // Long runs of the source, which the hardware prefetches.
   const Cut tiling({to, from}, to.dtype, transposes ? 8 * kTile : kTile);
-  const auto pack = Tiles<float>::for_this_cpu().pack;
+  const int64_t size = size_of(to.dtype);
+  const auto by_vectors = size == 4 ? transpose<float> : transpose<double>;
   const Transfer move = transfer_between(to.dtype, from.dtype);
-  const int threads = threads_for(to.numel() / 2);
+  const int threads = threads_for(to.numel() * std::max<int64_t>(size, 2) / 4);
   return {"loop:copy", [=](Data data, const double*) {
             parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
               tiling.walk(data, begin, end, [&](const auto& at, int64_t rows, int64_t columns) {
                 const Steps out = tiling.steps[0], in = tiling.steps[1];
-                if (transposes && columns % kVector == 0)
-                  pack({as<float>(at[0]), out.row}, {as<float>(at[1]), in.row, in.column}, rows,
-                       columns);
-                else
-                  move(at[0], out, at[1], in, rows, columns);
+                const int64_t done =
+                    transposes ? by_vectors(at[0], out, at[1], in, rows, columns) : 0;
+                if (done < columns)
+                  move(at[0] + done * size, out, at[1] + done * in.column * size, in, rows,
+                       columns - done);
               });
             });
           }};

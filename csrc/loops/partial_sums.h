@@ -26,24 +26,25 @@ class PartialSums {
       : size_(size), spares_(shares - 1), threads_(threads_for(spares_ * size)) {}
 
   // Calls `fill(place_of)`, which writes each share at `place_of(share)`, and then adds them up.
-  void compute(float* total, const auto& fill) const {
+  template <class T>
+  void compute(T* total, const auto& fill) const {
     const int64_t gap = ceil_div(size_, 16) * 16;  // whole cache lines
-    const Buffer spare = spares_ ? Buffer(spares_ * gap * 4) : Buffer();
-    fill([&](int64_t share) { return share ? spare.data<float>() + (share - 1) * gap : total; });
+    const Buffer spare = spares_ ? Buffer(spares_ * gap * int64_t(sizeof(T))) : Buffer();
+    fill([&](int64_t share) { return share ? spare.data<T>() + (share - 1) * gap : total; });
     parallel_for(spares_ ? size_ : 0, threads_, [&](int64_t begin, int64_t end) {
       for (int64_t i = 0; i < spares_; ++i)
-        add_(total + begin, spare.data<float>() + i * gap + begin, end - begin);
+        vectorised<add<T>>()(total + begin, spare.data<T>() + i * gap + begin, end - begin);
     });
   }
 
  private:
-  static void add(float* __restrict to, const float* from, int64_t n) {
+  template <class T>
+  static void add(T* __restrict to, const T* from, int64_t n) {
     for (int64_t i = 0; i < n; ++i) to[i] += from[i];
   }
 
   int64_t size_, spares_;
   int threads_;
-  decltype(&add) add_ = vectorised<add>();
 };
 
 }  // namespace tinydnn::loops

@@ -140,29 +140,28 @@ struct Mix {
 template <class T, int N>
 struct Largest {
   using Place = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  using Vector = typename VectorOf<T, N>::Type;
-  using Places = typename VectorOf<Place, N>::Type;
-  using InMemory = typename VectorOf<T, N>::Unaligned;
 
-  // As in PyTorch, it finds the first of equal numbers, and the last NaN.
+  // As in PyTorch, it finds the first of equal numbers, and the last NaN. The lanes are spelled
+  // out, since GCC 12 makes scalar code of selections between AVX-512's vectors.
   static void run(const Images<T>& p, int64_t at, const T* image, auto down, auto across) {
     const bool any = down.begin < down.end && across.begin < across.end;
-    Vector best = Vector{} - T(INFINITY);
-    Places found = Places{} + Place(any ? down.begin * p.width + across.begin : -1);
+    T best[N];
+    Place found[N];
+    std::fill_n(best, N, -T(INFINITY));
+    std::fill_n(found, N, Place(any ? down.begin * p.width + across.begin : -1));
     for (int64_t y = down.begin; y < down.end; y += p.down.step)
       for (int64_t x = across.begin; x < across.end; x += p.across.step) {
-        const Vector value =
-            *reinterpret_cast<const InMemory*>(image + (y * p.width + x) * p.channels);
-        const Places place = Places{} + Place(y * p.width + x);
-        found = value > best ? place : found;
-        found = value != value ? place : found;
-        best = value > best ? value : best;
-        best = value != value ? value : best;
+        const T* value = image + (y * p.width + x) * p.channels;
+        const Place place = Place(y * p.width + x);
+#pragma omp simd
+        for (int i = 0; i < N; ++i) {
+          const bool takes = (value[i] > best[i]) | (value[i] != value[i]);
+          found[i] = takes ? place : found[i];
+          best[i] = takes ? value[i] : best[i];
+        }
       }
-    *reinterpret_cast<InMemory*>(p.out + at) = best;
-    using Wide = VectorOf<int64_t, N>;
-    *reinterpret_cast<typename Wide::Unaligned*>(p.places + at) =
-        __builtin_convertvector(found, typename Wide::Type);
+#pragma omp simd
+    for (int i = 0; i < N; ++i) p.out[at + i] = best[i], p.places[at + i] = found[i];
   }
 };
 

@@ -23,7 +23,8 @@ def run(layer, operands, settings):
 
 def check(layer, operands, settings, tolerance=3e-6):
     found, plans = run(layer, operands, settings)
-    exact, _ = run(layer, [each.double() for each in operands], settings)
+    with td.backends.onednn.flags(enabled=False):
+        exact, _ = run(layer, [each.double() for each in operands], settings)
     for ours, theirs in zip(found, exact, strict=True):
         limit = tolerance * theirs[theirs.isfinite()].abs().max().item()
         np.testing.assert_allclose(ours.double().numpy(), theirs.numpy(), rtol=0, atol=limit)
@@ -166,7 +167,7 @@ for size, stride, plan in (3, 1, "winograd"), (3, 2, "col2im"), (16, 1, "gemm"):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_depthwise_gradients_match_the_definition(threads, seed):
+def test_depthwise_loops_match_the_definition(threads, seed):
     rng = np.random.default_rng(seed)
     threads(int(rng.choice([1, 2, 7, 40])))
     size, stride, dilation = (rng.integers(1, most, 2) for most in (8, 4, 3))
@@ -174,6 +175,9 @@ def test_depthwise_gradients_match_the_definition(threads, seed):
     x = td.randn(rng.integers(1, 5), channels, *reach + rng.integers(30, size=2))
     settings = {"stride": stride, "dilation": dilation, "padding": rng.integers(reach)}
     settings = {name: each.tolist() for name, each in settings.items()} | {"groups": channels}
-    plans = check(F.conv2d, [x, td.randn(channels, 1, *size), td.randn(channels)], settings)
+    operands = [x, td.randn(channels, 1, *size), td.randn(channels)]
+    plans = check(F.conv2d, [each.double() for each in operands], settings, 1e-14)
+    assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:depthwise"
+    plans = check(F.conv2d, operands, settings)
     assert plans[WEIGHT] == "loop:depthwise"
     assert (plans[INPUT] == "loop:depthwise") == (dilation.max() > 1)

@@ -10,11 +10,11 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import node_of, record, wrap
 from tinydnn._core import Array, LossReduction, dtype
 from tinydnn._ops.activation import log_softmax, softmax
+from tinydnn._ops.along import untake_along
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.convert import cast
 from tinydnn._ops.creation import arange
-from tinydnn._ops.indexing import untake
 from tinydnn._ops.loss import REDUCTIONS, check_reduction, legacy_reduction, reduced
 from tinydnn._ops.precision import widened
 
@@ -141,12 +141,12 @@ def nll_loss(
     unwrap("nll_loss", input), unwrap("nll_loss", target)
     if mode.autocast:
         input, weight = widened(input), widened(weight)
-    rows, classes = _class_rows("nll_loss", input, target)
+    rows, classes = _class_rows("nll_loss", input.detach(), target)
     settings = ClassLoss(ignore_index, 0, REDUCTIONS[reduction])
     weights = _class_weights("nll_loss", weight)
     loss, divisor = _core.nll_loss(rows._array, classes._array, weights, *settings)
-    saved = (classes, weight, wrap(divisor), rows._array.shape, ignore_index)
-    result = record("nll_loss", loss, (rows, _picked_gradient, *saved))
+    saved = (classes, weight, wrap(divisor), input._array.shape, ignore_index)
+    result = record("nll_loss", loss, (input, _picked_gradient, *saved))
     return result.view(target.shape) if reduction == "none" else result
 
 
@@ -161,4 +161,7 @@ def _picked_gradient(
     counts = classes != ignore_index
     labels = where(counts, classes.long(), 0)
     share = grad / -divisor if weight is None else grad / -divisor * weight.detach()[labels]
-    return untake(where(counts, share, 0), shape, arange(shape[0]), labels)
+    axis = min(1, len(shape) - 1)
+    column = (*shape[:axis], 1, *shape[axis + 1 :])
+    values = where(counts, share, 0).view(column)
+    return untake_along(values, "nll_loss", axis, labels.view(column), shape)

@@ -11,7 +11,7 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.fused import Arrays, Computed, fused, like
+from tinydnn._ops.fused import Arrays, Computed, fused, has_floats, like
 from tinydnn._ops.precision import lowered
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, fold, pair, unfold
 
@@ -202,8 +202,10 @@ def _direct(
             return None
         return dx, dw, db
 
+    takes = has_floats if groups > 1 else _core.onednn_takes  # the depthwise loops take float64
+    operands = input, weight, bias
     return fused(
-        op, (input, weight, bias), definition, forward, gradient, channels_last=channels_last
+        op, operands, definition, forward, gradient, channels_last=channels_last, takes=takes
     )[0]
 
 

@@ -129,7 +129,8 @@ def batch_norm(
             return _standardized("batch_norm", (x, w, b), (shape[0], 1, shape[1], 1, run), eps)
         mean, var = _moments(x, (0, 2, 3)) if training else (m.view(-1, 1, 1) for m in moments)
         scale = _affine((var + eps).rsqrt().view(-1, 1, 1), w, None, -1, 1, 1)
-        y = _affine((x - mean) * scale, None, b, -1, 1, 1).to(x.dtype)
+        y = (x - mean) * scale
+        y = (y if b is None else y.add_(b.reshape(-1, 1, 1))).to(x.dtype)
         return (y, mean.view(-1), var.view(-1)) if training else (y,)
 
     def forward(x: Array, *others: Array | None) -> Computed:

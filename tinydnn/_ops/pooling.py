@@ -182,8 +182,10 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
         counts: Pair = pair(op, "output_size", wanted, dims)
         if counts == (1, 1) and kind != _MAX:
             return images.mean((2, 3), keepdim=True, dtype=images.dtype)
-        if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
-            size = (plane[0] // counts[0], plane[1] // counts[1])
+        size = (plane[0] // counts[0], plane[1] // counts[1])
+        even = plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0
+        # oneDNN's gradient of a maximum looks at all of its window, and ours at one element.
+        if even and not (kind == _MAX and size[0] * size[1] > 16 and images._array.is_float):
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
         if not images._array.is_float:
             raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")
