@@ -80,12 +80,12 @@ def layers() -> Work:
         yield f"LSTM of {hidden}, batch {batch}", partial(_step, lstm, randn(20, batch, hidden))
 
 
-def _plans(run: Callable[[], object], preference: _core.Preference) -> list[str]:
+def _plans(run: Callable[[], object], preference: _core.Preference) -> set[str]:
     _core.set_preference(preference)
     _core.set_profiling(True)
     run()
     _core.set_profiling(False)
-    return [event.implementation for event in _core.take_events()]
+    return {event.implementation for event in _core.take_events()}
 
 
 def _timed(run: Callable[[], object], preference: _core.Preference) -> float:
@@ -108,7 +108,7 @@ def main() -> None:
             plans = [_plans(run, side) for side in sides]
             if plans[0] == plans[1]:  # only one of them can do it
                 continue
-            takes_loop = _plans(run, _core.Preference.faster) == plans[1]
+            takes_loop = not _plans(run, _core.Preference.faster) & (plans[0] - plans[1])
             turns = [[_timed(run, side) for side in sides] for _ in range(TURNS)]
             primitive, loop = (statistics.median(each) * 1e6 for each in zip(*turns, strict=True))
             ratio = statistics.median(b / a for a, b in turns)

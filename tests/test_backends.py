@@ -102,7 +102,10 @@ def test_layers_run_on_primitives_and_a_chain_reorders_only_weights(python, dtyp
     log = python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA=isa, TINYDNN_ONEDNN="1")
     ran = primitives_by_step(log)
     chain = ("convolution", "batch_normalization", "pooling", "resampling")
+    native = dtype == "bfloat16" and "src_bf16" in log.split("step pooling")[1]
     for step, runs in ran.items():
+        if step.startswith("rnn") and not native:  # in float32 they are loops
+            continue
         for kind in chain if step == "chain" else step.split()[:1]:
             forward_only = kind in ("batch_normalization", "resampling")  # see onednn.md
             ways = ["forward", "backward"][: 2 - forward_only]

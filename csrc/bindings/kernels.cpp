@@ -150,6 +150,7 @@ void bind_kernels(nb::module_& module) {
       .def("product_gradient", &kernels::product_gradient)
       .def("sum_of_distances", &kernels::sum_of_distances, "x"_a, "center"_a.none(), "dims"_a,
            "keepdim"_a, "squared"_a)
+      .def("mean_deviation", &kernels::mean_deviation)
       .def("argmedian", &kernels::argmedian)
       .def("argsort", &kernels::argsort)
       .def("searchsorted", &kernels::searchsorted)

@@ -64,9 +64,13 @@ inline bool batch_norm_gradient(int64_t channels) {
   return prefers_onednn(channels % 16 == 0 && isa() >= Isa::Avx512);
 }
 
-// A small step is bound by latency, and the primitive's code for that very size is faster.
-inline bool recurrent(int64_t multiply_adds_in_a_step) {
-  return prefers_onednn(multiply_adds_in_a_step <= 1 << 14);
+// The primitive is slow on a small part of a vector of channels. Its gradient of a maximum visits
+// the whole window, and ours one element, but only the primitive's stays channels-last.
+inline bool pooling(int64_t channels, bool channels_last, int64_t pixels_for_each_gradient) {
+  return prefers_onednn(channels >= 4 && (channels_last || pixels_for_each_gradient <= 16));
 }
+
+// In float32 the loop is twice as fast on small steps, and level on large ones.
+inline bool recurrent() { return prefers_onednn(false); }
 
 }  // namespace tinydnn::thresholds

@@ -49,6 +49,8 @@ Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest);
 // `keepdim`.
 Array sum_of_distances(const Array& x, const Array* center, const Dims& dims, bool keepdim,
                        bool squared);
+// The mean of `x - center`, which keeps its dims.
+Array mean_deviation(const Array& x, const Array& center, const Dims& dims);
 // Where along `dim` each of `values`, which `extreme` found, first stands.
 Array locate(const Array& x, const Array& values, int64_t dim);
 // `scale * x`, broadcast to `shape`: the gradient of a sum or a mean.

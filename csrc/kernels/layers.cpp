@@ -58,6 +58,15 @@ std::optional<Plan> repaired_pooling(const Call& call, const onednn::Pooling& se
                                                       windows_of(settings, settings.size)));
 }
 
+Plan plan_pooling(const Problem& problem, const onednn::Pooling& settings) {
+  const Layout& x = problem["input"];
+  const bool scatters = settings.kind == onednn::Pooling::Max && settings.training;
+  const int64_t shrinks = x.numel() / std::max<int64_t>(problem["result"].numel(), 1);
+  if (!thresholds::pooling(x.shape[1], x.strides[1] == 1, scatters ? shrinks : 1))
+    return {"declined", nullptr};
+  return plan_layer<repaired_pooling>(problem, settings);
+}
+
 // Where the primitive's sums would drift and the loop has too few channels, the layer's definition
 // runs.
 std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Layout& x, bool pays,
@@ -129,7 +138,7 @@ const KernelWith<onednn::Pooling> kPooling{
     {.name = "pooling",
      .outputs = {{"result", Image}, {"workspace?", Workspace}},
      .inputs = {{"input", Image}}},
-    plan_layer<repaired_pooling>};
+    plan_pooling};
 const KernelWith<onednn::Pooling> kPoolingGradient{
     {.name = "pooling_gradient",
      .outputs = {{"input_grad", Image}},

@@ -26,7 +26,7 @@ std::optional<Sizes> for_loop(const Call& call, const onednn::Recurrence& settin
   const int64_t gates = settings.cell == Cell::Lstm ? 4 : settings.cell == Cell::Gru ? 3 : 1;
   const Sizes s{{input.shape[0], input.shape[1], h.shape[1], gates, settings.reverse},
                 input.shape[2]};
-  if (thresholds::recurrent(s.batch * s.width * s.hidden)) return std::nullopt;
+  if (thresholds::recurrent()) return std::nullopt;
   const Dims state{s.batch, s.hidden}, cell = gates == 4 ? state : Dims{};
   const std::pair<std::string, Dims> shapes[] = {{"input", input.shape},
                                                  {"h", state},

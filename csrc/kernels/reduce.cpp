@@ -14,7 +14,7 @@ using loops::Reduction;
 // shares one axis among threads, in a way that does not depend on their number.
 constexpr int64_t kRowBlock = 2048, kColumnBlock = 128;
 
-bool has_centers(Reduction op) { return op == Reduction::Squares || op == Reduction::Magnitudes; }
+bool has_centers(Reduction op) { return op >= Reduction::Deviations; }
 
 // `second` reads what `first` wrote to a temporary of `bytes`.
 Plan chained(Plan first, bool with_centers, int64_t bytes, Plan second) {
@@ -81,7 +81,8 @@ struct Reduce {
     return mean ? "mean" : names[int(reduction)];
   }
   void fields(auto field) {
-    field("reduction", reduction, {"sum", "prod", "max", "min", "squares", "magnitudes"});
+    field("reduction", reduction,
+          {"sum", "prod", "max", "min", "deviations", "squares", "magnitudes"});
     field("mean", mean);
   }
 };
@@ -207,6 +208,11 @@ Array prod(const Array& x, const Dims& dims, bool keepdim) {
 Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest) {
   return reduce(largest ? "max" : "min", largest ? Reduction::Max : Reduction::Min, x, dims,
                 keepdim, x.dtype, false);
+}
+
+Array mean_deviation(const Array& x, const Array& center, const Dims& dims) {
+  if (x.dtype < DType::Float32) fail("var", "expected float32 or float64, got ", x.dtype);
+  return reduce("var", Reduction::Deviations, x, dims, true, x.dtype, true, &center);
 }
 
 Array sum_of_distances(const Array& x, const Array* center, const Dims& dims, bool keepdim,

@@ -182,7 +182,7 @@ template <std::floating_point T>
 T expm1(T x) {
   const auto [rest, a, b] = detail::split_exp(clamp(x, T(-40), kHighestPower<T>));
   const T scale = detail::two_to(a);
-  return (scale * rest + (scale - detail::two_to(-b))) * detail::two_to(b);
+  return std::copysign((scale * rest + (scale - detail::two_to(-b))) * detail::two_to(b), x);
 }
 
 template <std::floating_point T>
@@ -196,7 +196,7 @@ template <std::floating_point T>
 T log1p(T x) {
   const T sum = 1 + x;
   const T lost = (x - (sum - 1)) / sum;  // what rounding the sum took from the logarithm
-  return log(sum) + ((sum > 0) & (sum < infinity<T>) ? lost : T(0));
+  return std::copysign(log(sum) + ((sum > 0) & (sum < infinity<T>) ? lost : T(0)), x);
 }
 
 // log(1 + e^-|x|)

@@ -12,6 +12,9 @@ namespace {
 struct Itself {
   static auto of(auto x, auto) { return x; }
 };
+struct Deviation {
+  static auto of(auto x, auto center) { return x - center; }
+};
 struct Square {
   static auto of(auto x, auto center) { return (x - center) * (x - center); }
 };
@@ -56,6 +59,34 @@ void reduce_rows(Data data, Axis axis, double divisor, int64_t begin, int64_t en
   divide(out + begin, end - begin, divisor);
 }
 
+// With fewer columns than this, so many rows are taken as one that they fill whole vectors.
+constexpr int64_t kNarrow = 8, kJoinedRows = 16;
+
+template <class Combine, class Term, class T, class S>
+void reduce_narrow(T* out, const S* in, const T* centers, int64_t length, int64_t inner) {
+  const int64_t joined = length < 4 * kJoinedRows ? 0 : length / kJoinedRows * kJoinedRows;
+  T wide[kNarrow * kJoinedRows];
+  if (joined) {
+    const int64_t width = inner * kJoinedRows;
+    T repeated[kNarrow * kJoinedRows];
+    for (int64_t i = 0; i < width; ++i) repeated[i] = i < inner ? centers[i] : repeated[i - inner];
+    for (int64_t i = 0; i < width; ++i) wide[i] = Term::of(cast<T>(in[i]), repeated[i]);
+    for (const S* row = in + width; row < in + joined * inner; row += width)
+      for (int64_t i = 0; i < width; ++i)
+        wide[i] = Combine{}(wide[i], Term::of(cast<T>(row[i]), repeated[i]));
+    for (int64_t half = width / 2; half >= inner; half /= 2)
+      for (int64_t i = 0; i < half; ++i) wide[i] = Combine{}(wide[i], wide[half + i]);
+  }
+  for (int64_t i = 0; i < inner; ++i) {
+    auto term = [&](int64_t row) { return Term::of(cast<T>(in[row * inner + i]), centers[i]); };
+    T result = joined ? wide[i] : term(0);
+    int64_t row = joined ? joined : 1;
+    for (; row + 1 < length; row += 2)
+      result = Combine{}(result, Combine{}(term(row), term(row + 1)));
+    out[i] = row < length ? Combine{}(result, term(row)) : result;
+  }
+}
+
 // Task t is strip t % strips of block t / strips, counting blocks over all of `outer`.
 template <class Combine, class S, class Term = Itself>
 void reduce_tasks(Data data, Axis axis, int64_t block, double divisor, int64_t begin, int64_t end) {
@@ -72,18 +103,8 @@ void reduce_tasks(Data data, Axis axis, int64_t block, double divisor, int64_t b
     if (axis.inner == 1) {
       const T center = *centers;
       *out = fold(length, Combine{}, [&](int64_t i) { return Term::of(cast<T>(in[i]), center); });
-    } else if (axis.inner < 8) {
-      // Too few columns for a vector, so each keeps its result in a register.
-      for (int64_t i = 0; i < axis.inner; ++i) {
-        auto term = [&](int64_t row) {
-          return Term::of(cast<T>(in[row * axis.inner + i]), centers[i]);
-        };
-        T result = term(0);
-        int64_t row = 1;
-        for (; row + 1 < length; row += 2)
-          result = Combine{}(result, Combine{}(term(row), term(row + 1)));
-        out[i] = row < length ? Combine{}(result, term(row)) : result;
-      }
+    } else if (axis.inner < kNarrow) {
+      reduce_narrow<Combine, Term>(out, in, centers, length, axis.inner);
       divide(out, axis.inner, divisor);
     } else {
       const int64_t width = std::min(kStrip, axis.inner - column);
@@ -135,9 +156,23 @@ void locate_tasks(Data data, Strips axis, int64_t begin, int64_t end) {
       return;
     }
     std::fill_n(out, width, axis.length - 1);
-    for (int64_t row = axis.length - 1; row--;)
-      for (int64_t i = 0; i < width; ++i)
-        out[i] = matches(in[row * axis.inner + i], wanted[i]) ? row : out[i];
+    auto search = [&](int64_t first, int64_t row) {
+      while (row-- > first)
+        for (int64_t i = 0; i < width; ++i)
+          out[i] = matches(in[row * axis.inner + i], wanted[i]) ? row : out[i];
+    };
+    if (width != axis.inner || width >= kNarrow || axis.length < 4 * kJoinedRows)
+      return search(0, axis.length - 1);
+    S repeated[kNarrow * kJoinedRows];
+    for (int64_t i = 0; i < width * kJoinedRows; ++i) repeated[i] = wanted[i % width];
+    int64_t row = axis.length / kJoinedRows * kJoinedRows;
+    for (search(row, axis.length); (row -= kJoinedRows) >= 0;) {
+      int found = 0;
+#pragma omp simd reduction(| : found)
+      for (int64_t i = 0; i < width * kJoinedRows; ++i)
+        found |= matches(in[row * width + i], repeated[i]);
+      if (found) search(row, row + kJoinedRows);
+    }
   });
 }
 
@@ -149,6 +184,7 @@ Plan reduce(Reduction op, Axis axis, int64_t block, DType from, double divisor) 
     if (op == Reduction::Min) return vectorised<reduce_tasks<Smaller, S>>();
     if constexpr (std::is_floating_point_v<S>) {
       if (op == Reduction::Product) return vectorised<reduce_tasks<Multiply, S>>();
+      if (op == Reduction::Deviations) return vectorised<reduce_tasks<Add, S, Deviation>>();
       if (op == Reduction::Squares) return vectorised<reduce_tasks<Add, S, Square>>();
       if (op == Reduction::Magnitudes) return vectorised<reduce_tasks<Add, S, Magnitude>>();
     }

@@ -6,8 +6,8 @@
 
 namespace tinydnn::loops {
 
-// The last two add up (x - center)^2 and |x - center|, for float32 and float64.
-enum class Reduction { Sum, Product, Max, Min, Squares, Magnitudes };
+// The last three add up x - center, its square and its magnitude, for float32 and float64.
+enum class Reduction { Sum, Product, Max, Min, Deviations, Squares, Magnitudes };
 
 // Reduces each `block` positions along the axis to one of `compute_type(from)`, over `divisor`.
 // Operands: the result [outer, ceil(length / block), inner], the array, and for a reduction that

@@ -76,7 +76,7 @@ Quadrant<T> quadrant(T x) {
   const double turns = shifted - kRounder<T>;
   T r;
   if constexpr (std::is_same_v<T, float>)
-    r = float(x - turns * (std::numbers::pi / 2));
+    r = float(x - turns * 0x1.921fb544p0 - turns * 0x1.0b4611a626331p-34);
   else  // pi / 2 in three parts, whose first two have exact multiples
     r = x - turns * 0x1.921fb544p0 - turns * 0x1.0b4611a6p-34 - turns * 0x1.3198a2e037073p-69;
   const T minus_square = -r * r;

@@ -149,3 +149,17 @@ def test_grad_modes_nest_decorate_and_stay_in_their_thread():
         assert not (x * 1).requires_grad
     assert not td.inference_mode()(lambda: x * 1)().requires_grad
     assert (x * 1).requires_grad
+
+
+@pytest.mark.parametrize("reduce", [td.sum, td.mean])
+def test_users_may_write_to_the_gradient_of_a_reduction(reduce):
+    class Double(td.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad.mul_(2))
+
+    x, share = td.ones(4, requires_grad=True), reduce(td.tensor([1.0, 0, 0, 0])).item()
+    hooked, plain = x * 1, x * 1
+    hooked.register_hook(lambda grad: grad.mul_(2))
+    assert grad(reduce(hooked), x)[0].tolist() == [2 * share] * 4
+    assert grad(reduce(Double.apply(x)), x)[0].tolist() == [2 * share] * 4
+    assert grad(reduce(plain), plain)[0].mul_(2).tolist() == [2 * share] * 4

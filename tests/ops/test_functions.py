@@ -63,3 +63,14 @@ def test_whole_powers_and_their_logarithms_are_exact(dtype):
         assert (base**exponents).tolist() == [base**n for n in range(11)]
     assert (10**exponents).log10().tolist() == exponents.tolist()
     assert (2**-exponents).log2().tolist() == (-exponents).tolist()
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_angles_near_right_angles_keep_their_precision(name):
+    x = np.float32(np.arange(60_000) * np.pi / 2)
+    assert_within(4, getattr(td.tensor(x), name)().numpy(), FUNCTIONS[name](np.longdouble(x)))
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "sin", "tanh"])
+def test_zero_keeps_its_sign(name):
+    assert np.signbit(getattr(td.tensor([0.0, -0.0]), name)().numpy()).tolist() == [False, True]

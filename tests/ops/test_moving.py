@@ -117,13 +117,14 @@ def test_padding_and_its_gradient_match_numpy(threads, mode, theirs, shape):
         (0, 0, 1, 2),
         (2, 3, 3, 1, 1, 2),
         (-1, 2, 3, -2),
-        (3, -5),
+        (3, -2 if mode == "circular" else -5),
         (-2, -3),
         (0, 0),
     ]:
         pairs = [(0, 0)] * (4 - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
-        expected = np.pad(places, np.maximum(pairs, 0), theirs)
-        expected = expected[tuple(slice(max(-a, 0), b if b < 0 else None) for a, b in pairs)]
+        kept = tuple(slice(max(-a, 0), b if b < 0 else None) for a, b in pairs)
+        before, after = (kept, ()) if mode == "circular" else ((), kept)  # as PyTorch crops
+        expected = np.pad(places[before], np.maximum(pairs, 0), theirs)[after]
         x, grad = td.tensor(places).float().requires_grad_(), whole_numbers(expected.shape)
         with machine(threads):
             y = F.pad(x, pad, mode)

@@ -220,3 +220,47 @@ def test_bfloat16_weight_gradients_of_dilated_and_oversized_kernels(image, kerne
         return weight.grad.bfloat16().tolist()
 
     assert gradient(tinydnn.bfloat16) == gradient(tinydnn.float64)
+
+
+@pytest.mark.parametrize("value", [0.3, 1.7e9])
+@pytest.mark.parametrize("dim", [0, 1, None, (-1, 0)])
+@pytest.mark.parametrize("shape", [(100, 8), (5000, 3), (7, 3000)])
+def test_equal_numbers_have_no_deviation(shape, dim, value):
+    x = tinydnn.full(shape, value, requires_grad=True)
+    deviation = x.std(dim)
+    deviation.sum().backward()
+    assert not deviation.any() and not x.grad.any()
+
+
+@pytest.mark.parametrize("columns", range(2, 9))
+@pytest.mark.parametrize("rows", [63, 64, 79, 128, 1001])
+def test_reductions_down_a_few_columns(rows, columns):
+    values = np.random.default_rng(rows).integers(-200, 200, (3, rows, columns)).astype(np.float32)
+    values[1, rows // 3 :: 20, 1] = np.nan
+    values[2, -1, 0] = 999
+    x = tinydnn.tensor(values)
+    for name in "sum", "amax", "amin", "argmax", "argmin":
+        np.testing.assert_array_equal(getattr(x, name)(1).numpy(), getattr(np, name)(values, 1))
+    np.testing.assert_allclose(x.var(1).numpy(), values.var(1, np.float64, ddof=1), rtol=2e-6)
+
+
+def test_ties_share_the_gradient_of_a_whole_median():
+    x = tinydnn.tensor([1.0, 2, 2, 3], requires_grad=True)
+    x.median().backward()
+    assert x.grad.tolist() == [0, 0.5, 0.5, 0]
+
+
+def test_a_negative_norm_of_infinities_is_infinite():
+    assert tinydnn.tensor([[np.inf, np.inf], [0, 1]]).norm(-2, 1).tolist() == [np.inf, 0]
+
+
+def test_circular_padding_repeats_what_cropping_leaves():
+    x = tinydnn.arange(4.0).view(1, 1, 4)
+    assert F.pad(x, (-1, 1), "circular").tolist() == [[[1, 2, 3, 1]]]
+    assert F.pad(x, (2, -1), "circular").tolist() == [[[1, 2, 0, 1, 2]]]
+
+
+def test_a_0_d_tensor_can_be_scattered_into():
+    x, index = tinydnn.tensor(1.0), tinydnn.tensor(0)
+    assert x.scatter_add(0, index, x).item() == x.index_add(0, index[None], x).item() == 2
+    assert x.index_fill_(0, index[None], 5).item() == 5

@@ -47,3 +47,10 @@ def test_cdist_is_the_norm_of_the_differences(threads, p, rows, columns, width):
 def test_cdist_does_not_cancel_far_from_the_origin():
     x = td.randn(100, 32) + 1e4
     td.testing.assert_close(td.cdist(x, x), td.cdist(x.double(), x.double()).float())
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_each_tie_gets_the_gradient_of_the_largest_difference(create_graph):
+    x = td.ones(1, 2, requires_grad=True)
+    distance = td.cdist(x, td.zeros(1, 2), np.inf)
+    assert td.autograd.grad(distance, x, create_graph=create_graph)[0].tolist() == [[1, 1]]

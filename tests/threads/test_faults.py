@@ -9,6 +9,7 @@ from machines import machine
 
 import tinydnn as td
 import tinydnn.nn.functional as F
+from tinydnn import _core
 
 F32, BF16 = td.float32, td.bfloat16
 
@@ -132,7 +133,8 @@ for timer in signal.ITIMER_REAL, signal.ITIMER_PROF:
 
 def test_amx_keeps_float32_whatever_the_environment_allows(python):
     code = """
-import tinydnn as td, tinydnn.nn.functional as F
+import tinydnn as td
+from tinydnn import _core, tinydnn.nn.functional as F
 x, w = td.full((2, 64, 16, 16), 1 + 2**-12), td.ones(64, 64, 1, 1)
 transposed = td.compile(lambda x: F.conv_transpose2d(x, w, None, 1).relu())
 found = [x.view(-1, 64) @ w.view(64, 64), F.conv2d(x, w), *(transposed(x) for _ in range(4))]
@@ -202,8 +204,12 @@ def test_a_recurrent_layer_computes_every_row_of_a_prime_batch(
 
     layer = getattr(td.nn, kind)(inputs, hidden).requires_grad_(False).to(dtype)
     values = td.randn(3, batch, inputs).to(dtype)
-    with machine(threads):
-        found = run(dtype)
+    _core.set_preference(_core.Preference.onednn)  # float32 would take the loop
+    try:
+        with machine(threads):
+            found = run(dtype)
+    finally:
+        _core.set_preference(_core.Preference.faster)
     exact = run(td.float64)
     np.testing.assert_allclose(found, exact, atol=(2**-6 if dtype is BF16 else 1e-5) * exact.max())
 

@@ -71,7 +71,7 @@ def grad(
                 f"grad: input {index} appears to not have been used in the graph; "
                 "pass allow_unused=True to get None for it"
             )
-    return tuple(arrived.get(node) for node in targets)
+    return tuple(writable(arrived[node]) if node in arrived else None for node in targets)
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
@@ -82,6 +82,11 @@ def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
             tensor._grad = None
         elif tensor._grad is not None:
             tensor._grad.detach_().zero_()
+
+
+def writable(grad: Tensor) -> Tensor:
+    """The gradient of a sum is an expanded view, but users' code may write to what it is given."""
+    return grad.contiguous() if not grad.is_sparse and 0 in grad._array.strides else grad
 
 
 def _fitted(grad: Tensor, shape: tuple[int, ...], kind: dtype) -> Tensor:
@@ -108,7 +113,7 @@ def _finished(grad: Tensor, node: Node) -> Tensor:
     """A node's whole gradient, in the node's dtype and after its hooks."""
     grad = grad._cast(node._dtype)
     for hook in list((node._hooks or {}).values()):
-        changed = hook(grad)
+        changed = hook(grad := writable(grad))
         if changed is None:
             continue
         if not isinstance(changed, Tensor):

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
-from tinydnn._autograd.tape import Tensor
+from tinydnn._autograd.tape import Tensor, record
 from tinydnn._core import Array
 from tinydnn._ops.arguments import Dims, number, unwrap
+from tinydnn._ops.arithmetic import mul
 from tinydnn._ops.fused import Arrays, Computed, fused, has_floats, like
 from tinydnn._ops.precision import widened
 from tinydnn._ops.statistics import norm, precise
@@ -54,7 +55,13 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     settings = {"p": float(p)}
 
     def definition(left: Tensor, right: Tensor) -> Tensor:
-        return norm(left.unsqueeze(2) - right.unsqueeze(1), p, -1)
+        gaps = left.unsqueeze(2) - right.unsqueeze(1)
+        found: Tensor = norm(gaps, p if a[-1] else 2, -1)
+        if p != math.inf:
+            return found
+        # Unlike in the norm, each tie gets the whole gradient.
+        ties = (gaps.abs() == found.unsqueeze(-1)).sum(-1).clamp(min=1)
+        return record("cdist", found._array, (found, mul, ties))
 
     def forward(left: Array, right: Array) -> Computed:
         if p < 0 or not right.numel:

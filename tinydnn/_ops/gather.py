@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import in_place
@@ -52,7 +52,14 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return take_along(input, "gather", dim, index) if rows is None else take(input, rows)
 
 
+def _flat(values: Operand) -> Any:
+    return values.view(-1) if isinstance(values, Tensor) else values
+
+
 def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add: bool) -> Tensor:
+    if not unwrap(op, input).ndim:
+        _scatter(op, input.view(1), dim, index.view(-1), _flat(src), add)
+        return input
     rows = _as_rows(op, input, dim, index)
     if not isinstance(src, Tensor):
         src = full((), src, dtype=input.dtype)
@@ -135,6 +142,9 @@ def index_add_(
 ) -> Tensor:
     """Add the slices of `source` along `dim` to those at `index`. Repeats add up."""
     axis, vector = _vector("index_add_", input, dim, index)
+    if not input.ndim:
+        index_add_(input.view(1), axis, vector, _flat(source), alpha=alpha)
+        return input
     expected = (*input.shape[:axis], len(vector), *input.shape[axis + 1 :])
     if unwrap("index_add_", source).shape != expected:
         raise RuntimeError(f"index_add_: source has shape {tuple(source.shape)}, not {expected}")
@@ -154,7 +164,8 @@ def index_add(
 
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Fill the slices at `index` along `dim`."""
-    input[(slice(None),) * axis_of("index_fill_", input._array, dim) + (index,)] = value
+    target = input if input.ndim else input.view(1)
+    target[(slice(None),) * axis_of("index_fill_", input._array, dim) + (index,)] = value
     return input
 
 

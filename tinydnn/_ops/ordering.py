@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinydnn import _core
 from tinydnn._autograd.replay import replayed
-from tinydnn._autograd.tape import wrap
+from tinydnn._autograd.tape import RESULT, record, wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.along import put_along_, take_along, untake_along
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
 from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones
 from tinydnn._ops.indexing import true_positions
 from tinydnn._ops.join import cat
-from tinydnn._ops.reduction import ValuesIndices
+from tinydnn._ops.reduction import ValuesIndices, among_ties
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -60,7 +60,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None and not input.numel() and input.is_floating_point():
         return input.sum() * math.nan
     if dim is None:
-        return median(input.reshape(-1), 0).values
+        middle = median(input.detach().reshape(-1), 0).values
+        return record("median", middle._array, (input, among_ties, "median", input, RESULT, ()))
     found = _picked("median", input, dim, wrap(_core.argmedian(unwrap("median", input), dim)))
     return found if keepdim else ValuesIndices(*(each.squeeze(dim) for each in found))
 

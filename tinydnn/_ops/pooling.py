@@ -60,9 +60,18 @@ def _pool(op: str, images: Tensor, windows: Windows, kind: str) -> Tensor:
     counts = windows.counts(op, full)
     settings = windows.settings(size=windows.size, kind=kind, training=will_differentiate(images))
 
-    def definition(x: Tensor) -> Tensor:
+    def on_loops(x: Tensor) -> Tensor:
         axes = _taps(windows, "padded_window" if kind == _AVERAGE_WITH_PADDING else "window")
-        return largest(x, op, axes, counts)[0] if kind == _MAX else mix(x, op, axes, counts)
+        if kind == _MAX:
+            return largest(x, op, axes, counts)[0]
+        if math.prod(windows.size) > 2 * sum(windows.size):  # one axis at a time takes fewer sums
+            x, axes[0] = mix(x, op, [axes[0], Taps("window")], (counts[0], full[3])), Taps("window")
+        return mix(x, op, axes, counts)
+
+    def definition(x: Tensor) -> Tensor:
+        if full[1] < 8 and x.numel() and x.is_contiguous():  # the batch then fills the vectors
+            return on_loops(x.view(1, -1, *full[2:])).reshape(*full[:2], *counts)
+        return on_loops(x)
 
     def forward(x: Array) -> Computed:
         y = image_like(x, (*full[:2], *counts))
@@ -182,10 +191,8 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
         counts: Pair = pair(op, "output_size", wanted, dims)
         if counts == (1, 1) and kind != _MAX:
             return images.mean((2, 3), keepdim=True, dtype=images.dtype)
-        size = (plane[0] // counts[0], plane[1] // counts[1])
-        even = plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0
-        # oneDNN's gradient of a maximum looks at all of its window, and ours at one element.
-        if even and not (kind == _MAX and size[0] * size[1] > 16 and images._array.is_float):
+        if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
+            size = (plane[0] // counts[0], plane[1] // counts[1])
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
         if not images._array.is_float:
             raise NotImplementedError(f"{op}: not defined for {images.dtype.name} tensors")

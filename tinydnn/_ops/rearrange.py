@@ -170,7 +170,10 @@ def pad(
 
 
 def _padding_runs(mode: str, axis: int, size: int, before: int, after: int) -> list[Run]:
-    if max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, math.inf):
+    low, high = max(-before, 0), size + min(after, 0)  # what cropping leaves, and a circle repeats
+    if max(before, after, 0) > {"reflect": max(size - 1, 0), "circular": max(high - low, 0)}.get(
+        mode, math.inf
+    ):
         raise RuntimeError(f"pad: ({before}, {after}) is too much {mode} for a size of {size}")
     # The result shows the positions from `first` to `end` of the endlessly extended axis.
     first, end = -before, size + after
@@ -180,7 +183,7 @@ def _padding_runs(mode: str, axis: int, size: int, before: int, after: int) -> l
     left, right, step = {
         "reflect": (-first, 2 * (size - 1) - beyond, -1),
         "replicate": (0, size - 1, 0),
-        "circular": (first + size, beyond - size, 1),
+        "circular": (first + high, low + beyond - size, 1),
     }[mode]
     return [
         (axis, left, step, max(min(end, 0) - first, 0)),

@@ -100,17 +100,19 @@ def sum_to(input: Tensor, shape: Shape) -> Tensor:
     return total if padded == shape else total.view(shape)
 
 
-def extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
-    def share_among_ties(grad: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        kept = kept_shape(x.shape, dims)
-        ties = x == y.view(kept)
-        if name in ("amax", "amin"):  # as in PyTorch, NaN spreads only in these
-            return grad.view(kept) / ties.sum(dims, keepdim=True) * ties
-        ties = ties | isnan(x)
-        return where(ties, grad.view(kept) / ties.sum(dims, keepdim=True), 0)
+def among_ties(grad: Tensor, name: str, x: Tensor, y: Tensor, dims: Sequence[int]) -> Tensor:
+    """The gradient of a reduction that picked `y`, shared by the elements that equal it."""
+    kept = kept_shape(x.shape, dims)
+    ties = x == y.view(kept)
+    if name in ("amax", "amin"):  # as in PyTorch, NaN spreads only in these
+        return grad.view(kept) / ties.sum(dims, keepdim=True) * ties
+    ties = ties | isnan(x)
+    return where(ties, grad.view(kept) / ties.sum(dims, keepdim=True), 0)
 
+
+def extreme(name: str, input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
     out = _core.extreme(unwrap(name, input), dims, bool(keepdim), name.endswith("max"))
-    return record(name, out, (input, share_among_ties, input, RESULT))
+    return record(name, out, (input, among_ties, name, input, RESULT, tuple(dims)))
 
 
 @replayed

@@ -9,8 +9,9 @@ from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, wrap
+from tinydnn._core import Array
 from tinydnn._core import dtype as DType
-from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, python_scalar, unwrap
+from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, python_scalar, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
@@ -35,8 +36,18 @@ def _rounded(result: Tensor, input: Tensor) -> Tensor:
     return result if mode.autocast else result.to(input.dtype)
 
 
+def _exact_mean(x: Array, dims: Axes) -> Array:
+    """It is measured from the first element, so equal elements have no variance at all."""
+    if not x.numel or not x.ndim:
+        return _core.sum(x, dims, True, True)
+    first = x
+    for dim in dims or range(x.ndim):
+        first = first.slice(axis_of("var", x, dim), 0, 1, 1)
+    return _core.add(first, _core.mean_deviation(x, first, dims))
+
+
 def _squared_deviations(x: Tensor, dims: Axes, keepdim: bool) -> Tensor:
-    mean = _core.sum(x._array, dims, True, True)
+    mean = _exact_mean(x._array, dims)
     out = _core.sum_of_distances(x._array, mean, dims, bool(keepdim), True)
     return record("var", out, (x, _deviations_gradient, x, wrap(mean), dims))
 
@@ -91,7 +102,7 @@ def var(
 def _root(squares: Tensor, p: float = 2) -> Tensor:
     """``squares ** (1 / p)``, with a gradient of 0 at 0, not infinity."""
     is_zero = squares == 0
-    return where(is_zero, 0, where(is_zero, 1, squares) ** (1 / p))
+    return where(is_zero, 0 if p > 0 else math.inf, where(is_zero, 1, squares) ** (1 / p))
 
 
 @replayed

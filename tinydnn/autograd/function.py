@@ -9,6 +9,7 @@ from typing import Any
 
 from tinydnn._autograd.aliasing import begin_write, finish_write
 from tinydnn._autograd.anomaly import check_results, detector, has_nan
+from tinydnn._autograd.backward import writable
 from tinydnn._autograd.modes import mode, no_grad
 from tinydnn._autograd.tape import Result, mark_as_views, node_of, record_custom, record_multi
 from tinydnn._ops.creation import zeros
@@ -136,7 +137,7 @@ def _record(
     def rule(grads: Sequence[Tensor | None], needs: Sequence[bool], *saved: Any) -> Sequence[Any]:
         given: list[Tensor | None] = [None] * len(specs)
         for place, grad in zip(places, grads, strict=True):
-            given[place] = grad
+            given[place] = None if grad is None else writable(grad)
         for place, spec in enumerate(specs):
             if spec and given[place] is None and ctx._materialize:
                 given[place] = zeros(spec[0], dtype=spec[1])
