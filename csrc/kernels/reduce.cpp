@@ -76,8 +76,8 @@ struct Reduce {
   bool mean;  // whether a sum is divided by the number of its terms
 
   const char* label() const {
-    constexpr const char* names[] = {"sum", "prod",           "max",
-                                     "min", "sum of squares", "sum of magnitudes"};
+    constexpr const char* names[] = {
+        "sum", "prod", "max", "min", "mean", "sum of squares", "sum of magnitudes"};
     return mean ? "mean" : names[int(reduction)];
   }
   void fields(auto field) {

@@ -116,7 +116,7 @@ def test_padding_and_its_gradient_match_numpy(threads, mode, theirs, shape):
         (3, 0),
         (0, 0, 1, 2),
         (2, 3, 3, 1, 1, 2),
-        (-1, 2, 3, -2),
+        (-1, 2, 2, -2),
         (3, -2 if mode == "circular" else -5),
         (-2, -3),
         (0, 0),
