@@ -10,11 +10,12 @@ from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed, warn
 from tinydnn._autograd.tape import record
-from tinydnn._core import LossReduction
+from tinydnn._core import LossReduction, dtype
 from tinydnn._ops.activation import huber, logsigmoid
 from tinydnn._ops.arguments import Function, check_range, number, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.precision import widened
+from tinydnn._ops.statistics import sum_of_powers
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -64,7 +65,11 @@ def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
 @legacy_reduction
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared error."""
-    return reduced("mse_loss", _difference("mse_loss", input, target).square(), reduction)
+    error = _difference("mse_loss", input, target)
+    if reduction not in ("mean", "sum") or error.dtype not in (dtype.float32, dtype.float64):
+        return reduced("mse_loss", error.square(), reduction)
+    total = sum_of_powers(error, 2, (), False, "mse_loss")
+    return total / error.numel() if reduction == "mean" else total
 
 
 @replayed
@@ -116,7 +121,7 @@ def _log_loss(p: Tensor, target: Tensor) -> Tensor:
         return grad * (p - target) / (p * (1 - p)).clamp(min=1e-12)
 
     def by_target(grad: Tensor, p: Tensor) -> Tensor:
-        return grad * ((-p).log1p() - p.log())
+        return (-p).log1p().sub_(p.log()).mul_(grad)
 
     out = _core.log_loss(p, target)
     return record("binary_cross_entropy", out, (p, by_input, p, target), (target, by_target, p))

@@ -59,13 +59,13 @@ def _deviations_gradient(grad: Tensor, x: Tensor, mean: Tensor, dims: Axes) -> T
     return (x - mean).mul_(factor)
 
 
-def _sum_of_powers(x: Tensor, p: float, dims: Axes, keepdim: bool) -> Tensor:
+def sum_of_powers(x: Tensor, p: float, dims: Axes, keepdim: bool, op: str = "norm") -> Tensor:
     """The sum of ``abs(x) ** p``."""
     if p not in (1, 2):
         out = x.detach().abs().pow_(p).sum(dims, keepdim)._array
     else:
         out = _core.sum_of_distances(x._array, None, dims, bool(keepdim), p == 2)
-    return record("norm", out, (x, _powers_gradient, x, p, dims))
+    return record(op, out, (x, _powers_gradient, x, p, dims))
 
 
 def _powers_gradient(grad: Tensor, x: Tensor, p: float, dims: Axes) -> Tensor:
@@ -135,7 +135,7 @@ def norm(
     elif order == 0:
         result = (x != 0).to(x.dtype).sum(dims, keepdim)
     else:
-        total = _sum_of_powers(x, order, dims, keepdim)
+        total = sum_of_powers(x, order, dims, keepdim)
         result = total if order == 1 else _root(total, order)
     return _rounded(result, input)
 
