@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A name stands for a module or package of tinydnn, with all that is inside.
 PYTHON = [
-    "_core _config _types _numpy",
+    "_core _config _types _numpy version torch_version",
     "_autograd",
     "_ops _display",
     "_tensor",

@@ -1,17 +1,37 @@
-"""`python -m tinydnn script.py`."""
+"""The launcher: `python -m tinydnn`, `%load_ext tinydnn` and `install_as_torch`."""
 
+import itertools
+import operator
+import os
 import subprocess
 import sys
 
 import pytest
 
+import tinydnn
+from tinydnn.torch_version import TorchVersion
+
 
 @pytest.fixture
-def run(tmp_path):
-    def run(source, *arguments):
+def launch(tmp_path):
+    def launch(*arguments, **variables):
+        return subprocess.run(
+            [sys.executable, "-m", "tinydnn", *arguments],
+            cwd=tmp_path,
+            env={**os.environ, **variables},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    return launch
+
+
+@pytest.fixture
+def run(tmp_path, launch):
+    def run(source, *arguments, **variables):
         (tmp_path / "script.py").write_text(source)
-        command = [sys.executable, "-m", "tinydnn", tmp_path / "script.py", *arguments]
-        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+        return launch(tmp_path / "script.py", *arguments, **variables)
 
     return run
 
@@ -36,14 +56,113 @@ sys.exit(3)
 
 
 @pytest.mark.parametrize(
+    "start", [["app/__main__.py"], ["app"], ["-m", "app"], ["-mapp"], ["-c", "SOURCE"]], ids=str
+)
+def test_a_program_starts_as_python_would_start_it(launch, tmp_path, start):
+    source = """
+import os, sys, __main__
+print(__name__, sys.argv, os.path.abspath(sys.path[0]), vars(__main__) is globals())
+print(globals().get("__file__"), __spec__ and __spec__.name)
+"""
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(source)
+    arguments = [each.replace("SOURCE", source) for each in (*start, "-c", "x")]
+    plain = subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
+    assert launch(*arguments).stdout == plain
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "usage"), (["-m"], "usage"), (["-x"], "usage"), (["no.py"], "there is no file no.py")],
+)
+def test_a_wrong_command_line_is_explained(launch, arguments, message):
+    done = launch(*arguments)
+    assert done.returncode
+    assert message in done.stderr
+
+
+def test_pytest_runs_under_it(launch, tmp_path):
+    test = "import torch\ndef test():\n    assert torch.__name__ == 'tinydnn'"
+    (tmp_path / "test_it.py").write_text(test)
+    done = launch("-m", "pytest", "-q", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert "1 passed" in done.stdout, done.stdout
+
+
+def test_it_reaches_every_kind_of_child(run, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import sys\nsys.customized = True")
+    source = """
+import multiprocessing, os, subprocess, sys, torch
+def name():
+    return torch.__name__, sys.customized
+if __name__ == "__main__":
+    for method in ("spawn", "forkserver"):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(*pool.apply(name), flush=True)
+    code = "import sys; print('tinydnn' in sys.modules); import torch; print(torch.__name__)"
+    subprocess.run([sys.executable, "-c", code])
+    code = "import importlib.metadata as m; print(m.version('torch')[:14])"
+    subprocess.run([sys.executable, "-c", code])
+    code = "import sys; print(any('Waiting' in str(each) for each in sys.meta_path))"
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "TINYDNN_AS_TORCH": "/other"})
+"""
+    done = run(source, PYTHONPATH=str(tmp_path / "site"))
+    expected = "tinydnn True tinydnn True False tinydnn 2.13.0+tinydnn False"
+    assert done.stdout.split() == expected.split(), done.stderr
+
+
+@pytest.mark.parametrize("call", ["install_as_torch()", "load_ipython_extension(None)"])
+def test_one_call_installs_it_and_libraries_can_probe_for_it(python, call):
+    code = f"""
+import importlib.metadata, tinydnn
+from importlib.util import find_spec
+print(tinydnn.__version__, tinydnn.version.__version__)
+tinydnn.{call}, tinydnn.{call}
+assert find_spec("torch").origin == tinydnn.__file__ and find_spec("torch.nn.functional")
+assert find_spec("torch.fx") is find_spec("torch._dynamo") is None
+import torch
+assert find_spec("torch") and torch.version.cuda is None
+assert (2, 9) < torch.__version__ < "2.14" and torch.__version__ >= "2.13"
+print(torch.__version__, torch.version.__version__, importlib.metadata.version("torch"))
+"""
+    ours = tinydnn.__version__
+    assert python(code).split() == [ours] * 2 + [f"2.13.0+tinydnn.{ours}"] * 3
+
+
+def test_it_refuses_once_another_torch_is_imported(python, tmp_path):
+    (tmp_path / "torch.py").write_text("")
+    code = """
+import os, torch, tinydnn
+try:
+    tinydnn.install_as_torch()
+except RuntimeError as error:
+    print(error, tinydnn.__version__, "TINYDNN_AS_TORCH" in os.environ)
+"""
+    printed = python(code)
+    assert "torch.py'> is already imported. Restart" in printed
+    assert printed.split()[-2:] == [tinydnn.__version__, "False"]
+
+
+def test_versions_are_ordered_as_packaging_orders_them():
+    from packaging.version import Version
+
+    texts = "1.9 1.10 2 2.13.dev1 2.13a0 2.13rc1 2.13 2.13.0 2.13.0+cpu 2.13.0+1 2.13.post0 2.13.1"
+    for left, right in itertools.product(texts.split(), repeat=2):
+        for test in (operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt):
+            expected = test(Version(left), Version(right))
+            assert test(TorchVersion(left), right) == test(left, TorchVersion(right)) == expected
+            assert test(TorchVersion(left), Version(right)) == expected
+    assert TorchVersion("2.13") != "parrots"
+
+
+@pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("import torch.fft", "ModuleNotFoundError: tinydnn lacks torch.fft"),
-        ("from torch import fft", "tinydnn lacks it"),
-        ("import torch; torch.nn.Conv3d", "AttributeError: tinydnn lacks nn.Conv3d"),
-        ("from torch.nn import Conv3d", "tinydnn lacks"),
-        ("import torch; torch.ones(1).svd()", "'svd': tinydnn lacks it"),
-        ("from torchvision import datasets", "tinydnn lacks torchvision. Load images"),
+        ("import torch.fx", "ModuleNotFoundError: tinydnn lacks torch.fx; help('tinydnn')"),
+        ("import torch._ops", "ModuleNotFoundError: tinydnn lacks torch._ops"),
+        ("from torch import fx", "ImportError: tinydnn lacks fx"),
+        ("import torch; torch.nn.Unheard", "AttributeError: tinydnn lacks nn.Unheard"),
+        ("from torch.nn import Unheard", "ImportError: tinydnn lacks nn.Unheard"),
         ("import torch; torch.ones(1).to('cuda:0')", "CPU only"),
         ("import torch; torch.nn.ReLU().cuda()", "CPU only"),
     ],

@@ -28,6 +28,8 @@ from tinydnn._autograd.modes import (
     no_grad,
     set_grad_enabled,
 )
+from tinydnn._compat.launcher import install_as_torch
+from tinydnn._compat.launcher import load_ipython_extension as load_ipython_extension
 from tinydnn._compat.legacy import (
     BoolTensor,
     ByteTensor,
@@ -284,7 +286,8 @@ __all__ = [
     "floor_divide", "fmod", "from_dlpack", "from_numpy", "full", "full_like", "gather", "ge",
     "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gt",
     "histogram", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode",
-    "initial_seed", "int", "int32", "int64", "is_anomaly_enabled", "is_autocast_enabled",
+    "initial_seed", "install_as_torch",
+    "int", "int32", "int64", "is_anomaly_enabled", "is_autocast_enabled",
     "is_floating_point", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan",
     "le", "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
     "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp",

@@ -1,11 +1,11 @@
-"""usage: python -m tinydnn script.py [args]
+"""usage: python -m tinydnn (script.py | -m module | -c code) [args]
 
-Runs a PyTorch script with `torch` and its submodules meaning tinydnn.
+Runs a PyTorch program with `torch` and `torchvision` meaning tinydnn and tinydnn.vision.
 """
 
-from tinydnn._compat import launcher as _launcher
+from tinydnn._compat import command as _command
 
 __all__: list[str] = []
 
 if __name__ == "__main__":
-    _launcher.main(__doc__)
+    _command.main(__doc__)
