@@ -129,7 +129,9 @@ def _receive(url: str, file: IO[bytes], name: str, reconnects: bool, progress: b
 
 
 def _receive_once(url: str, file: IO[bytes], bar: tqdm[Any]) -> None:
-    headers = {"User-Agent": "tinydnn"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
+    headers = {"User-Agent": "tinydnn"} | (
+        {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+    )
     try:
         reply = urllib.request.urlopen(urllib.request.Request(url, None, headers), None, _PATIENCE)
     except urllib.error.HTTPError as error:

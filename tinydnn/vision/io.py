@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 import tinydnn
 from tinydnn import Tensor
@@ -139,7 +139,9 @@ def _decode(
     try:
         image = Image.open(BytesIO(data), formats=formats)
         if image.format == "GIF":
-            frames = [pil_to_tensor(x.convert(wanted or "RGB")) for x in ImageSequence.Iterator(image)]
+            frames = [
+                pil_to_tensor(x.convert(wanted or "RGB")) for x in ImageSequence.Iterator(image)
+            ]
             return tinydnn.stack(frames).squeeze(0)
         if image.format == "PNG" and data[24] == 16:
             raise RuntimeError(f"{op}: {name} has 16 bits a channel, and tinydnn lacks uint16")
@@ -148,7 +150,7 @@ def _decode(
         upright = ImageOps.exif_transpose(image) if turn else image
         wanted = wanted or ("L" if image.mode == "1" else image.mode)
         return pil_to_tensor(upright if wanted == upright.mode else upright.convert(wanted))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise RuntimeError(f"{op}: {name} is not a {' or '.join(formats)} image") from None
     except (OSError, SyntaxError) as error:
         raise RuntimeError(f"{op}: {name} is damaged: {error}") from None

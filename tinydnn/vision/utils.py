@@ -33,7 +33,9 @@ def make_grid(
     if not isinstance(images, Tensor):
         raise TypeError(f"make_grid: expected a tensor or a list, got {type(tensor).__name__}")
     if not 2 <= images.ndim <= 4 or not images.numel():
-        raise ValueError(f"make_grid: expected an image or a batch, got shape {tuple(images.shape)}")
+        raise ValueError(
+            f"make_grid: expected an image or a batch, got shape {tuple(images.shape)}"
+        )
     if nrow < 1 or padding < 0:
         raise ValueError(f"make_grid: cannot lay out rows of {nrow} with a padding of {padding}")
     images = images.detach()[(None,) * (4 - images.ndim)]

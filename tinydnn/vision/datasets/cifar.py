@@ -106,7 +106,13 @@ class CIFAR10(InMemory):
             try:
                 found = _Reader(file, encoding="latin1").load()
                 return found | ({"data": found["data"].pixels()} if "data" in found else {})
-            except (pickle.UnpicklingError, EOFError, AttributeError, TypeError, ValueError) as error:
+            except (
+                pickle.UnpicklingError,
+                EOFError,
+                AttributeError,
+                TypeError,
+                ValueError,
+            ) as error:
                 raise RuntimeError(f"{type(self).__name__}: cannot read {path}: {error}") from None
 
     def _labels(self, indices: Sequence[Any]) -> list[Any]:

@@ -39,4 +39,6 @@ class FakeData(VisionDataset):
         pixels = tinydnn.randint(256, self.image_size, generator=source, dtype=tinydnn.uint8)
         label = tinydnn.randint(self.num_classes, (), generator=source)
         image, target = self._transformed(to_pil_image(pixels), label)
-        return image, target.item() if isinstance(target, tinydnn.Tensor) and not target.ndim else target
+        return image, target.item() if isinstance(
+            target, tinydnn.Tensor
+        ) and not target.ndim else target

@@ -82,7 +82,7 @@ def make_dataset(
 
 
 class DatasetFolder(VisionDataset):
-    """The files in ``root/<class>/``, each read by `loader`. Labels follow the classes' sorted names."""
+    """The files in ``root/<class>/``, each read by `loader`. Classes count in sorted order."""
 
     def __init__(
         self,

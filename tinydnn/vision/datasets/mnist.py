@@ -44,7 +44,7 @@ def _read_idx(path: Path, dims: int) -> Tensor:
     shape = [int.from_bytes(data[at : at + 4], "big") for at in range(4, start, 4)]
     if data[:4] != bytes([0, 0, 8, dims]) or len(data) - start != math.prod(shape):
         raise RuntimeError(
-            f"{path} is not a whole IDX file of bytes with {dims} dims; delete it and download again"
+            f"{path} is not a whole IDX file of bytes with {dims} dims; delete and download it"
         )
     return tinydnn.tensor(np.frombuffer(data, np.uint8, offset=start).reshape(shape))
 
@@ -56,7 +56,7 @@ def _resources(*checksums: str) -> list[tuple[str, str]]:
 
 
 class MNIST(InMemory):
-    """Handwritten digits of 28 by 28 pixels, in ``root/MNIST/raw``: 60,000 to train, 10,000 to test."""
+    """Handwritten digits of 28 by 28 pixels: 60,000 to train and 10,000 to test."""
 
     mirrors: Sequence[str] = [
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -110,7 +110,9 @@ class MNIST(InMemory):
         return {name: label for label, name in enumerate(self.classes)}
 
     train_data = test_data = property(lambda self: self.data, doc="An old name for `data`.")
-    train_labels = test_labels = property(lambda self: self.targets, doc="An old name for `targets`.")
+    train_labels = test_labels = property(
+        lambda self: self.targets, doc="An old name for `targets`."
+    )
 
     def download(self) -> None:
         """Fetch and unpack the files that are missing, from the first mirror that works."""
@@ -148,7 +150,9 @@ class MNIST(InMemory):
         images, labels = self._files()
         data, targets = read_image_file(images), read_label_file(labels)
         if len(data) != len(targets):
-            raise RuntimeError(f"{self.raw_folder} has {len(data)} images for {len(targets)} labels")
+            raise RuntimeError(
+                f"{self.raw_folder} has {len(data)} images for {len(targets)} labels"
+            )
         return data, targets
 
     def _labels(self, indices: Sequence[Any]) -> list[Any]:

@@ -17,10 +17,14 @@ __all__ = ["SVHN"]
 
 
 class SVHN(InMemory):
-    """Color pictures of digits, of 32 by 32 pixels. Its MATLAB files need SciPy, as in torchvision."""
+    """Color pictures of digits, of 32 by 32 pixels. Its MATLAB files need SciPy."""
 
     split_list: Mapping[str, Sequence[str]] = {
-        split: [f"http://ufldl.stanford.edu/housenumbers/{split}_32x32.mat", f"{split}_32x32.mat", md5]
+        split: [
+            f"http://ufldl.stanford.edu/housenumbers/{split}_32x32.mat",
+            f"{split}_32x32.mat",
+            md5,
+        ]
         for split, md5 in [
             ("train", "e26dedcc434d2e4c54c9b2d4a06d8373"),
             ("test", "eb5a983be6a315427106f1b164d9cef3"),

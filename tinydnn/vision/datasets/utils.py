@@ -35,7 +35,9 @@ def check_integrity(fpath: _Path, md5: str | None = None) -> bool:
     return os.path.isfile(fpath) and (md5 is None or calculate_md5(fpath) == md5)
 
 
-def download_url(url: str, root: _Path, filename: _Path | None = None, md5: str | None = None) -> None:
+def download_url(
+    url: str, root: _Path, filename: _Path | None = None, md5: str | None = None
+) -> None:
     """Download a file into `root`, unless it is there. With `md5`, a broken download is resumed."""
     if not check_integrity(path := _destination(url, root, filename), md5):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +58,9 @@ def download_and_extract_archive(
     extract_archive(path, download_root if extract_root is None else extract_root, remove_finished)
 
 
-def extract_archive(from_path: _Path, to_path: _Path | None = None, remove_finished: bool = False) -> str:
+def extract_archive(
+    from_path: _Path, to_path: _Path | None = None, remove_finished: bool = False
+) -> str:
     """Unpack a tar, zip, gz, bz2 or xz file, by default beside itself, and say where it went.
 
     Links, devices and names that lead out of the folder are refused. Each file appears once whole.
@@ -95,7 +99,7 @@ def _check_kind(archive: Path, name: str, is_plain: bool) -> None:
 
 
 def _unpack(source: Any, folder: Path, name: str) -> None:
-    """Write a stream to the file `name` below `folder`, or make that folder if there is no stream."""
+    """Write a stream to the file `name` below `folder`, or without a stream make that folder."""
     if os.path.isabs(name) or ".." in Path(name).parts:
         raise RuntimeError(f"extract_archive: the name {name!r} leads out of {folder}")
     path = folder / name

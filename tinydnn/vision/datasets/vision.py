@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import textwrap
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from tinydnn.utils.data import Dataset
 
@@ -15,7 +16,8 @@ _Path = str | os.PathLike[str]
 _Transform = Callable[..., Any] | None
 
 
-class _Both(NamedTuple):
+@dataclass
+class _Both:
     transform: _Transform
     target_transform: _Transform
 
@@ -38,7 +40,9 @@ class VisionDataset(Dataset[Any]):
     ) -> None:
         if transform is not None or target_transform is not None:
             if transforms is not None:
-                raise ValueError("VisionDataset: give transforms or the two separate ones, not both")
+                raise ValueError(
+                    "VisionDataset: give transforms or the two separate ones, not both"
+                )
             transforms = _Both(transform, target_transform)
         self.root: Any = os.path.expanduser(root) if isinstance(root, str) else root
         self.transforms, self.transform = transforms, transform

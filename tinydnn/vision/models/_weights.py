@@ -36,7 +36,9 @@ class WeightsEnum(enum.Enum):
         """The preparation that these weights expect, of a PIL image or a tensor."""
         resize = v2.Resize(self.value.resize_size, antialias=antialias)
         colors = v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-        return v2.Compose([resize, v2.CenterCrop(224), v2.ToImage(), v2.ConvertImageDtype(), colors])
+        return v2.Compose(
+            [resize, v2.CenterCrop(224), v2.ToImage(), v2.ConvertImageDtype(), colors]
+        )
 
     def __repr__(self) -> str:
         return str(self)

@@ -10,11 +10,29 @@ from tinydnn import Tensor, nn
 from tinydnn.vision.models._weights import Builder, Weights, WeightsEnum, builder
 
 __all__ = [
-    "BasicBlock", "Bottleneck", "ResNeXt101_32X8D_Weights", "ResNeXt50_32X4D_Weights", "ResNet",
-    "ResNet101_Weights", "ResNet152_Weights", "ResNet18_Weights", "ResNet34_Weights",
-    "ResNet50_Weights", "Wide_ResNet101_2_Weights", "Wide_ResNet50_2_Weights", "conv1x1", "conv3x3",
-    "resnet101", "resnet152", "resnet18", "resnet34", "resnet50", "resnext101_32x8d",
-    "resnext50_32x4d", "wide_resnet101_2", "wide_resnet50_2",
+    "BasicBlock",
+    "Bottleneck",
+    "ResNeXt50_32X4D_Weights",
+    "ResNeXt101_32X8D_Weights",
+    "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
+    "ResNet101_Weights",
+    "ResNet152_Weights",
+    "Wide_ResNet50_2_Weights",
+    "Wide_ResNet101_2_Weights",
+    "conv1x1",
+    "conv3x3",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+    "resnext50_32x4d",
+    "resnext101_32x8d",
+    "wide_resnet50_2",
+    "wide_resnet101_2",
 ]  # fmt: skip
 
 _Norm = Callable[[int], nn.Module] | None
@@ -132,7 +150,7 @@ class ResNet(nn.Module):
     def _make_layer(
         self, block: Any, planes: int, blocks: int, stride: int = 1, dilate: bool = False
     ) -> nn.Sequential:
-        """A stage. Its first block changes the size and the channels, at the last stage's dilation."""
+        """A stage. Its first block changes the shape, at the previous stage's dilation."""
         norm, grouping, before = self._norm_layer, (self.groups, self.base_width), self.dilation
         if dilate:
             self.dilation, stride = before * stride, 1
@@ -224,7 +242,11 @@ resnet34 = _resnet(ResNet34_Weights, BasicBlock, 3, 4, 6, 3)
 resnet50 = _resnet(ResNet50_Weights, Bottleneck, 3, 4, 6, 3)
 resnet101 = _resnet(ResNet101_Weights, Bottleneck, 3, 4, 23, 3)
 resnet152 = _resnet(ResNet152_Weights, Bottleneck, 3, 8, 36, 3)
-resnext50_32x4d = _resnet(ResNeXt50_32X4D_Weights, Bottleneck, 3, 4, 6, 3, groups=32, width_per_group=4)
-resnext101_32x8d = _resnet(ResNeXt101_32X8D_Weights, Bottleneck, 3, 4, 23, 3, groups=32, width_per_group=8)
+resnext50_32x4d = _resnet(
+    ResNeXt50_32X4D_Weights, Bottleneck, 3, 4, 6, 3, groups=32, width_per_group=4
+)
+resnext101_32x8d = _resnet(
+    ResNeXt101_32X8D_Weights, Bottleneck, 3, 4, 23, 3, groups=32, width_per_group=8
+)
 wide_resnet50_2 = _resnet(Wide_ResNet50_2_Weights, Bottleneck, 3, 4, 6, 3, width_per_group=128)
 wide_resnet101_2 = _resnet(Wide_ResNet101_2_Weights, Bottleneck, 3, 4, 23, 3, width_per_group=128)

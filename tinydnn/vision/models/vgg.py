@@ -16,8 +16,10 @@ __all__ = [
 
 
 def _configuration(*depths: int) -> list[int | str]:
-    stages = zip((64, 128, 256, 512, 512), depths, strict=True)
-    return [each for channels, depth in stages for each in (*[channels] * depth, "M")]
+    entries: list[int | str] = []
+    for channels, depth in zip((64, 128, 256, 512, 512), depths, strict=True):
+        entries += [*[channels] * depth, "M"]
+    return entries
 
 
 cfgs = {
@@ -46,7 +48,11 @@ class VGG(nn.Module):
     """`features` with 512 channels, pooled to 7 by 7, and a classifier of three linear layers."""
 
     def __init__(
-        self, features: nn.Module, num_classes: int = 1000, init_weights: bool = True, dropout: float = 0.5
+        self,
+        features: nn.Module,
+        num_classes: int = 1000,
+        init_weights: bool = True,
+        dropout: float = 0.5,
     ) -> None:
         super().__init__()
         self.features, self.avgpool = features, nn.AdaptiveAvgPool2d((7, 7))

@@ -2,18 +2,42 @@
 
 from tinydnn.vision.transforms import functional, v2
 from tinydnn.vision.transforms._color import (
-    ColorJitter, GaussianBlur, Grayscale, RandomAdjustSharpness, RandomAutocontrast, RandomEqualize,
-    RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
 )
 from tinydnn.vision.transforms._containers import (
-    Compose, Lambda, RandomApply, RandomChoice, RandomOrder,
+    Compose,
+    Lambda,
+    RandomApply,
+    RandomChoice,
+    RandomOrder,
 )
 from tinydnn.vision.transforms._conversion import (
-    ConvertImageDtype, Normalize, PILToTensor, ToPILImage, ToTensor,
+    ConvertImageDtype,
+    Normalize,
+    PILToTensor,
+    ToPILImage,
+    ToTensor,
 )
 from tinydnn.vision.transforms._geometry import (
-    CenterCrop, FiveCrop, Pad, RandomCrop, RandomErasing, RandomHorizontalFlip, RandomResizedCrop,
-    RandomVerticalFlip, Resize, TenCrop,
+    CenterCrop,
+    FiveCrop,
+    Pad,
+    RandomCrop,
+    RandomErasing,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+    Resize,
+    TenCrop,
 )
 from tinydnn.vision.transforms._policies import RandAugment, TrivialAugmentWide
 from tinydnn.vision.transforms._warps import RandomAffine, RandomPerspective, RandomRotation

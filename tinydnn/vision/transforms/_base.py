@@ -117,14 +117,16 @@ def common_size(owner: object, images: list[Any]) -> tuple[int, int]:
 
 def uniform(low: float = 0, high: float = 1) -> float:
     """From the default generator, which ``manual_seed`` sets."""
-    return low + (high - low) * tinydnn.rand(1, dtype=tinydnn.float64).item()
+    return low + (high - low) * float(tinydnn.rand(1, dtype=tinydnn.float64).item())
 
 
 def below(count: int) -> int:
     return int(uniform(0, count))
 
 
-def interval(owner: object, name: str, value: Any, center: float | None = None) -> tuple[float, float]:
+def interval(
+    owner: object, name: str, value: Any, center: float | None = None
+) -> tuple[float, float]:
     """(low, high), given both or, if there is a `center`, their distance from it."""
     if center is not None and isinstance(value, numbers.Real):
         ends = [center - float(value), center + float(value)]

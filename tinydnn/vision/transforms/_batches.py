@@ -1,4 +1,4 @@
-"""Running the first steps of a pipeline on a whole batch, with the result that each image would get.
+"""Running the first steps of a pipeline on a whole batch, with the same result for each image.
 
 Only the classes named here take part, and not their subclasses, which may do anything.
 """
@@ -37,13 +37,14 @@ def _flip(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
 def _crop(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
     padded = step._padded(images)
     top, left = (draws * places_for(padded, step.size)).astype(np.intp).T
-    windows = sliding_window_view(padded.numpy(), step.size, (2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded.numpy(), step.size, (2, 3))
     return tinydnn.from_numpy(windows[np.arange(len(images)), :, top, left])
 
 
 def _resize_as_pillow(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
     """Pillow resizes the rows and then the columns, so one picture can hold all rows of a batch."""
-    for size in reversed(resized_size(*images.shape[2:], step.size, step.max_size)):  # type: ignore[call-arg]
+    height, width = images.shape[2:]
+    for size in reversed(resized_size(height, width, step.size, step.max_size)):
         if size != images.shape[-1]:
             rows = Image.fromarray(images.flatten(0, 2).contiguous().numpy())
             rows = rows.resize((size, rows.height), pillow_filter(step.interpolation))
@@ -62,7 +63,9 @@ _EITHER: dict[type, _Rule] = {
 }
 _CONVERSIONS: dict[type, _Rule] = {
     **dict.fromkeys([T.ToTensor, v2.ToTensor], lambda step, images, draws: images / 255),
-    **dict.fromkeys([T.PILToTensor, v2.PILToTensor, v2.ToImage], lambda step, images, draws: images),
+    **dict.fromkeys(
+        [T.PILToTensor, v2.PILToTensor, v2.ToImage], lambda step, images, draws: images
+    ),
 }
 _BEFORE_CONVERSION = _EITHER | _CONVERSIONS | {T.Resize: _resize_as_pillow}
 _AFTER_CONVERSION = _EITHER | dict.fromkeys(

@@ -23,7 +23,11 @@ class ColorJitter(Transform):
     """
 
     def __init__(
-        self, brightness: _Amount = 0, contrast: _Amount = 0, saturation: _Amount = 0, hue: _Amount = 0
+        self,
+        brightness: _Amount = 0,
+        contrast: _Amount = 0,
+        saturation: _Amount = 0,
+        hue: _Amount = 0,
     ) -> None:
         super().__init__()
         self.brightness = self._range("brightness", brightness)

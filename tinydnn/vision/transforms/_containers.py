@@ -74,7 +74,9 @@ class RandomChoice(Transform):
         self.transforms, self.p = transforms, p
 
     def forward(self, *inputs: Any) -> Any:
-        ends = list(itertools.accumulate([1.0] * len(self.transforms) if self.p is None else self.p))
+        ends = list(
+            itertools.accumulate([1.0] * len(self.transforms) if self.p is None else self.p)
+        )
         return self.transforms[bisect.bisect(ends[:-1], uniform(0, ends[-1]))](*inputs)
 
 

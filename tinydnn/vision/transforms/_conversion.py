@@ -47,7 +47,7 @@ class ToPILImage:
 
 
 class ConvertImageDtype(Transform):
-    """Changes the dtype and the range: floats are in [0, 1], and integers go up to their largest."""
+    """Changes the dtype and the range: white is 1 in floats, and the largest in integers."""
 
     def __init__(self, dtype: tinydnn.dtype = tinydnn.float32) -> None:
         super().__init__()

@@ -10,16 +10,29 @@ import tinydnn
 from tinydnn import Tensor
 from tinydnn.vision.transforms import functional as F
 from tinydnn.vision.transforms._base import (
-    Params, Sometimes, Transform, below, common_size, interval, uniform,
+    Params,
+    Sometimes,
+    Transform,
+    below,
+    common_size,
+    interval,
+    uniform,
 )
 from tinydnn.vision.transforms.functional._arguments import (
-    Fill, Interpolation, InterpolationMode, Size, as_mode, dimensions, fill_values, height_and_width,
+    Fill,
+    Interpolation,
+    InterpolationMode,
+    Size,
+    as_mode,
+    dimensions,
+    fill_values,
+    height_and_width,
 )
 from tinydnn.vision.transforms.functional._geometry import margins, resized_size
 
 
 class Resize(Transform):
-    """Resizes to (height, width), or the shorter edge to `size`, keeping the longer in `max_size`."""
+    """Resizes to (height, width), or the shorter edge to `size`, the longer within `max_size`."""
 
     def __init__(
         self,
@@ -163,7 +176,10 @@ class RandomResizedCrop(_Crop):
         for width, height in _rectangles(rows * columns, scale, ratio):
             if 0 < height <= rows and 0 < width <= columns:
                 return below(rows - height + 1), below(columns - width + 1), height, width
-        height, width = min(rows, round(columns / min(ratio))), min(columns, round(rows * max(ratio)))
+        height, width = (
+            min(rows, round(columns / min(ratio))),
+            min(columns, round(rows * max(ratio))),
+        )
         return (rows - height) // 2, (columns - width) // 2, height, width
 
     def make_params(self, flat_inputs: list[Any]) -> Params:
@@ -190,7 +206,7 @@ class RandomVerticalFlip(Sometimes):
 
 
 class RandomErasing(Sometimes):
-    """With probability `p`, sets a random rectangle of a tensor to `value`, or to noise if "random"."""
+    """With probability `p`, fills a random rectangle of a tensor with `value`, or "random" noise."""
 
     def __init__(
         self,
@@ -219,7 +235,9 @@ class RandomErasing(Sometimes):
                 if value is None:
                     patch = tinydnn.randn(channels, height, width)
                 else:
-                    patch = tinydnn.tensor(fill_values("RandomErasing", value, channels))[:, None, None]
+                    patch = tinydnn.tensor(fill_values("RandomErasing", value, channels))[
+                        :, None, None
+                    ]
                 return below(rows - height + 1), below(columns - width + 1), height, width, patch
         return 0, 0, rows, columns, img
 

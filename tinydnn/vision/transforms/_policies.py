@@ -10,7 +10,11 @@ from tinydnn import Tensor
 from tinydnn.vision.transforms import functional as F
 from tinydnn.vision.transforms._base import Params, Transform, below, common_size
 from tinydnn.vision.transforms.functional._arguments import (
-    Fill, Interpolation, InterpolationMode, as_mode, white,
+    Fill,
+    Interpolation,
+    InterpolationMode,
+    as_mode,
+    white,
 )
 
 

@@ -8,10 +8,19 @@ from typing import Any
 
 from tinydnn.vision.transforms import functional as F
 from tinydnn.vision.transforms._base import (
-    Params, Sometimes, Transform, below, common_size, interval, uniform,
+    Params,
+    Sometimes,
+    Transform,
+    below,
+    common_size,
+    interval,
+    uniform,
 )
 from tinydnn.vision.transforms.functional._arguments import (
-    Fill, Interpolation, InterpolationMode, as_mode,
+    Fill,
+    Interpolation,
+    InterpolationMode,
+    as_mode,
 )
 
 _Numbers = Sequence[float]
@@ -38,7 +47,10 @@ class RandomRotation(Transform):
         fill: Fill = 0,
     ) -> None:
         super().__init__()
-        self.degrees, self.interpolation = _angles(self, "degrees", degrees, 2), as_mode(interpolation)
+        self.degrees, self.interpolation = (
+            _angles(self, "degrees", degrees, 2),
+            as_mode(interpolation),
+        )
         self.expand, self.center, self.fill = expand, center, 0 if fill is None else fill
 
     @staticmethod
@@ -68,11 +80,17 @@ class RandomAffine(Transform):
         center: _Numbers | None = None,
     ) -> None:
         super().__init__()
-        if translate is not None and (len(translate) != 2 or not all(0 <= x <= 1 for x in translate)):
+        if translate is not None and (
+            len(translate) != 2 or not all(0 <= x <= 1 for x in translate)
+        ):
             raise ValueError(f"RandomAffine: translate is two shares from 0 to 1, got {translate}")
         if scale is not None and (len(scale) != 2 or min(scale) <= 0):
             raise ValueError(f"RandomAffine: scale is a positive (min, max), got {scale}")
-        self.degrees, self.translate, self.scale = _angles(self, "degrees", degrees, 2), translate, scale
+        self.degrees, self.translate, self.scale = (
+            _angles(self, "degrees", degrees, 2),
+            translate,
+            scale,
+        )
         self.shear = None if shear is None else _angles(self, "shear", shear, 2, 4)
         self.interpolation, self.center = as_mode(interpolation), center
         self.fill = 0 if fill is None else fill

@@ -1,18 +1,44 @@
 """Functions of a PIL image, or of a tensor of shape (..., channels, height, width)."""
 
 from tinydnn.vision.transforms.functional._arguments import (
-    InterpolationMode, get_dimensions, get_image_num_channels, get_image_size,
+    InterpolationMode,
+    get_dimensions,
+    get_image_num_channels,
+    get_image_size,
 )
 from tinydnn.vision.transforms.functional._color import (
-    adjust_brightness, adjust_contrast, adjust_gamma, adjust_hue, adjust_saturation,
-    adjust_sharpness, autocontrast, equalize, gaussian_blur, invert, posterize, rgb_to_grayscale,
+    adjust_brightness,
+    adjust_contrast,
+    adjust_gamma,
+    adjust_hue,
+    adjust_saturation,
+    adjust_sharpness,
+    autocontrast,
+    equalize,
+    gaussian_blur,
+    invert,
+    posterize,
+    rgb_to_grayscale,
     solarize,
 )
 from tinydnn.vision.transforms.functional._conversion import (
-    convert_image_dtype, normalize, pil_to_tensor, to_pil_image, to_tensor,
+    convert_image_dtype,
+    normalize,
+    pil_to_tensor,
+    to_pil_image,
+    to_tensor,
 )
 from tinydnn.vision.transforms.functional._geometry import (
-    center_crop, crop, erase, five_crop, hflip, pad, resize, resized_crop, ten_crop, vflip,
+    center_crop,
+    crop,
+    erase,
+    five_crop,
+    hflip,
+    pad,
+    resize,
+    resized_crop,
+    ten_crop,
+    vflip,
 )
 from tinydnn.vision.transforms.functional._warps import affine, perspective, rotate
 

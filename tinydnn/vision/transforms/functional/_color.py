@@ -13,10 +13,17 @@ import tinydnn
 from tinydnn import Tensor
 from tinydnn.nn.functional import conv2d
 from tinydnn.vision.transforms.functional._arguments import (
-    AnyImage, Size, as_float_batch, dimensions, pair, white,
+    AnyImage,
+    Size,
+    as_float_batch,
+    dimensions,
+    pair,
+    white,
 )
 from tinydnn.vision.transforms.functional._conversion import (
-    convert_image_dtype, pil_to_tensor, to_pil_image,
+    convert_image_dtype,
+    pil_to_tensor,
+    to_pil_image,
 )
 from tinydnn.vision.transforms.functional._geometry import pad
 
@@ -145,7 +152,9 @@ def solarize(img: AnyImage, threshold: Any) -> AnyImage:
     if isinstance(img, Image.Image):
         return ImageOps.solarize(img, threshold)
     if threshold > white(img.dtype):
-        raise TypeError(f"solarize: threshold {threshold} is beyond the range of {img.dtype} images")
+        raise TypeError(
+            f"solarize: threshold {threshold} is beyond the range of {img.dtype} images"
+        )
     return tinydnn.where(img >= threshold, invert(img), img)
 
 
@@ -185,7 +194,10 @@ def gaussian_blur(
         raise ValueError(
             f"gaussian_blur: needs odd sizes and positive sigmas, got {kernel_size} and {sigma}"
         )
-    x, y = (np.exp(-(((np.arange(n) - n // 2) / s) ** 2) / 2) for n, s in zip(sizes, sigmas, strict=True))
+    x, y = (
+        np.exp(-(((np.arange(n) - n // 2) / s) ** 2) / 2)
+        for n, s in zip(sizes, sigmas, strict=True)
+    )
     return _filtered(pad(img, [size // 2 for size in sizes], 0, "reflect"), x[None], y[:, None])
 
 

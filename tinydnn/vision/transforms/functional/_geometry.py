@@ -14,12 +14,24 @@ import tinydnn
 from tinydnn import Tensor
 from tinydnn.nn.functional import interpolate
 from tinydnn.vision.transforms.functional._arguments import (
-    AnyImage, Fill, Interpolation, InterpolationMode, Size, as_float_batch, dimensions, fill_values,
-    height_and_width, pillow_fill, pillow_filter, tensor_mode,
+    AnyImage,
+    Fill,
+    Interpolation,
+    InterpolationMode,
+    Size,
+    as_float_batch,
+    dimensions,
+    fill_values,
+    height_and_width,
+    pillow_fill,
+    pillow_filter,
+    tensor_mode,
 )
 
 
-def resized_size(height: int, width: int, size: Size | None, max_size: int | None) -> tuple[int, int]:
+def resized_size(
+    height: int, width: int, size: Size | None, max_size: int | None
+) -> tuple[int, int]:
     short, long = sorted((height, width))
     if size is None:
         if max_size is None:
@@ -46,7 +58,7 @@ def resize(
     max_size: int | None = None,
     antialias: bool | None = True,
 ) -> AnyImage:
-    """Resize to (height, width), or the shorter edge to `size` and the longer to `max_size` at most."""
+    """Resize to (height, width), or the shorter edge to `size`, the longer within `max_size`."""
     _, height, width = dimensions("resize", img)
     new = resized_size(height, width, size, max_size)
     if new == (height, width):
@@ -66,7 +78,7 @@ def resize(
 
 def margins(op: str, padding: Any) -> list[int]:
     """Left, top, right and bottom."""
-    given = [padding] if isinstance(padding, numbers.Real) else list(padding)
+    given: list[Any] = [padding] if isinstance(padding, numbers.Real) else list(padding)
     if len(given) not in (1, 2, 4):
         raise ValueError(f"{op}: padding must be 1, 2 or 4 integers, got {padding!r}")
     return [operator.index(each) for each in given] * (4 // len(given))
@@ -161,8 +173,9 @@ def five_crop(img: AnyImage, size: Size) -> tuple[AnyImage, ...]:
     height, width = height_and_width("five_crop", size)
     if height > rows or width > columns:
         raise ValueError(f"five_crop: {height} by {width} exceeds the image's {rows} by {columns}")
-    corners = [(top, left) for top in (0, rows - height) for left in (0, columns - width)]
-    return *(crop(img, *corner, height, width) for corner in corners), center_crop(img, size)
+    tops, lefts = (0, rows - height), (0, columns - width)
+    corners = [crop(img, top, left, height, width) for top in tops for left in lefts]
+    return *corners, center_crop(img, size)
 
 
 def ten_crop(img: AnyImage, size: Size, vertical_flip: bool = False) -> tuple[AnyImage, ...]:
@@ -173,13 +186,17 @@ def ten_crop(img: AnyImage, size: Size, vertical_flip: bool = False) -> tuple[An
 def hflip(img: AnyImage) -> AnyImage:
     """Swap left and right."""
     dimensions("hflip", img)
-    return img.flip(-1) if isinstance(img, Tensor) else img.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return (
+        img.flip(-1) if isinstance(img, Tensor) else img.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    )
 
 
 def vflip(img: AnyImage) -> AnyImage:
     """Swap top and bottom."""
     dimensions("vflip", img)
-    return img.flip(-2) if isinstance(img, Tensor) else img.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    return (
+        img.flip(-2) if isinstance(img, Tensor) else img.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    )
 
 
 def erase(

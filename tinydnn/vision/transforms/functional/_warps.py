@@ -17,10 +17,19 @@ from PIL import Image
 
 import tinydnn
 from tinydnn import Tensor
-from tinydnn.nn.functional import grid_sample
+from tinydnn.nn import functional as F
 from tinydnn.vision.transforms.functional._arguments import (
-    AnyImage, Fill, Interpolation, InterpolationMode, as_float_batch, dimensions, fill_values, pair,
-    pillow_fill, pillow_filter, tensor_mode,
+    AnyImage,
+    Fill,
+    Interpolation,
+    InterpolationMode,
+    as_float_batch,
+    dimensions,
+    fill_values,
+    pair,
+    pillow_fill,
+    pillow_filter,
+    tensor_mode,
 )
 
 
@@ -44,7 +53,9 @@ def affine(
     if isinstance(img, Tensor):
         return _sampled("affine", img, matrix, height, width, interpolation, fill)
     how = matrix[:2].ravel().tolist(), pillow_filter(interpolation)
-    return img.transform(img.size, Image.Transform.AFFINE, *how, 1, pillow_fill("affine", fill, img))
+    return img.transform(
+        img.size, Image.Transform.AFFINE, *how, 1, pillow_fill("affine", fill, img)
+    )
 
 
 def rotate(
@@ -85,7 +96,7 @@ def perspective(
     for (u, v), (x, y) in zip(startpoints, endpoints, strict=True):
         equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
     solution = np.linalg.lstsq(np.array(equations, float), np.ravel(startpoints), rcond=None)[0]
-    entries = solution.astype(np.float32).tolist()  # torchvision's precision, for the same pixels
+    entries: Any = solution.astype(np.float32).tolist()  # torchvision's precision, for its pixels
     if isinstance(img, Tensor):
         matrix = np.reshape([*entries, 1], (3, 3))
         return _sampled("perspective", img, matrix, height, width, interpolation, fill)
@@ -94,7 +105,11 @@ def perspective(
 
 
 def _undoing(
-    angle: float, move: Sequence[float], scale: float, shears: Sequence[Any], center: Sequence[float]
+    angle: float,
+    move: Sequence[float],
+    scale: float,
+    shears: Sequence[Any],
+    center: Sequence[float],
 ) -> NDArray[Any]:
     turn, along_x, along_y = map(math.radians, (angle, *shears))
     # Where the x axis points after the shear along y and the turn; y's shear is a multiple of it.
@@ -107,7 +122,13 @@ def _undoing(
 
 
 def _sampled(
-    op: str, img: Tensor, matrix: NDArray[Any], height: int, width: int, how: Interpolation, fill: Fill
+    op: str,
+    img: Tensor,
+    matrix: NDArray[Any],
+    height: int,
+    width: int,
+    how: Interpolation,
+    fill: Fill,
 ) -> Tensor:
     mode = tensor_mode(op, how, "nearest", "bilinear")
     channels, rows, columns = dimensions(op, img)
@@ -117,10 +138,10 @@ def _sampled(
 
     def sample(batch: Tensor) -> Tensor:
         grid = batch.new_tensor(points[None])
-        result = grid_sample(batch, grid.expand(len(batch), -1, -1, -1), mode, "zeros", False)
+        result = F.grid_sample(batch, grid.expand(len(batch), -1, -1, -1), mode, "zeros", False)
         if fill is None:
             return result
-        covered = grid_sample(batch.new_ones(1, 1, rows, columns), grid, mode, "zeros", False)
+        covered = F.grid_sample(batch.new_ones(1, 1, rows, columns), grid, mode, "zeros", False)
         color = batch.new_tensor(fill_values(op, fill, channels)).view(-1, 1, 1)
         if mode == "nearest":
             return tinydnn.where(covered > 0.5, result, color)

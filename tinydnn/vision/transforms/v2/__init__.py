@@ -2,14 +2,30 @@
 
 from tinydnn.vision.transforms._base import Transform
 from tinydnn.vision.transforms._color import (
-    ColorJitter, GaussianBlur, Grayscale, RandomAdjustSharpness, RandomAutocontrast, RandomEqualize,
-    RandomGrayscale, RandomInvert, RandomPosterize, RandomSolarize,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
 )
 from tinydnn.vision.transforms._containers import RandomApply, RandomChoice, RandomOrder
 from tinydnn.vision.transforms._conversion import ConvertImageDtype, Normalize
 from tinydnn.vision.transforms._geometry import (
-    CenterCrop, FiveCrop, Pad, RandomCrop, RandomErasing, RandomHorizontalFlip, RandomResizedCrop,
-    RandomVerticalFlip, Resize, TenCrop,
+    CenterCrop,
+    FiveCrop,
+    Pad,
+    RandomCrop,
+    RandomErasing,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+    Resize,
+    TenCrop,
 )
 from tinydnn.vision.transforms._policies import RandAugment, TrivialAugmentWide
 from tinydnn.vision.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
@@ -17,8 +33,17 @@ from tinydnn.vision.transforms.functional import InterpolationMode
 from tinydnn.vision.transforms.v2 import functional
 from tinydnn.vision.transforms.v2._mixing import CutMix, MixUp
 from tinydnn.vision.transforms.v2._samples import (
-    RGB, Compose, GaussianNoise, Identity, Lambda, PILToTensor, ToDtype, ToImage, ToPILImage,
-    ToPureTensor, ToTensor,
+    RGB,
+    Compose,
+    GaussianNoise,
+    Identity,
+    Lambda,
+    PILToTensor,
+    ToDtype,
+    ToImage,
+    ToPILImage,
+    ToPureTensor,
+    ToTensor,
 )
 
 __all__ = [

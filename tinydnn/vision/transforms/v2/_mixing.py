@@ -79,7 +79,7 @@ class MixUp(_Mixing):
 
 
 class CutMix(_Mixing):
-    """Pastes a random rectangle from one image of each pair into the other (Yun and others, 2019)."""
+    """Pastes a random rectangle of each image into the next (Yun and others, 2019)."""
 
     def _mix(self, images: Tensor, kept: float) -> tuple[Tensor, float]:
         def span(size: int) -> slice:

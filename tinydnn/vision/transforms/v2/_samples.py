@@ -1,4 +1,4 @@
-"""Transforms that only v2 has, or that there take a whole sample and pass over what does not fit."""
+"""Transforms that only v2 has, and those that differ there by taking a whole sample."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class RGB(Transform):
 
 
 class GaussianNoise(Transform):
-    """Adds normal noise to a float or uint8 tensor. The settings are on a scale where white is 1."""
+    """Adds normal noise to a float or uint8 tensor, on a scale where white is 1."""
 
     def __init__(self, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> None:
         super().__init__()

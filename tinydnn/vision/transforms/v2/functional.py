@@ -11,12 +11,42 @@ from PIL import Image
 import tinydnn
 from tinydnn import Tensor
 from tinydnn.vision.transforms.functional import (
-    InterpolationMode, adjust_brightness, adjust_contrast, adjust_gamma, adjust_hue,
-    adjust_saturation, adjust_sharpness, affine, autocontrast, center_crop, convert_image_dtype,
-    crop, equalize, erase, five_crop, gaussian_blur, get_dimensions, get_image_num_channels,
-    get_image_size, hflip, invert, normalize, pad, perspective, pil_to_tensor, posterize, resize,
-    resized_crop, rgb_to_grayscale, rotate, solarize, ten_crop, to_grayscale, to_pil_image,
-    to_tensor, vflip,
+    InterpolationMode,
+    adjust_brightness,
+    adjust_contrast,
+    adjust_gamma,
+    adjust_hue,
+    adjust_saturation,
+    adjust_sharpness,
+    affine,
+    autocontrast,
+    center_crop,
+    convert_image_dtype,
+    crop,
+    equalize,
+    erase,
+    five_crop,
+    gaussian_blur,
+    get_dimensions,
+    get_image_num_channels,
+    get_image_size,
+    hflip,
+    invert,
+    normalize,
+    pad,
+    perspective,
+    pil_to_tensor,
+    posterize,
+    resize,
+    resized_crop,
+    rgb_to_grayscale,
+    rotate,
+    solarize,
+    ten_crop,
+    to_grayscale,
+    to_pil_image,
+    to_tensor,
+    vflip,
 )
 from tinydnn.vision.transforms.functional._arguments import AnyImage
 from tinydnn.vision.transforms.functional._conversion import channels_first
@@ -70,9 +100,13 @@ def permute_channels(inpt: AnyImage, permutation: Sequence[int]) -> AnyImage:
     return inpt[..., list(permutation), :, :]
 
 
-def gaussian_noise(inpt: Tensor, mean: float = 0.0, sigma: float = 0.1, clip: bool = True) -> Tensor:
+def gaussian_noise(
+    inpt: Tensor, mean: float = 0.0, sigma: float = 0.1, clip: bool = True
+) -> Tensor:
     """Add normal noise to a float or uint8 tensor. The settings are on a scale where white is 1."""
-    if not isinstance(inpt, Tensor) or not (inpt.is_floating_point() or inpt.dtype is tinydnn.uint8):
+    if not isinstance(inpt, Tensor) or not (
+        inpt.is_floating_point() or inpt.dtype is tinydnn.uint8
+    ):
         raise ValueError("gaussian_noise: expected a float or uint8 tensor; use ToImage first")
     if sigma < 0:
         raise ValueError(f"gaussian_noise: sigma must not be negative, got {sigma}")
