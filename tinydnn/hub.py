@@ -95,7 +95,12 @@ def _fetch(url: str, path: Path, algorithm: str, expected: str | None, progress:
         # Only a checksum can show that an earlier download's bytes belong to the same file.
         for resumes in (True, False) if expected and draft.exists() else (False,):
             with open(draft, "ab" if resumes else "wb") as file:
-                _receive(url, file, path.name, bool(expected), progress)
+                try:
+                    _receive(url, file, path.name, bool(expected), progress)
+                except BaseException:
+                    if not (expected and file.tell()):
+                        draft.unlink()
+                    raise
             if not expected or is_right(draft):
                 draft.replace(path)
                 return

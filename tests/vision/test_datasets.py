@@ -25,7 +25,9 @@ LABELS = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 0]
 
 def idx(values):
     values = np.array(values, np.uint8)
-    return bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+    return (
+        bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+    )
 
 
 def mnist_files(train="train", test="t10k"):
@@ -102,7 +104,12 @@ def test_emnist_unpacks_its_splits(server, tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.EMNIST, "md5", md5(file.getvalue()))
     letters = datasets.EMNIST(tmp_path, "letters", download=True)
     balanced = datasets.EMNIST(tmp_path, "balanced", train=False)
-    assert (len(letters), letters.classes[1], len(balanced), len(balanced.classes)) == (12, "a", 5, 47)
+    assert (len(letters), letters.classes[1], len(balanced), len(balanced.classes)) == (
+        12,
+        "a",
+        5,
+        47,
+    )
     with pytest.raises(ValueError, match="split must be"):
         datasets.EMNIST(tmp_path, "words")
 
@@ -120,8 +127,12 @@ def as_python_2_pickles(pixels, key):
     def text(data):
         return b"T" + len(data).to_bytes(4, "little") + data
 
-    dtype = b"cnumpy\ndtype\n" + text(b"u1") + b"K\0K\1\x87R(K\3" + text(b"|") + b"NNNI-1\nI-1\nK\0tb"
-    array = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85" + text(b"b") + b"\x87R"
+    dtype = (
+        b"cnumpy\ndtype\n" + text(b"u1") + b"K\0K\1\x87R(K\3" + text(b"|") + b"NNNI-1\nI-1\nK\0tb"
+    )
+    array = (
+        b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85" + text(b"b") + b"\x87R"
+    )
     state = b"(K\1K\x0cM\0\x0c\x86" + dtype + b"\x89" + text(pixels.tobytes()) + b"tb"
     labels = b"](" + b"".join(b"K" + bytes([label]) for label in LABELS) + b"e"
     return b"\x80\2}(" + text(b"data") + array + state + text(key) + labels + b"u."

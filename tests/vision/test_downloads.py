@@ -12,7 +12,11 @@ import pytest
 
 import tinydnn
 from tinydnn import hub
-from tinydnn.vision.datasets.utils import download_and_extract_archive, download_url, extract_archive
+from tinydnn.vision.datasets.utils import (
+    download_and_extract_archive,
+    download_url,
+    extract_archive,
+)
 
 DATA = bytes(range(256)) * 1000
 MD5, SHA = hashlib.md5(DATA).hexdigest(), hashlib.sha256(DATA).hexdigest()
@@ -67,7 +71,7 @@ def test_a_wrong_cut_or_missing_file_never_takes_the_name(server, url, tmp_path)
     server.cuts = [10]
     with pytest.raises(URLError, match="broke"):
         download_url(url, tmp_path)
-    assert not (tmp_path / "f").exists()
+    assert names(tmp_path) == []
 
 
 def test_a_file_url_is_copied(tmp_path):

@@ -32,7 +32,11 @@ def test_a_resnet_has_the_published_size_and_starts_as_hes_paper_says(name, coun
 def test_a_resnet_takes_its_options_and_trains():
     options = {"zero_init_residual": True, "replace_stride_with_dilation": [False, True, True]}
     model = models.ResNet(Bottleneck, [1, 1, 2, 1], 5, width_per_group=8, **options)
-    assert [block.conv2.dilation for block in (*model.layer3, *model.layer4)] == [(1, 1), (2, 2), (2, 2)]
+    assert [block.conv2.dilation for block in (*model.layer3, *model.layer4)] == [
+        (1, 1),
+        (2, 2),
+        (2, 2),
+    ]
     x = tinydnn.randn(2, 3, 32, 32)
     assert nn.Sequential(*list(model.children())[:-2])(x).shape == (2, 2048, 4, 4)
     assert tinydnn.equal(model.layer3[1](y := tinydnn.rand(2, 1024, 2, 2)), y)

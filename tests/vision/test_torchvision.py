@@ -101,7 +101,9 @@ def test_arguments_have_the_names_and_order_of_pytorchs(path):
 
 
 def test_datasets_and_weights_have_the_sources_of_pytorchs():
-    facts = "mirrors resources classes url md5 tgz_md5 base_folder train_list test_list meta split_list"
+    facts = (
+        "mirrors resources classes url md5 tgz_md5 base_folder train_list test_list meta split_list"
+    )
     for name in ("MNIST", "FashionMNIST", "KMNIST", "EMNIST", "CIFAR10", "CIFAR100", "SVHN"):
         ours, theirs = getattr(vision.datasets, name), getattr(torchvision.datasets, name)
         for fact in facts.split():
@@ -113,7 +115,9 @@ def test_datasets_and_weights_have_the_sources_of_pytorchs():
             assert_same(ours.transforms()(PHOTO), theirs.transforms()(PHOTO))
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet34", "resnet50", "resnext50_32x4d", "vgg11_bn"])
+@pytest.mark.parametrize(
+    "name", ["resnet18", "resnet34", "resnet50", "resnext50_32x4d", "vgg11_bn"]
+)
 def test_a_model_with_pytorchs_weights_gives_its_logits(name):
     torch.manual_seed(0)
     ours, theirs = vision.models.get_model(name), torchvision.models.get_model(name)
@@ -139,7 +143,8 @@ def test_grids_are_pytorchs(tmp_path, options):
 
 
 @pytest.mark.parametrize(
-    "file", ["RGB.jpg", "L.jpg", "RGB.png", "RGBA.png", "L.png", "LA.png", "P.png", "1.png", "RGB.webp"]
+    "file",
+    ["RGB.jpg", "L.jpg", "RGB.png", "RGBA.png", "L.png", "LA.png", "P.png", "1.png", "RGB.webp"],
 )
 def test_files_decode_as_with_pytorch(tmp_path, file):
     PHOTO.convert(file.partition(".")[0]).save(path := tmp_path / file)

@@ -188,7 +188,7 @@ def test_labels_are_mixed_as_their_images_are(kind):
     mixed, shares = kind(alpha=9, num_classes=3)(images, labels)
     assert_allclose(mixed.mean((2, 3)), shares, atol=1e-6)
     assert 0 < shares[1, 2].item() == pytest.approx(1 - shares[1, 0].item())
-    again = kind()({"x": mixed, "labels": shares})
+    again = kind()({"x": images, "labels": tinydnn.eye(3)[labels]})
     assert_allclose(again["x"].mean((2, 3)), again["labels"], atol=1e-6)
 
 

@@ -41,16 +41,14 @@ def _crop(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
     return tinydnn.from_numpy(windows[np.arange(len(images)), :, top, left])
 
 
-def _resize_as_pillow(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
-    """Pillow resizes the rows and then the columns, so one picture can hold all rows of a batch."""
-    height, width = images.shape[2:]
-    for size in reversed(resized_size(height, width, step.size, step.max_size)):
-        if size != images.shape[-1]:
-            rows = Image.fromarray(images.flatten(0, 2).contiguous().numpy())
-            rows = rows.resize((size, rows.height), pillow_filter(step.interpolation))
-            images = tinydnn.from_numpy(np.array(rows)).view(*images.shape[:-1], size)
-        images = images.transpose(2, 3)
-    return images
+def _resize_by_pillow(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
+    old = images.shape[2], images.shape[3]
+    if (new := resized_size(*old, step.size, step.max_size)) == old:
+        return images
+    pixels, how = images.permute(0, 2, 3, 1).squeeze(3).numpy(), pillow_filter(step.interpolation)
+    resized = b"".join(Image.fromarray(each).resize(new[::-1], how).tobytes() for each in pixels)
+    batch = np.frombuffer(resized, np.uint8).reshape(len(images), *new, -1)
+    return tinydnn.from_numpy(batch.transpose(0, 3, 1, 2).copy())
 
 
 _DRAWS = {T.RandomHorizontalFlip: 1, T.RandomVerticalFlip: 1, T.RandomCrop: 2}
@@ -67,7 +65,7 @@ _CONVERSIONS: dict[type, _Rule] = {
         [T.PILToTensor, v2.PILToTensor, v2.ToImage], lambda step, images, draws: images
     ),
 }
-_BEFORE_CONVERSION = _EITHER | _CONVERSIONS | {T.Resize: _resize_as_pillow}
+_BEFORE_CONVERSION = _EITHER | _CONVERSIONS | {T.Resize: _resize_by_pillow}
 _AFTER_CONVERSION = _EITHER | dict.fromkeys(
     [T.Normalize, T.ConvertImageDtype, v2.ToDtype, v2.ToPureTensor], _as_one
 )

@@ -139,7 +139,7 @@ def posterize(img: AnyImage, bits: int) -> AnyImage:
     if not 0 <= bits <= 8:
         raise ValueError(f"posterize: bits must be from 0 to 8, got {bits}")
     if isinstance(img, Image.Image):
-        return ImageOps.posterize(img, bits)
+        return ImageOps.posterize(img, bits) if bits else Image.new(img.mode, img.size)
     if img.is_floating_point():
         return (img * (1 << bits)).floor().clamp(0, (1 << bits) - 1) / (1 << bits)
     step = (white(img.dtype) + 1) >> bits
