@@ -19,7 +19,7 @@ PYTHON = [
     "optim utils serialization",
     "_compile profiler",
     "__init__",
-    "word2vec __main__",
+    "word2vec hub vision __main__",
 ]
 CPP = ["core", "loops onednn", "kernels text", "autograd", "bindings"]
 MODULES = {
