@@ -14,7 +14,8 @@ PYTHON = [
     "_autograd",
     "_ops _display",
     "_tensor",
-    "_compat amp accelerator backends cuda mps linalg random distributions testing distributed",
+    "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
+    "sparse",
     "autograd nn",
     "optim utils serialization",
     "_compile profiler",

@@ -17,6 +17,7 @@ from tinydnn import (
     profiler,
     random,
     serialization,
+    sparse,
     testing,
     utils,
 )
@@ -235,6 +236,7 @@ from tinydnn._ops.views import (
 )
 from tinydnn._ops.views import expand as broadcast_to
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.coo import sparse_coo_tensor
 from tinydnn._types import (
     Size,
     device,
@@ -243,12 +245,14 @@ from tinydnn._types import (
     get_default_device,
     get_default_dtype,
     iinfo,
+    layout,
     memory_format,
     set_default_device,
     set_default_dtype,
 )
 from tinydnn.amp import autocast, is_autocast_enabled
 from tinydnn.serialization import load, save
+from tinydnn.sparse import mm as spmm
 
 clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
 multiply, divide, subtract, true_divide, negative = mul, div, sub, div, neg
@@ -265,6 +269,7 @@ channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
 contiguous_format = memory_format.contiguous_format
 preserve_format = memory_format.preserve_format
+strided, sparse_coo = layout.strided, layout.sparse_coo
 
 _keep_old_module_names()
 _explain_missing_names()
@@ -278,31 +283,31 @@ __all__ = [
     "bitwise_xor", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to",
     "capture", "cat", "cdist", "ceil", "channels_last", "channels_last_3d", "chunk", "clamp",
     "clamp_max", "clamp_min", "clip", "clone", "compile", "concat", "concatenate",
-    "contiguous_format", "cos",
-    "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator",
-    "detach", "device", "diag", "diagonal", "distributed", "distributions", "div", "divide", "dot",
-    "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf",
-    "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "float32", "float64", "floor",
-    "floor_divide", "fmod", "from_dlpack", "from_numpy", "full", "full_like", "gather", "ge",
-    "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gt",
-    "histogram", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode",
-    "initial_seed", "install_as_torch",
-    "int", "int32", "int64", "is_anomaly_enabled", "is_autocast_enabled",
-    "is_floating_point", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf", "isnan",
-    "le", "lerp", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
-    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp",
-    "long", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
-    "median", "memory_format", "meshgrid", "min", "minimum", "mm", "movedim", "mps", "mul",
-    "multinomial", "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "negative", "nn",
-    "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer",
-    "permute", "pi", "pow", "preserve_format", "prod", "profiler", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "reciprocal", "relu",
-    "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter",
-    "scatter_add", "searchsorted", "seed", "select", "serialization", "set_default_device",
-    "set_default_dtype", "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads",
-    "set_printoptions", "set_rng_state", "show_config", "sigmoid", "sign", "sin", "sinh", "softmax",
-    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub", "subtract", "sum",
-    "swapaxes", "t", "tan", "tanh", "tensor", "testing", "tile", "topk", "trace", "transpose",
-    "tril", "triu", "true_divide", "trunc", "uint8", "unbind", "unflatten", "unique", "unsqueeze",
-    "use_deterministic_algorithms", "utils", "var", "vstack", "where", "zeros", "zeros_like",
+    "contiguous_format", "cos", "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod",
+    "cumsum", "default_generator", "detach", "device", "diag", "diagonal", "distributed",
+    "distributions", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten",
+    "flip", "float", "float32", "float64", "floor", "floor_divide", "fmod", "from_dlpack",
+    "from_numpy", "full", "full_like", "gather", "ge", "get_default_device", "get_default_dtype",
+    "get_num_threads", "get_rng_state", "gt", "histogram", "hstack", "iinfo", "index_add",
+    "index_select", "inf", "inference_mode", "initial_seed", "install_as_torch", "int", "int32",
+    "int64", "is_anomaly_enabled", "is_autocast_enabled", "is_floating_point", "is_grad_enabled",
+    "is_tensor", "isclose", "isfinite", "isinf", "isnan", "layout", "le", "lerp", "linalg",
+    "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt",
+    "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median",
+    "memory_format", "meshgrid", "min", "minimum", "mm", "movedim", "mps", "mul", "multinomial",
+    "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "negative", "nn", "no_grad",
+    "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pi",
+    "pow", "preserve_format", "prod", "profiler", "rand", "rand_like", "randint", "randint_like",
+    "randn", "randn_like", "random", "randperm", "ravel", "reciprocal", "relu", "remainder",
+    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter", "scatter_add",
+    "searchsorted", "seed", "select", "serialization", "set_default_device", "set_default_dtype",
+    "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads", "set_printoptions",
+    "set_rng_state", "show_config", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "sparse",
+    "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt", "square", "squeeze", "stack", "std",
+    "strided", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor", "testing",
+    "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc", "uint8", "unbind",
+    "unflatten", "unique", "unsqueeze", "use_deterministic_algorithms", "utils", "var", "vstack",
+    "where", "zeros", "zeros_like",
 ]  # fmt: skip

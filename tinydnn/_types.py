@@ -1,4 +1,4 @@
-"""The small value types that describe a tensor: dtype, Size, device and memory_format."""
+"""The small value types that describe a tensor: dtype, Size, device, memory_format, layout."""
 
 from __future__ import annotations
 
@@ -121,6 +121,18 @@ class memory_format(enum.Enum):
     preserve_format = 1
     channels_last = 2
     channels_last_3d = 3
+
+    def __repr__(self) -> str:
+        return f"tinydnn.{self.name}"
+
+    __str__ = __repr__
+
+
+class layout(enum.Enum):
+    """How a tensor is stored: every element at its strides, or some beside their indices."""
+
+    strided = 0
+    sparse_coo = 1
 
     def __repr__(self) -> str:
         return f"tinydnn.{self.name}"

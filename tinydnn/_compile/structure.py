@@ -12,7 +12,7 @@ import numpy as np
 
 from tinydnn._core import dtype
 from tinydnn._tensor import Tensor
-from tinydnn._tensor.sparse import SparseTensor
+from tinydnn._tensor.sparse import Sparse
 from tinydnn._types import device
 
 PLAIN = (type(None), int, float, complex, str, bytes, dtype, device, np.generic, range, slice)
@@ -50,7 +50,7 @@ class Leaves:
         kind = type(value)
         names: tuple[Any, ...] = ()
         parts: Iterable[Any]
-        if kind is SparseTensor:
+        if isinstance(value, Sparse):
             names, parts = (value._shape, value._coalesced), value._pieces
         elif isinstance(value, Tensor):
             number = self._numbers.setdefault(id(value), len(self.tensors))
@@ -94,8 +94,8 @@ def filled(structure: Any, tensors: Sequence[Tensor]) -> Any:
         return structure.value
     kind, names, inner = structure
     parts = [filled(part, tensors) for part in inner]
-    if kind is SparseTensor:
-        return SparseTensor._of(names[0], parts, names[1])
+    if issubclass(kind, Sparse):
+        return kind._of(names[0], parts, names[1])
     if issubclass(kind, (tuple, list)):
         return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
     if issubclass(kind, dict):

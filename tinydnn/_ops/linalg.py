@@ -88,15 +88,28 @@ def _as_rows(input: Tensor) -> Tensor:
 @replayed
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """``input @ other``. Leading dims are a batch and broadcast; a vector is a row or a column."""
-    if mode.autocast:
+    if mode.autocast and not (_is_sparse(input) or _is_sparse(other)):
         input, other = lowered(input), lowered(other)
     return _matmul(input, other)
 
 
+def _is_sparse(value: object) -> bool:
+    return getattr(value, "is_sparse", False)
+
+
+def _shape_of(op: str, value: Tensor) -> _Shape:
+    """It does not make the array of a sparse tensor."""
+    return tuple(value.shape) if _is_sparse(value) else unwrap(op, value).shape
+
+
 def _matmul(input: Tensor, other: Tensor) -> Tensor:
-    a, b = unwrap("matmul", input).shape, unwrap("matmul", other).shape
+    a, b = _shape_of("matmul", input), _shape_of("matmul", other)
     if not a or not b or a[-1] != b[-2 if len(b) > 1 else 0]:
         raise RuntimeError(f"matmul: shapes {a} and {b} cannot be multiplied")
+    if input.is_sparse:
+        return input._sparse_product(other, True)
+    if other.is_sparse:
+        return other._sparse_product(input, False)
     if len(b) == 1:
         return _matmul(input, other.unsqueeze(1)).squeeze(-1)
     if len(a) == 1:
@@ -109,6 +122,9 @@ def _matmul(input: Tensor, other: Tensor) -> Tensor:
 @replayed
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input @ weight.T + bias``"""
+    if _is_sparse(input) or _is_sparse(weight):
+        product = matmul(input, weight.t())
+        return product if bias is None else product + bias
     if mode.autocast:
         input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     x, w = unwrap("linear", input), unwrap("linear", weight)
@@ -138,7 +154,7 @@ def _bias_gradient(grad: Tensor) -> Tensor:
 
 
 def _with_ranks(op: str, a: Tensor, b: Tensor, *ranks: int) -> Tensor:
-    first, second = unwrap(op, a).shape, unwrap(op, b).shape
+    first, second = _shape_of(op, a), _shape_of(op, b)
     if (len(first), len(second)) != ranks or (op == "bmm" and first[0] != second[0]):
         raise RuntimeError(
             f"{op}: expected {ranks[0]} and {ranks[1]} dims that need no broadcasting, got shapes "

@@ -6,6 +6,7 @@ import builtins
 import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
@@ -28,6 +29,7 @@ from tinydnn._tensor.methods import Methods
 from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
 from tinydnn._types import Size
 from tinydnn._types import device as Device
+from tinydnn._types import layout as Layout
 from tinydnn._types import memory_format as MemoryFormat
 
 Self = TypeVar("Self", bound="Tensor")
@@ -57,6 +59,7 @@ class Tensor(Methods, _core.TensorBase):
     _after_backward: tuple[builtins.int, weakref.WeakMethod[Any]] | None = None
 
     is_sparse: ClassVar[builtins.bool] = False
+    layout: ClassVar[Layout] = Layout.strided
     device: ClassVar[Device] = Device()
     is_cuda: ClassVar[builtins.bool] = False
     __array_priority__ = 1000  # `other * tensor` is ours to answer
@@ -259,7 +262,16 @@ class Tensor(Methods, _core.TensorBase):
             raise RuntimeError(f"{op}: the tensor does not require grad")
         return node
 
-    # A sparse gradient has these
+    # Sparse tensors
+
+    def to_sparse(self, sparse_dim: builtins.int | None = None) -> Tensor:
+        """The elements that are not zero, beside their indices in the first `sparse_dim` dims."""
+        coo = import_module("tinydnn._tensor.coo")  # by name, since it subclasses this class
+        return coo.to_sparse(self, sparse_dim)  # type: ignore[no-any-return]
+
+    def to_sparse_coo(self) -> Tensor:
+        """``to_sparse()``"""
+        return self.to_sparse()
 
     def to_dense(self) -> Tensor:
         """The dense form of a sparse tensor. A dense one is returned as it is."""
@@ -270,12 +282,22 @@ class Tensor(Methods, _core.TensorBase):
         raise RuntimeError("coalesce: the tensor is not sparse")
 
     def indices(self) -> Tensor:
-        """A sparse tensor's distinct row indices, with shape (1, rows)."""
+        """A sparse tensor's distinct indices, with shape (sparse dims, entries)."""
         raise RuntimeError("indices: the tensor is not sparse")
 
     def values(self) -> Tensor:
-        """A sparse tensor's row for each of its ``indices()``."""
+        """A sparse tensor's entry for each of its ``indices()``."""
         raise RuntimeError("values: the tensor is not sparse")
+
+    # PyTorch's names for the uncoalesced forms.
+    def _indices(self) -> Tensor:
+        raise RuntimeError("_indices: the tensor is not sparse")
+
+    def _values(self) -> Tensor:
+        raise RuntimeError("_values: the tensor is not sparse")
+
+    def _sparse_product(self, other: Tensor, on_left: builtins.bool) -> Tensor:
+        raise NotImplementedError
 
     # To Python and NumPy
 

@@ -1,10 +1,11 @@
-"""The sparse gradient of an embedding: some rows, and where they belong."""
+"""What all sparse tensors share, and the kind that an embedding's gradient is."""
 
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -12,22 +13,24 @@ from tinydnn import _core
 from tinydnn._autograd.tape import Node, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arithmetic
-from tinydnn._ops.creation import tensor, zeros
+from tinydnn._ops.creation import tensor
 from tinydnn._ops.formats import preserves
 from tinydnn._ops.indexing import put_, untake
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size
+from tinydnn._types import layout as Layout
 from tinydnn._types import memory_format as MemoryFormat
 
-Piece = tuple[Tensor, Tensor]  # int64 indices, and the rows that add up at them
+Piece = tuple[Tensor, Tensor]  # int64 indices, and the rows or numbers that add up at them
+Self = TypeVar("Self", bound="Sparse")
 
 
-class SparseTensor(Tensor):
-    """A matrix that is zero outside some rows. Rows with one index add up.
+class Sparse(Tensor):
+    """A tensor that is zero outside some entries. Entries with one index add up.
 
     Adding two keeps both lists of pieces, and copies nothing. An op without a sparse form reads the
-    dense matrix.
+    dense tensor.
     """
 
     __slots__ = ("_coalesced", "_pieces", "_shape")
@@ -36,44 +39,49 @@ class SparseTensor(Tensor):
     _shape: tuple[builtins.int, ...]
 
     is_sparse = True
+    layout = Layout.sparse_coo
 
-    @staticmethod
+    @classmethod
     def _of(
-        shape: Sequence[builtins.int], pieces: list[Piece], coalesced: builtins.bool = False
-    ) -> SparseTensor:
-        result = object.__new__(SparseTensor)
+        cls: type[Self],
+        shape: Sequence[builtins.int],
+        pieces: list[Piece],
+        coalesced: builtins.bool = False,
+    ) -> Self:
+        result = object.__new__(cls)
         result._shape, result._pieces, result._coalesced = tuple(shape), pieces, coalesced
         result._base = result._grad = None
         return result
 
-    def _map(self, change: Callable[[Tensor], Tensor]) -> SparseTensor:
+    def _map(self: Self, change: Callable[[Tensor], Tensor]) -> Self:
         pieces = [(indices, change(rows)) for indices, rows in self._pieces]
         return self._of(self._shape, pieces, self._coalesced)
 
-    def _become(self, other: SparseTensor) -> SparseTensor:
+    def _become(self: Self, other: Sparse) -> Self:
         self._pieces, self._coalesced = other._pieces, other._coalesced
         return self
 
-    def _owned(self) -> SparseTensor:
-        """Copy the rows that something else can still see, since ``.grad`` may be written."""
-        pieces, self._pieces = self._pieces[::-1], []
-        while pieces:
-            indices, rows = pieces.pop()
-            if rows._node is None:
-                array = rows._array.alias()
-                del rows
-                rows = wrap(array if array.is_sole_owner() else _core.copy(array, array.dtype))
-            self._pieces.append((indices, rows))
-        return self
+    def _coordinates(self) -> tuple[Tensor, ...]:
+        """A vector of indices for each sparse dim."""
+        raise NotImplementedError
+
+    def _is_like(self, other: object) -> builtins.bool:
+        """Whether `other` is sparse in the same dims of the same shape."""
+        if not isinstance(other, Sparse):
+            return False
+        return (other._shape, other.sparse_dim()) == (self._shape, self.sparse_dim())
+
+    def _sparse_product(self, other: Tensor, on_left: builtins.bool) -> Tensor:
+        return self.to_dense() @ other if on_left else other @ self.to_dense()
 
     def _add_to(self, dense: Tensor, alpha: builtins.float) -> Tensor:
-        indices, rows = self._joined()
-        return put_(dense, (indices,), rows if alpha == 1 else rows * alpha, True)
+        rows = self._joined()[1]
+        return put_(dense, self._coordinates(), rows if alpha == 1 else rows * alpha, True)
 
     def _joined(self) -> Piece:
         if len(self._pieces) > 1:
             indices, rows = zip(*self._pieces, strict=True)
-            self._pieces = [(cat(indices), cat(rows))]
+            self._pieces = [(cat(indices, -1), cat(rows))]
         return self._pieces[0]
 
     @property
@@ -82,8 +90,15 @@ class SparseTensor(Tensor):
 
     @property
     def _node(self) -> Node | None:  # type: ignore[override]
-        tracked = any(rows.requires_grad for _, rows in self._pieces)
-        return self.to_dense()._node if tracked else None
+        return self.to_dense()._node if self.requires_grad else None
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return any(rows.requires_grad for _, rows in self._pieces)
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        self.requires_grad_(value)
 
     @property
     def shape(self) -> Size:
@@ -97,59 +112,49 @@ class SparseTensor(Tensor):
     def dtype(self) -> DType:
         return self._pieces[0][1].dtype
 
-    def to_dense(self) -> Tensor:
-        """The whole matrix."""
-        indices, rows = self._joined()
-        return untake(rows, self._shape, indices)
+    def numel(self) -> builtins.int:
+        return math.prod(self._shape)
 
-    def coalesce(self) -> SparseTensor:
-        """The same matrix with each index once, in rising order."""
-        if self._coalesced:
-            return self
-        indices, rows = self._joined()
-        distinct, places = np.unique(indices.numpy(), return_inverse=True)
-        sums = untake(rows, (len(distinct), *self._shape[1:]), tensor(places))
-        return self._of(self._shape, [(tensor(distinct), sums)], True)
+    nelement = numel
+
+    def to_dense(self) -> Tensor:
+        """The whole tensor."""
+        return untake(self._joined()[1], self._shape, *self._coordinates())
 
     def is_coalesced(self) -> builtins.bool:
         """Whether it is known that no index repeats."""
         return self._coalesced
 
-    def indices(self) -> Tensor:
-        """The distinct row indices, with shape (1, rows). Coalesces this tensor."""
-        return self._become(self.coalesce())._indices()
+    def sparse_dim(self) -> builtins.int:
+        """How many leading dims the indices cover."""
+        return self.ndim - self.dense_dim()
 
-    def values(self) -> Tensor:
-        """The row for each of ``indices()``. Coalesces this tensor."""
-        return self._become(self.coalesce())._values()
-
-    # PyTorch's names for the uncoalesced forms.
-    def _indices(self) -> Tensor:
-        return self._joined()[0].unsqueeze(0)
-
-    def _values(self) -> Tensor:
-        return self._joined()[1]
+    def dense_dim(self) -> builtins.int:
+        """How many dims each entry has."""
+        return self._pieces[0][1].ndim - 1
 
     def _nnz(self) -> builtins.int:
-        return sum(len(indices) for indices, _ in self._pieces)
+        return sum(len(rows) for _, rows in self._pieces)
 
     def _cast(self, dtype: DType) -> Tensor:
         return self if dtype is self.dtype else self._map(lambda rows: rows.to(dtype))
 
-    def clone(self, *, memory_format: MemoryFormat | None = None) -> SparseTensor:
+    def clone(self: Self, *, memory_format: MemoryFormat | None = None) -> Self:
         if not preserves(memory_format):
             raise RuntimeError("clone: a sparse tensor has no memory format")
         return self._map(Tensor.clone)
 
-    def detach(self) -> SparseTensor:
+    def detach(self: Self) -> Self:
         return self._map(Tensor.detach)
 
-    def requires_grad_(self, requires_grad: builtins.bool = True) -> SparseTensor:
+    def requires_grad_(self: Self, requires_grad: builtins.bool = True) -> Self:
         if requires_grad != self.requires_grad:
-            raise NotImplementedError("requires_grad_: a sparse tensor cannot be a leaf")
+            raise NotImplementedError(
+                "requires_grad_: a sparse tensor cannot be a leaf; make it from values that are one"
+            )
         return self
 
-    def detach_(self) -> SparseTensor:
+    def detach_(self: Self) -> Self:
         return self._become(self.detach())
 
     @property
@@ -158,7 +163,7 @@ class SparseTensor(Tensor):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        if not isinstance(value, SparseTensor) or value.shape != self.shape:
+        if not isinstance(value, Sparse) or not self._is_like(value):
             raise RuntimeError(f"data: expected a sparse tensor of shape {self._shape}")
         self._become(value)
 
@@ -166,7 +171,7 @@ class SparseTensor(Tensor):
         raise TypeError("numpy: a sparse tensor has no memory to share; use to_dense()")
 
     def __add__(self, other: Any) -> Tensor:
-        if not isinstance(other, SparseTensor) or other._shape != self._shape:
+        if not self._is_like(other):
             return arithmetic.add(self, other)
         total = self._of(self._shape, self._pieces + other._pieces)
         if self.dtype is other.dtype:
@@ -187,7 +192,11 @@ class SparseTensor(Tensor):
     def __neg__(self) -> Tensor:
         return self * -1
 
-    __rmul__ = __mul__
+    def __rmul__(self, other: Any) -> Tensor:
+        return self.__mul__(other)
+
+    def __sub__(self, other: Any) -> Tensor:
+        return self + -other if self._is_like(other) else arithmetic.sub(self, other)
 
     def mul(input, other: Any) -> Tensor:
         return input.__mul__(other)
@@ -205,7 +214,7 @@ class SparseTensor(Tensor):
     ) -> Tensor:
         if scaled is not None:
             return self.add_(scaled, alpha=alpha * other)
-        if not isinstance(other, SparseTensor) or other._shape != self._shape:
+        if not self._is_like(other):
             raise RuntimeError(
                 f"add_: a sparse tensor takes only a sparse one of shape {self._shape}"
             )
@@ -214,14 +223,17 @@ class SparseTensor(Tensor):
 
     __iadd__, __imul__, __itruediv__ = add_, mul_, div_  # type: ignore[assignment]
 
-    def zero_(self) -> SparseTensor:
-        nothing = zeros(0, dtype=DType.int64), zeros(0, *self._shape[1:], dtype=self.dtype)
+    def zero_(self: Self) -> Self:
+        nothing = self._pieces[0][0][..., :0].clone(), self._pieces[0][1][:0].detach().clone()
         return self._become(self._of(self._shape, [nothing], True))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SparseTensor._of, (self._shape, [self._joined()], self._coalesced)
+        return self._of, (self._shape, [self._joined()], self._coalesced)
 
-    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> SparseTensor:
+    def __copy__(self: Self) -> Self:
+        return self._map(lambda rows: rows)
+
+    def __deepcopy__(self: Self, memo: dict[builtins.int, Any]) -> Self:
         return self.clone()
 
     def __repr__(self) -> str:
@@ -229,3 +241,47 @@ class SparseTensor(Tensor):
             f"tensor(indices={self._indices()},\n       values={self._values()},\n"
             f"       size={self._shape}, nnz={self._nnz()}, layout=sparse_coo)"
         )
+
+
+class SparseTensor(Sparse):
+    """A tensor that is zero outside some rows. Each piece's indices are a vector."""
+
+    __slots__ = ()
+
+    def _coordinates(self) -> tuple[Tensor, ...]:
+        return (self._joined()[0],)
+
+    def _owned(self) -> SparseTensor:
+        """Copy the rows that something else can still see, since ``.grad`` may be written."""
+        pieces, self._pieces = self._pieces[::-1], []
+        while pieces:
+            indices, rows = pieces.pop()
+            if rows._node is None:
+                array = rows._array.alias()
+                del rows
+                rows = wrap(array if array.is_sole_owner() else _core.copy(array, array.dtype))
+            self._pieces.append((indices, rows))
+        return self
+
+    def coalesce(self) -> SparseTensor:
+        """The same matrix with each index once, in rising order."""
+        if self._coalesced:
+            return self
+        indices, rows = self._joined()
+        distinct, places = np.unique(indices.numpy(), return_inverse=True)
+        sums = untake(rows, (len(distinct), *self._shape[1:]), tensor(places))
+        return self._of(self._shape, [(tensor(distinct), sums)], True)
+
+    def indices(self) -> Tensor:
+        """The distinct row indices, with shape (1, rows). Coalesces this tensor."""
+        return self._become(self.coalesce())._indices()
+
+    def values(self) -> Tensor:
+        """The row for each of ``indices()``. Coalesces this tensor."""
+        return self._become(self.coalesce())._values()
+
+    def _indices(self) -> Tensor:
+        return self._joined()[0].unsqueeze(0)
+
+    def _values(self) -> Tensor:
+        return self._joined()[1]

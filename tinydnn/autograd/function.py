@@ -14,6 +14,7 @@ from tinydnn._autograd.modes import mode, no_grad
 from tinydnn._autograd.tape import Result, mark_as_views, node_of, record_custom, record_multi
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
+from tinydnn._tensor.sparse import Sparse
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -122,6 +123,11 @@ def _record(
     ]
     if not outputs:
         return
+    # The tape would make a sparse tensor dense, so it gets only the values.
+    sparse = {i: each for i, each in enumerate(ctx._saved) if isinstance(each, Sparse)}
+    ctx._saved = tuple(
+        sparse[i]._joined()[1] if i in sparse else x for i, x in enumerate(ctx._saved)
+    )
     # A saved result is saved as such, so that backward can itself be differentiated.
     saved = [
         value
@@ -144,8 +150,8 @@ def _record(
         # Backward gets the very inputs that were saved, attributes and all, while they live.
         alive = [original() if original else None for original in originals]
         ctx._saved = tuple(
-            own if own is not None and own._array is value._array else value
-            for own, value in zip(alive, saved, strict=True)
+            sparse.get(i, own if own is not None and own._array is value._array else value)
+            for i, (own, value) in enumerate(zip(alive, saved, strict=True))
         )
         try:
             return _checked(name, function.backward(ctx, *given), shapes)
@@ -162,7 +168,8 @@ def _record(
         results[:] = [new if each is output else each for each in results]
         for arg in args:
             # A write to it would change the input behind the custom gradient's back.
-            if isinstance(arg, Tensor) and arg._array.shares_storage(new._array):
+            is_dense = isinstance(arg, Tensor) and not arg.is_sparse
+            if is_dense and arg._array.shares_storage(new._array):
                 mark_as_views([new], arg, False)
     ctx._saved = ctx._dirty = ctx._constant = ()
 
