@@ -6,37 +6,27 @@ It reads the files of Debian's dataset-fashion-mnist package, or the same four f
 from __future__ import annotations
 
 import argparse
-import gzip
-import math
 import sys
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 import tinydnn
 import tinydnn.nn.functional as F
 from tinydnn import Tensor, nn
 from tinydnn.utils.data import DataLoader, TensorDataset
-
-
-def read_idx(folder: Path, name: str, dims: int) -> Tensor:
-    """An IDX file of bytes, gzipped or not: a type and a rank, the sizes, and then the data."""
-    path = folder / name if (folder / name).is_file() else folder / f"{name}.gz"
-    try:
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    except (OSError, EOFError) as error:
-        sys.exit(f"cannot read {path}: {error}\nInstall dataset-fashion-mnist, or name a folder.")
-    start = 4 + 4 * dims
-    shape = [int.from_bytes(data[at : at + 4], "big") for at in range(4, start, 4)]
-    if data[:4] != bytes([0, 0, 8, dims]) or len(data) - start != math.prod(shape):
-        sys.exit(f"{path} is not a whole IDX file of bytes with {dims} dims")
-    return tinydnn.tensor(np.frombuffer(data, np.uint8, offset=start).reshape(shape))
+from tinydnn.vision.datasets.mnist import read_image_file, read_label_file
 
 
 def dataset(folder: Path, part: str) -> TensorDataset:
-    images = read_idx(folder, f"{part}-images-idx3-ubyte", 3).unsqueeze(1)
-    return TensorDataset(images, read_idx(folder, f"{part}-labels-idx1-ubyte", 1).long())
+    def find(name: str) -> Path:
+        return folder / name if (folder / name).is_file() else folder / f"{name}.gz"
+
+    try:
+        images = read_image_file(find(f"{part}-images-idx3-ubyte")).unsqueeze(1)
+        return TensorDataset(images, read_label_file(find(f"{part}-labels-idx1-ubyte")))
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"{error}\nInstall dataset-fashion-mnist, or name a folder.")
 
 
 def block(inputs: int, outputs: int) -> nn.Module:

@@ -1,4 +1,4 @@
-"""A published ResNet-18, written in tinydnn, whose head is fine-tuned on new classes.
+"""A published ResNet-18 whose head is fine-tuned on new classes.
 
 The weights are timm/resnet18.a1_in1k (Wightman, Touvron and Jégou, "ResNet strikes back"; Apache
 2.0). With no folder of images, it learns to tell shapes that it draws.
@@ -17,6 +17,7 @@ import tinydnn
 from tinydnn import Tensor, nn
 from tinydnn.nn import functional as F
 from tinydnn.utils.data import DataLoader, TensorDataset
+from tinydnn.vision.models import ResNet, resnet18
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 SIZE = 224
@@ -24,51 +25,13 @@ SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
 
 
-class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(outputs)
-        shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Sequential(*shortcut) if stride > 1 else nn.Identity()
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = F.relu(self.bn1(self.conv1(x)))
-        return F.relu(self.bn2(self.conv2(y)) + self.downsample(x))
-
-
-class ResNet18(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(64)
-        self.layer1 = nn.Sequential(Block(64, 64), Block(64, 64))
-        self.layer2 = nn.Sequential(Block(64, 128), Block(128, 128))
-        self.layer3 = nn.Sequential(Block(128, 256), Block(256, 256))
-        self.layer4 = nn.Sequential(Block(256, 512), Block(512, 512))
-        self.fc = nn.Linear(512, 1000)
-
-    def features(self, x: Tensor) -> Tensor:
-        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
-        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
-            x = stage(x)
-        return tinydnn.mean(x, (2, 3))
-
-    def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self.fc(self.features(x))
-        return logits
-
-
-def pretrained(path: Path | None = None) -> ResNet18:
+def pretrained(path: Path | None = None) -> ResNet:
     """From a safetensors file, a folder with model.safetensors, or else Hugging Face."""
     if path is None:
         from huggingface_hub import hf_hub_download
 
         path = Path(hf_hub_download(WEIGHTS, "model.safetensors"))
-    model = ResNet18()
+    model = resnet18()
     model.load_state_dict(tinydnn.load(path / "model.safetensors" if path.is_dir() else path))
     return model.eval()
 
@@ -114,14 +77,18 @@ def read_images(folder: Path) -> dict[str, list[Image.Image]]:
     return found
 
 
-def fine_tune(model: ResNet18, images: dict[str, list[Image.Image]], epochs: int) -> None:
+def fine_tune(model: ResNet, images: dict[str, list[Image.Image]], epochs: int) -> None:
     pixels = tinydnn.from_numpy(np.array([each for group in images.values() for each in group]))
     labels = tinydnn.tensor([n for n, group in enumerate(images.values()) for _ in group])
+
+    *layers, _ = model.children()
+    headless = nn.Sequential(*layers, nn.Flatten())
 
     @tinydnn.compile
     @tinydnn.no_grad()
     def body(batch: Tensor) -> Tensor:
-        return model.features(normalized(batch))
+        features: Tensor = headless(normalized(batch))
+        return features
 
     # The body stays as it is, so each image's features are computed once.
     features = tinydnn.cat([body(batch) for batch in pixels.split(8)])

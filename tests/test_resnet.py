@@ -57,7 +57,7 @@ def test_the_published_weights_give_pytorchs_logits_and_learn_shapes():
 
 
 def test_it_tunes_the_head_on_a_folder_and_explains_a_wrong_one(tmp_path):
-    tinydnn.save(before := resnet["ResNet18"]().state_dict(), tmp_path / "model.safetensors")
+    tinydnn.save(before := resnet["resnet18"]().state_dict(), tmp_path / "model.safetensors")
     for name, mode in (("black", "L"), ("white", "RGBA")):
         (tmp_path / "photos" / name).mkdir(parents=True)
         (tmp_path / "photos" / name / "._1.png").write_bytes(b"a Mac's notes")

@@ -232,6 +232,7 @@ PIPELINES = [
     [T.ToTensor(), T.RandomErasing(), NORMALIZE],
     [T.RandomRotation(9), T.ToTensor()],
     [lambda image: image.rotate(9), T.ToTensor()],
+    [T.RandomHorizontalFlip(0), T.ToTensor(), T.RandomVerticalFlip(1)],
     [T.ToTensor(), Doubling(0, 1)],
     [T.ToTensor(), hooked(T.Normalize(0, 1))],
     [T.ToTensor(), T.Normalize(tinydnn.ones(1, 1, 1, 1), 2)],

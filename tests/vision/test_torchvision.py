@@ -19,14 +19,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 PIXELS = np.random.default_rng(0).integers(256, size=(23, 30, 3), dtype=np.uint8)
 PHOTO = Image.fromarray(PIXELS)
 CORNERS = [[0, 0], [29, 0], [29, 22], [0, 22]], [[3, 1], [25, 4], [27, 21], [2, 17]]
-NEAREST, BILINEAR, BICUBIC = 0, 2, 3
+NEAREST, BILINEAR, BICUBIC = FILTERS = 0, 2, 3
 CALLS = [
-    *(("resize", size, how) for size in (11, [40], (9, 50)) for how in (NEAREST, BILINEAR, BICUBIC)),
+    *(("resize", size, how) for size in (11, [40], (9, 50)) for how in FILTERS),
     ("resize", 20, BILINEAR, 22), ("resized_crop", 2, -3, 15, 20, [8, 9]),
     *(("pad", p, 1, m) for p in (2, [1, 3], [1, 2, 3, 4]) for m in ("constant", "edge", "reflect")),
     ("pad", [-1, 2, 3, -4], 0, "symmetric"), ("crop", -2, 20, 9, 14), ("hflip",), ("vflip",),
-    *(("center_crop", size) for size in (10, 11, 13, [24, 7], [26, 37])), ("ten_crop", [8, 9], True),
-    *(("rotate", 33.0, how, grow, None, [1]) for how in (NEAREST, BILINEAR) for grow in (False, True)),
+    *(("center_crop", size) for size in (10, 11, 13, [24, 7], [26, 37])),
+    ("ten_crop", [8, 9], True),
+    *(("rotate", 33.0, how, grow, None, [1]) for how in FILTERS[:2] for grow in (False, True)),
     ("rotate", -100, BILINEAR, False, [4, 7]), ("rotate", 17, BILINEAR, True, [4, 7]),
     ("affine", 21, [1, -2], 1.3, [9, -7]), ("affine", -50, [0, 3], 0.7, 12, BILINEAR, [1], [5, 6]),
     ("perspective", *CORNERS), ("perspective", *CORNERS, BILINEAR, [1]),
@@ -35,6 +36,10 @@ CALLS = [
     *(("adjust_hue", factor) for factor in (-0.5, -0.13, 0.31)),
     ("rgb_to_grayscale",), ("invert",), ("autocontrast",), ("solarize", 0.6),
     ("gaussian_blur", [3, 3]), ("gaussian_blur", [5, 3], [0.6, 1.9]),
+]  # fmt: skip
+MODULES = [
+    "transforms", "transforms.functional", "transforms.v2", "datasets", "datasets.folder", "utils",
+    "io", "models.resnet",
 ]  # fmt: skip
 # These only move values, or compute them in the same order.
 EXACT = ("pad", "crop", "hflip", "vflip", "center_crop", "ten_crop", "invert", "solarize")
@@ -88,8 +93,7 @@ def test_conversions_give_the_bits_of_pytorchs(mode):
         assert_same(*pair)
 
 
-@pytest.mark.parametrize("path", ["transforms", "transforms.functional", "transforms.v2", "datasets",
-                                  "datasets.folder", "utils", "io", "models.resnet"])  # fmt: skip
+@pytest.mark.parametrize("path", MODULES)
 def test_arguments_have_the_names_and_order_of_pytorchs(path):
     ours, theirs = (functools.reduce(getattr, path.split("."), x) for x in (vision, torchvision))
     for name in ours.__all__:

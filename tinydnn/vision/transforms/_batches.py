@@ -22,6 +22,7 @@ from tinydnn.vision.transforms.functional._arguments import pillow_filter
 from tinydnn.vision.transforms.functional._geometry import resized_size
 
 # A rule takes a step, (batch, channels, height, width) images, and its random numbers for each.
+# The images are a copy, to which it may write.
 _Rule = Callable[[Any, Tensor, NDArray[Any]], Tensor]
 
 
@@ -30,8 +31,9 @@ def _as_one(step: Any, images: Tensor, draws: NDArray[Any]) -> Any:
 
 
 def _flip(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
-    chosen = tinydnn.from_numpy(draws < step.p).view(-1, 1, 1, 1)
-    return tinydnn.where(chosen, step.transform(images, {}), images)
+    pixels, chosen = images.numpy(), draws[:, 0] < step.p
+    pixels[chosen] = step.transform(tinydnn.from_numpy(pixels[chosen]), {}).numpy()
+    return images
 
 
 def _crop(step: Any, images: Tensor, draws: NDArray[Any]) -> Tensor:
@@ -110,5 +112,6 @@ def transform_batch(transform: Any, pixels: Callable[[], Tensor]) -> Iterator[An
 def _is_plain(step: Any) -> bool:
     """Whether its settings mean for a batch what they mean for one image."""
     if type(step) is T.Normalize:
-        return all(getattr(each, "ndim", 0) < 4 for each in (step.mean, step.std))
+        tensors = [each for each in (step.mean, step.std) if hasattr(each, "ndim")]
+        return all(x.ndim < 4 and not getattr(x, "requires_grad", False) for x in tensors)
     return getattr(step, "antialias", True) is not False  # which warns

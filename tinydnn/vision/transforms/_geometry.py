@@ -206,7 +206,7 @@ class RandomVerticalFlip(Sometimes):
 
 
 class RandomErasing(Sometimes):
-    """With probability `p`, fills a random rectangle of a tensor with `value`, or "random" noise."""
+    """With probability `p`, fills a random rectangle of a tensor with `value` or "random" noise."""
 
     def __init__(
         self,
