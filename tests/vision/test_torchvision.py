@@ -148,10 +148,21 @@ def test_grids_are_pytorchs(tmp_path, options):
 
 @pytest.mark.parametrize(
     "file",
-    ["RGB.jpg", "L.jpg", "RGB.png", "RGBA.png", "L.png", "LA.png", "P.png", "1.png", "RGB.webp"],
+    [
+        "RGB.jpg",
+        "L.jpg",
+        "CMYK.jpg",
+        "RGB.png",
+        "RGBA.png",
+        "L.png",
+        "LA.png",
+        "P.png",
+        "1.png",
+        "RGB.webp",
+    ],
 )
 def test_files_decode_as_with_pytorch(tmp_path, file):
     PHOTO.convert(file.partition(".")[0]).save(path := tmp_path / file)
-    for mode in ["UNCHANGED", "RGB", *([] if "webp" in file else ["GRAY"])]:
+    for mode in ["UNCHANGED", "RGB", *([] if file in ("RGB.webp", "CMYK.jpg") else ["GRAY"])]:
         found = [library.io.decode_image(path, mode) for library in (vision, torchvision)]
         assert_same(*found, levels=int(mode == "GRAY" and "png" in file))

@@ -148,6 +148,8 @@ def _decode(
         if wanted == "L":
             image.draft("L", None)  # a JPEG file holds its gray levels
         upright = ImageOps.exif_transpose(image) if turn else image
+        if wanted is None and image.mode == "CMYK":  # as stored, which Pillow has inverted
+            return 255 - pil_to_tensor(upright)
         wanted = wanted or ("L" if image.mode == "1" else image.mode)
         return pil_to_tensor(upright if wanted == upright.mode else upright.convert(wanted))
     except UnidentifiedImageError:

@@ -174,9 +174,7 @@ def five_crop(img: AnyImage, size: Size) -> tuple[AnyImage, ...]:
     if height > rows or width > columns:
         raise ValueError(f"five_crop: {height} by {width} exceeds the image's {rows} by {columns}")
     tops, lefts = (0, rows - height), (0, columns - width)
-    corners: list[AnyImage] = [
-        crop(img, top, left, height, width) for top in tops for left in lefts
-    ]
+    corners: list[Any] = [crop(img, top, left, height, width) for top in tops for left in lefts]
     return *corners, center_crop(img, size)
 
 
