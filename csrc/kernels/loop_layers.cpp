@@ -3,6 +3,7 @@
 #include "kernels/layers.h"
 #include "kernels/staging.h"
 #include "loops/distances.h"
+#include "loops/sampling.h"
 #include "loops/standardize.h"
 #include "loops/taps.h"
 
@@ -69,6 +70,13 @@ Plan plan_distances_gradient(const Problem& problem, const Order& order) {
                 problem.operands, wanted.operands);
 }
 
+template <auto Loop, int Outputs>
+Plan plan_sample(const Problem& problem, const loops::Sampling& settings) {
+  const Problem wanted = computing(problem, problem["input"].dtype);
+  return staged(Loop(wanted["input"], wanted["grid"], settings), problem.operands, wanted.operands,
+                {Outputs});
+}
+
 const KernelWith<Mix> kMix{{.name = "mix_taps", .outputs = {"result"}, .inputs = {"input"}},
                            plan_mix};
 const KernelWith<Largest> kLargest{
@@ -88,9 +96,17 @@ const KernelWith<Order> kDistancesGradient{{.name = "distances_gradient",
                                             .outputs = {"a_grad"},
                                             .inputs = {"weights", "distances", "a", "b"}},
                                            plan_distances_gradient};
+const KernelWith<loops::Sampling> kSample{
+    {.name = "sample", .outputs = {"result"}, .inputs = {"input", "grid"}},
+    plan_sample<loops::sample, 1>};
+const KernelWith<loops::Sampling> kSampleGradient{{.name = "sample_gradient",
+                                                   .outputs = {"grid_grad", "input_grad?"},
+                                                   .inputs = {"grad", "input", "grid"}},
+                                                  plan_sample<loops::sample_gradient, 2>};
 
 const Kernel* const kLayers[] = {
-    &kMix, &kLargest, &kStandardize, &kStandardizeGradient, &kDistances, &kDistancesGradient};
+    &kMix,       &kLargest,           &kStandardize, &kStandardizeGradient,
+    &kDistances, &kDistancesGradient, &kSample,      &kSampleGradient};
 
 }  // namespace
 

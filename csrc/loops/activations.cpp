@@ -67,6 +67,31 @@ std::vector<ActivationEntry> activations() {
        op<FloatOnly, 2, 1>(
            "elu_backward",
            [](auto g, auto x, auto alpha) { return x > 0 ? g : g * alpha * math::exp(x); })},
+      {op<FloatOnly, 1, 2>("scaled_elu",
+                           [](auto x, auto alpha, auto scale) {
+                             return x > 0 ? x * scale : alpha * scale * math::expm1(x);
+                           }),
+       op<FloatOnly, 2, 2>("scaled_elu_backward",
+                           [](auto g, auto x, auto alpha, auto scale) {
+                             return g * scale * (x > 0 ? 1 : alpha * math::exp(x));
+                           })},
+      {op<FloatOnly, 1, 1>(
+           "celu", [](auto x, auto alpha) { return x > 0 ? x : alpha * math::expm1(x / alpha); }),
+       op<FloatOnly, 2, 1>(
+           "celu_backward",
+           [](auto g, auto x, auto alpha) { return x > 0 ? g : g * math::exp(x / alpha); })},
+      {op<FloatOnly, 1, 2>("threshold",
+                           [](auto x, auto limit, auto value) { return x <= limit ? value : x; }),
+       op<FloatOnly, 2, 2>("threshold_backward",
+                           []<class T>(T g, T x, T limit, T) { return x <= limit ? T(0) : g; })},
+      // Zero within a limit, and moved towards zero by a step beyond: hardshrink and softshrink.
+      {op<FloatOnly, 1, 2>("shrink",
+                           []<class T>(T x, T limit, T step) {
+                             return std::abs(x) <= limit ? T(0) : x - std::copysign(step, x);
+                           }),
+       op<FloatOnly, 2, 2>(
+           "shrink_backward",
+           []<class T>(T g, T x, T limit, T) { return std::abs(x) <= limit ? T(0) : g; })},
       {op<Float, 1>("sigmoid", [](auto x) { return math::sigmoid(x); }),
        op<FloatOnly, 2>("sigmoid_backward", [](auto g, auto y) { return g * (1 - y) * y; }),
        {.gradient_takes = GradientTakes::Result,

@@ -179,6 +179,8 @@ std::vector<Formula> arithmetic() {
       op<Float, 1>("acos", [](auto x) { return math::atan2(other_leg(x), x); }),
       op<Float, 2>("logaddexp", [](auto a, auto b) { return logaddexp(a, b); }),
       op<FloatOnly, 2>("log_loss", [](auto p, auto target) { return log_loss(p, target); }),
+      op<FloatOnly, 3>(
+          "leak", [](auto value, auto x, auto slope) { return x > 0 ? value : value * slope; }),
       op<Predicate, 1>("isinf", [](auto x) -> bool { return (x == x) & (x - x != 0); }),
       op<Predicate, 3>(
           "is_within",

@@ -2,8 +2,10 @@
 #include "loops/taps.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/threads.h"
+#include "loops/cubic.h"
 #include "loops/vector.h"
 #include "loops/vectorise.h"
 
@@ -30,6 +32,47 @@ int64_t nearest(const Taps& taps, int64_t i) {
   return int64_t(float(centre));
 }
 
+// Appends the weights of the four neighbours of `place`. Those past an edge count as the edge.
+template <class T, class Real>
+typename Table<T>::Entry cubic_entry(std::vector<T>& weights, Real place, int64_t last) {
+  const int64_t low = std::min(int64_t(std::floor(place)), last), first = std::ssize(weights);
+  const Real share = std::clamp(place - Real(low), Real(0), Real(1));
+  auto inside = [last](int64_t i) { return std::clamp<int64_t>(i, 0, last); };
+  const int64_t begin = inside(low - 1), end = inside(low + 2) + 1;
+  weights.resize(first + end - begin);
+  for (int k = -1; k <= 2; ++k)
+    weights[first + inside(low + k) - begin] += T(cubic(std::abs(share - Real(k))));
+  return {begin, end, first, 1};
+}
+
+template <class Real>
+Real filter(Taps::Kind kind, Real x) {
+  if (kind == Taps::AntialiasedLinear) return 1 - x;
+  if (kind == Taps::AntialiasedCubic) return cubic(x, Real(-0.5));
+  const Real angle = x * std::numbers::pi_v<Real>;
+  return x == 0 ? 1 : 3 * std::sin(angle) * std::sin(angle / 3) / (angle * angle);
+}
+
+// Appends the weights of all that the filter covers inside the image, scaled to add up to 1.
+template <class T, class Real>
+typename Table<T>::Entry filter_entry(std::vector<T>& weights, const Taps& taps, int64_t i,
+                                      int64_t length) {
+  const Real radius = Real(1 + taps.kind - Taps::AntialiasedLinear), step = Real(taps.step);
+  const Real width = std::max(step, Real(1)), centre = step * (Real(i) + Real(0.5));
+  auto edge = [&](Real side) {
+    return std::clamp<int64_t>(int64_t(centre + side * width + Real(0.5)), 0, length);
+  };
+  const int64_t begin = edge(-radius), end = edge(radius), first = std::ssize(weights);
+  Real total = 0;
+  for (int64_t at = begin; at < end; ++at) {
+    const Real distance = std::abs(Real(at) - centre + Real(0.5)) / width;
+    const Real weight = distance < radius ? filter(taps.kind, distance) : 0;
+    weights.push_back(T(weight)), total += weight;
+  }
+  for (size_t k = first; total != 0 && k < weights.size(); ++k) weights[k] = T(weights[k] / total);
+  return {begin, end, first, 1};
+}
+
 template <class T>
 Table<T> table_of(const Taps& taps, int64_t length, int64_t count) {
   using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
@@ -38,11 +81,19 @@ Table<T> table_of(const Taps& taps, int64_t length, int64_t count) {
   int64_t longest = 0;
   for (int64_t i = 0; i < count; ++i) {
     auto& entry = table.entries[i];
+    if (taps.kind >= Taps::AntialiasedLinear) {
+      entry = filter_entry<T, Real>(table.weights, taps, i, length);
+      continue;
+    }
     if (taps.kind >= Taps::Linear) {
       const Real exact =
-          taps.kind == Taps::Linear
+          taps.kind == Taps::Linear || taps.kind == Taps::Cubic
               ? (Real(i) + Real(0.5)) * Real(taps.step) - Real(0.5)
               : Real(i) * Real(double(last) / double(std::max<int64_t>(count - 1, 1)));
+      if (taps.kind >= Taps::Cubic) {
+        entry = cubic_entry(table.weights, exact, last);
+        continue;
+      }
       const Real place = std::max(exact, Real(0));
       const int64_t low = std::min(int64_t(place), last);
       const Real share = low < last ? place - Real(low) : 0;
@@ -80,7 +131,8 @@ Table<T> transpose_of(const Taps& taps, int64_t length, int64_t count) {
     while (begin < end && forward.entries[begin].end <= at) ++begin;
     table.entries.push_back({begin, end, uniform ? begin : std::ssize(table.weights), 1});
     for (int64_t i = begin; !uniform && i < end; ++i)
-      table.weights.push_back(forward.weights[2 * i + at - forward.entries[i].begin]);
+      table.weights.push_back(
+          forward.weights[forward.entries[i].first_weight + at - forward.entries[i].begin]);
   }
   return table;
 }

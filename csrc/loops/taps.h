@@ -18,6 +18,12 @@ struct Taps {
     NearestExactRounded,  // PyTorch's kernel for large images rounds once more
     Linear,
     LinearAligned,
+    Cubic,
+    CubicAligned,
+    // When these shrink an axis, their filters widen to cover all of it.
+    AntialiasedLinear,
+    AntialiasedCubic,
+    AntialiasedLanczos,
   };
   Kind kind;
   int64_t size, stride, dilation, padding;
@@ -26,7 +32,8 @@ struct Taps {
   void fields(auto field) {
     field("kind", kind,
           {"window", "padded_window", "adaptive", "nearest", "nearest_exact",
-           "nearest_exact_rounded", "linear", "linear_aligned"});
+           "nearest_exact_rounded", "linear", "linear_aligned", "cubic", "cubic_aligned",
+           "antialiased_linear", "antialiased_cubic", "antialiased_lanczos"});
     field("size", size), field("stride", stride), field("dilation", dilation);
     field("padding", padding), field("step", step);
   }

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from beside_pytorch import assert_like_pytorch, normal
 
 import tinydnn as td
 from tinydnn.nn.functional import interpolate
@@ -77,3 +78,49 @@ def test_sizes_and_factors_agree_with_pytorch(plane, mode, backend):
         assert (dx * values).sum() == pytest.approx(total, rel=1e-5)
         if "linear" in mode or (gradient * values).sum() == total:
             np.testing.assert_allclose(dx, gradient, atol=1e-3, err_msg=str(options))
+
+
+FILTERS = [("bicubic", False), ("bilinear", True), ("bicubic", True), ("lanczos", True)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "antialias", "plane"),
+    [
+        *((*each, plane) for each in FILTERS for plane in [(13, 9), (1, 5)]),
+        *((mode, False, (5, 7, 6)) for mode in ("trilinear", "nearest", "nearest-exact")),
+        *(("area", False, (5, 7, 6)[:dims]) for dims in (1, 2, 3)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("channels", [3, 9])
+def test_filters_and_volumes_agree_with_pytorch(mode, antialias, plane, channels):
+    aligns = (False, True) if mode.startswith(("bi", "tri")) else (None,)
+    cases = [{"size": size} for size in (1, 4, 9, 20, plane)]
+    cases += [{"scale_factor": factor} for factor in (0.45, 1.7, 2) if factor * plane[0] > 1]
+    for options, align, dtype in itertools.product(cases, aligns, ("f4", "f8")):
+        options = {**options, "mode": mode, "antialias": antialias, "align_corners": align}
+        assert_like_pytorch(
+            lambda F, x, options=options: F.interpolate(x, **options),
+            normal(2, channels, *plane).astype(dtype),
+            tolerance=1e-9 if dtype == "f8" else 2e-4,
+            note=options,
+        )
+
+
+@pytest.mark.parametrize(("mode", "antialias"), FILTERS)
+@pytest.mark.parametrize("size", [(11, 17), (50, 41)], ids=str)
+def test_filtered_bytes_are_within_a_rounding_of_pytorchs(mode, antialias, size):
+    torch = pytest.importorskip("torch")
+    values = np.random.default_rng(0).integers(0, 256, (1, 3, 30, 37), np.uint8)
+    ours, theirs = (
+        t.nn.functional.interpolate(t.tensor(values), size, mode=mode, antialias=antialias).numpy()
+        for t in (td, torch)
+    )
+    assert ours.dtype == np.uint8
+    assert np.abs(ours - theirs.astype(int)).max() <= 2  # PyTorch rounds its weights too
+    assert (ours != theirs).mean() < 0.03
+
+
+def test_only_filters_of_images_antialias():
+    with pytest.raises(ValueError, match="antialias"):
+        interpolate(td.ones(1, 1, 4, 4), 2, antialias=True)

@@ -1,6 +1,6 @@
 """One record for each op. ops/test_records.py runs every check on every record."""
 
-from records import elementwise, layers, losses, networks, rearranging, shapes, statistics
+from records import elementwise, layers, losses, networks, rearranging, shapes, spatial, statistics
 
-MODULES = (elementwise, shapes, rearranging, statistics, layers, losses, networks)
+MODULES = (elementwise, shapes, rearranging, statistics, layers, losses, networks, spatial)
 CASES = [case for module in MODULES for case in module.CASES]

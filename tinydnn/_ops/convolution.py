@@ -82,7 +82,7 @@ def conv_transpose2d(
 def sides(
     op: str, padding: Sizes | str, dims: int, size: Pair, dilation: Pair
 ) -> tuple[Pair, Pair]:
-    """The padding before and after, each as (height, width)."""
+    """The padding before and after, each as (height, width), with the depth first in 3-d."""
     if not isinstance(padding, str):
         both = pair(op, "padding", padding, dims, least=0)
         return both, both
@@ -107,7 +107,7 @@ def _convolution(
     if mode.autocast:
         input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     transposed = output_padding is not None
-    _check(op, dims, unwrap(op, input), unwrap(op, weight), bias, groups, transposed)
+    check(op, dims, unwrap(op, input), unwrap(op, weight), bias, groups, transposed)
     kernel = weight if dims == 2 else weight.unsqueeze(2)
     size, gaps = kernel._array.shape[2:], pair(op, "dilation", dilation, dims)
     steps = pair(op, "stride", stride, dims)
@@ -129,7 +129,7 @@ def _convolution(
     return result
 
 
-def _check(
+def check(
     op: str, dims: int, x: Array, w: Array, bias: Tensor | None, groups: int, transposed: bool
 ) -> None:
     shape = w.shape

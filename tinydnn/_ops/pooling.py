@@ -183,15 +183,17 @@ def avg_pool2d(
     return _avg_pool("avg_pool2d", 2, input, settings, *options)
 
 
-def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) -> Tensor:
-    def layer(images: Tensor) -> Tensor:
+def _adaptive(
+    op: str, dims: int, input: Tensor, output_size: Any, kind: str, indices: bool = False
+) -> Any:
+    def layer(images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         plane = images.shape[2:]
         given = output_size if isinstance(output_size, Sequence) else [output_size] * dims
         wanted = [plane[i - len(given)] if n is None else n for i, n in enumerate(given)]
         counts: Pair = pair(op, "output_size", wanted, dims)
         if counts == (1, 1) and kind != _MAX:
             return images.mean((2, 3), keepdim=True, dtype=images.dtype)
-        if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0:
+        if plane[0] % counts[0] == 0 and plane[1] % counts[1] == 0 and not indices:
             size = (plane[0] // counts[0], plane[1] // counts[1])
             return _pool(op, images, _windows(op, 2, images, (size, size, 0, 1), False), kind)
         if not images._array.is_float:
@@ -200,35 +202,39 @@ def _adaptive(op: str, dims: int, input: Tensor, output_size: Any, kind: str) ->
             raise RuntimeError(f"{op}: an input of shape {tuple(input.shape)} has nothing to pool")
         axes = [Taps("adaptive")] * 2
         if kind == _MAX:
-            return largest(images, op, axes, counts)[0]
+            found = largest(images, op, axes, counts)
+            return found if indices else found[0]
         return mix(images, op, axes, counts)
 
-    result: Tensor = as_images(op, input, dims, layer)
-    return result
+    return as_images(op, input, dims, layer)
 
 
 @replayed
 def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
     """``adaptive_avg_pool2d`` over (batch, channels, length)."""
-    return _adaptive("adaptive_avg_pool1d", 1, input, output_size, _AVERAGE)
+    result: Tensor = _adaptive("adaptive_avg_pool1d", 1, input, output_size, _AVERAGE)
+    return result
 
 
 @replayed
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Average over windows that are sized to give `output_size`."""
-    return _adaptive("adaptive_avg_pool2d", 2, input, output_size, _AVERAGE)
+    result: Tensor = _adaptive("adaptive_avg_pool2d", 2, input, output_size, _AVERAGE)
+    return result
 
 
 @replayed
-def adaptive_max_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
+def adaptive_max_pool1d(input: Tensor, output_size: Sizes, return_indices: bool = False) -> Any:
     """``adaptive_max_pool2d`` over (batch, channels, length)."""
-    return _adaptive("adaptive_max_pool1d", 1, input, output_size, _MAX)
+    return _adaptive("adaptive_max_pool1d", 1, input, output_size, _MAX, return_indices)
 
 
 @replayed
-def adaptive_max_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+def adaptive_max_pool2d(
+    input: Tensor, output_size: int | Sequence[int | None], return_indices: bool = False
+) -> Any:
     """The largest value of windows that are sized to give `output_size`."""
-    return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX)
+    return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX, return_indices)
 
 
 @replayed

@@ -5,6 +5,7 @@ The taps of an axis say which elements of the input each element of the result t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,25 @@ def mix(
     """
     channels_last = images._array.suggests_channels_last()
     return _mix(images, op, tuple(axes), plane, False, channels_last, primitive)
+
+
+def mix_along(input: Tensor, op: str, dim: int, taps: Taps, count: int) -> Tensor:
+    """``mix`` along one of the dims that follow the batch and the channels."""
+    shape, same = input._array.shape, Taps("window")
+    between, inner = math.prod(shape[2:dim]), math.prod(shape[dim + 1 :])
+    # The loop's vectors run along the channels, so if those are few, another dim stands in.
+    if shape[1] >= 8 and between == 1:
+        mixed = mix(input.reshape(*shape[:2], shape[dim], inner), op, (taps, same), (count, inner))
+    elif shape[1] >= 8 and inner == 1:
+        images = input.reshape(*shape[:2], between, shape[dim])
+        mixed = mix(images, op, (same, taps), (between, count))
+    elif inner > 1:
+        columns = input.reshape(math.prod(shape[:dim]), shape[dim], 1, inner).permute(0, 3, 1, 2)
+        mixed = _mix(columns, op, (taps, same), (count, 1), False, True).permute(0, 2, 3, 1)
+    else:
+        rows = input.reshape(math.prod(shape[: dim - 1]), *shape[dim - 1 :][:2], 1)
+        mixed = mix(rows, op, (taps, same), (count, 1))
+    return mixed.reshape(*shape[:dim], count, *shape[dim + 1 :])
 
 
 def _mix(

@@ -34,7 +34,7 @@ def per_dim(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair
 def pair(op: str, name: str, value: Sizes, dims: int, least: int = 1) -> Pair:
     """``per_dim`` as (height, width). A 1-d layer's height takes the neutral value, `least`."""
     if type(value) is int and least <= value <= _LARGEST:
-        return (value if dims == 2 else least, value)
+        return (least, value) if dims == 1 else (value,) * dims
     return (least,) * (2 - dims) + per_dim(op, name, value, dims, least)
 
 
