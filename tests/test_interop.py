@@ -117,7 +117,7 @@ def test_read_only_memory_stays_so():
     ("call", "error", "message"),
     [
         (lambda: np.from_dlpack(td.ones(1, requires_grad=True)), BufferError, "detach"),
-        (lambda: td.from_dlpack(np.ones(1, np.float16)), TypeError, "lacks this dtype"),
+        (lambda: td.from_dlpack(np.ones(1, np.uint16)), TypeError, "lacks this dtype"),
         (lambda: td.from_dlpack(np.ones(2)[::-1]), ValueError, "negative stride"),
         (lambda: td.from_dlpack([1]), TypeError, "expected an array"),
     ],

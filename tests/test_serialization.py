@@ -186,8 +186,8 @@ def test_weights_move_to_and_from_pytorch(dtype, path):
 
 
 def test_a_dtype_that_tinydnn_lacks_is_named():
-    data = safetensors.numpy.save({"half": np.ones(1, np.float16)})
-    with pytest.raises(TypeError, match=r"'half'.*float16.*Convert"):
+    data = safetensors.numpy.save({"wide": np.ones(1, np.uint32)})
+    with pytest.raises(TypeError, match=r"'wide'.*uint32.*Convert"):
         load(io.BytesIO(data))
 
 

@@ -32,12 +32,16 @@ from tinydnn._autograd.modes import (
 from tinydnn._compat.launcher import install_as_torch
 from tinydnn._compat.launcher import load_ipython_extension as load_ipython_extension
 from tinydnn._compat.legacy import (
+    BFloat16Tensor,
     BoolTensor,
     ByteTensor,
+    CharTensor,
     DoubleTensor,
     FloatTensor,
+    HalfTensor,
     IntTensor,
     LongTensor,
+    ShortTensor,
     is_floating_point,
     is_tensor,
     numel,
@@ -258,8 +262,11 @@ clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
 multiply, divide, subtract, true_divide, negative = mul, div, sub, div, neg
 
 bfloat16 = dtype.bfloat16
+float16 = half = dtype.float16
 float32 = float = dtype.float32
 float64 = double = dtype.float64
+int8 = dtype.int8
+int16 = short = dtype.int16
 int32 = int = dtype.int32
 int64 = long = dtype.int64
 uint8 = dtype.uint8
@@ -275,23 +282,24 @@ _keep_old_module_names()
 _explain_missing_names()
 
 __all__ = [
-    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Generator", "IntTensor",
-    "LongTensor", "Size", "Tensor", "__version__", "abs", "accelerator", "acos", "add", "addcdiv",
-    "addcmul", "addmm", "all", "allclose", "amax", "amin", "amp", "any", "arange", "argmax",
-    "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "atanh", "autocast", "autograd",
-    "backends", "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_not", "bitwise_or",
-    "bitwise_xor", "bmm", "bool", "broadcast_shapes", "broadcast_tensors", "broadcast_to",
-    "capture", "cat", "cdist", "ceil", "channels_last", "channels_last_3d", "chunk", "clamp",
-    "clamp_max", "clamp_min", "clip", "clone", "compile", "concat", "concatenate",
-    "contiguous_format", "cos", "cosh", "cosine_similarity", "count_nonzero", "cuda", "cumprod",
-    "cumsum", "default_generator", "detach", "device", "diag", "diagonal", "distributed",
-    "distributions", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
-    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "expm1", "eye", "finfo", "flatten",
-    "flip", "float", "float32", "float64", "floor", "floor_divide", "fmod", "from_dlpack",
-    "from_numpy", "full", "full_like", "gather", "ge", "get_default_device", "get_default_dtype",
-    "get_num_threads", "get_rng_state", "gt", "histogram", "hstack", "iinfo", "index_add",
-    "index_select", "inf", "inference_mode", "initial_seed", "install_as_torch", "int", "int32",
-    "int64", "is_anomaly_enabled", "is_autocast_enabled", "is_floating_point", "is_grad_enabled",
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
+    "Generator", "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "Size", "Tensor",
+    "__version__", "abs", "accelerator", "acos", "add", "addcdiv", "addcmul", "addmm", "all",
+    "allclose", "amax", "amin", "amp", "any", "arange", "argmax", "argmin", "argsort", "as_tensor",
+    "asin", "atan", "atan2", "atanh", "autocast", "autograd", "backends", "bernoulli", "bfloat16",
+    "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool",
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "capture", "cat", "cdist", "ceil",
+    "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_max", "clamp_min", "clip",
+    "clone", "compile", "concat", "concatenate", "contiguous_format", "cos", "cosh",
+    "cosine_similarity", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator",
+    "detach", "device", "diag", "diagonal", "distributed", "distributions", "div", "divide", "dot",
+    "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf",
+    "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "float16", "float32", "float64",
+    "floor", "floor_divide", "fmod", "from_dlpack", "from_numpy", "full", "full_like", "gather",
+    "ge", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gt",
+    "half", "histogram", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode",
+    "initial_seed", "install_as_torch", "int", "int8", "int16", "int32", "int64",
+    "is_anomaly_enabled", "is_autocast_enabled", "is_floating_point", "is_grad_enabled",
     "is_tensor", "isclose", "isfinite", "isinf", "isnan", "layout", "le", "lerp", "linalg",
     "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and",
     "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt",
@@ -304,10 +312,10 @@ __all__ = [
     "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter", "scatter_add",
     "searchsorted", "seed", "select", "serialization", "set_default_device", "set_default_dtype",
     "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads", "set_printoptions",
-    "set_rng_state", "show_config", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "sparse",
-    "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt", "square", "squeeze", "stack", "std",
-    "strided", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor", "testing",
-    "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc", "uint8", "unbind",
-    "unflatten", "unique", "unsqueeze", "use_deterministic_algorithms", "utils", "var", "vstack",
-    "where", "zeros", "zeros_like",
+    "set_rng_state", "short", "show_config", "sigmoid", "sign", "sin", "sinh", "softmax", "sort",
+    "sparse", "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt", "square", "squeeze",
+    "stack", "std", "strided", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor",
+    "testing", "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc",
+    "uint8", "unbind", "unflatten", "unique", "unsqueeze", "use_deterministic_algorithms", "utils",
+    "var", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip

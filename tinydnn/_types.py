@@ -10,6 +10,8 @@ from typing import Any, SupportsIndex, overload
 from tinydnn import _core
 from tinydnn._core import dtype as dtype
 
+HALVES = (dtype.bfloat16, dtype.float16)  # these are computed in float32
+
 
 def get_default_dtype() -> dtype:
     """The dtype that Python floats and new parameters get; float32 unless it was set."""
@@ -140,6 +142,15 @@ class layout(enum.Enum):
     __str__ = __repr__
 
 
+# The bits after the binary point, and the largest exponent.
+_PRECISION_AND_RANGE = {
+    dtype.float16: (10, 15),
+    dtype.bfloat16: (7, 127),
+    dtype.float32: (23, 127),
+    dtype.float64: (52, 1023),
+}
+
+
 class finfo:
     """The limits of a floating-point dtype: ``eps``, ``max``, ``min`` and ``tiny``."""
 
@@ -147,7 +158,7 @@ class finfo:
         kind = type or get_default_dtype()
         if not kind.is_floating_point:
             raise TypeError(f"finfo: {kind.name} is not a floating-point dtype; use iinfo")
-        digits, exponent = {2: (7, 127), 4: (23, 127), 8: (52, 1023)}[kind.itemsize]
+        digits, exponent = _PRECISION_AND_RANGE[kind]
         self.bits, self.eps = 8 * kind.itemsize, 2.0**-digits
         self.max = (2 - self.eps) * 2.0**exponent
         self.min = -self.max

@@ -15,6 +15,7 @@ __all__ = ["assert_close"]
 
 # Relative and absolute. Other dtypes must be equal.
 _TOLERANCES = {
+    dtype.float16: (1e-3, 1e-5),
     dtype.bfloat16: (1.6e-2, 1e-5),
     dtype.float32: (1.3e-6, 1e-5),
     dtype.float64: (1e-7, 1e-7),

@@ -79,7 +79,7 @@ void accumulate(nb::handle object, nb::handle node, nb::object grad) {
   TensorObject& owner = *as_tensor(object);
   const Array *like = dense(object), *total = dense(owner.grad);
   const bool plain = !modes.grad && !observer && owner.node == node.ptr() && dense(grad) &&
-                     like->dtype != DType::BFloat16 && like->dtype == node_in(node).dtype &&
+                     !is_half(like->dtype) && like->dtype == node_in(node).dtype &&
                      like->shape == node_in(node).shape;
   if (plain && total && as_tensor(owner.grad)->node == Py_None) {
     replayed(steps.add_to, nb::borrow(owner.grad), grad);
@@ -203,7 +203,7 @@ class Walk {
     if (!entry.node)
       entry = {nb::borrow(to), std::move(grad)};
     else
-      entry.grad = replayed(steps.add, entry.grad, grad, nb::bool_(node.dtype == DType::BFloat16));
+      entry.grad = replayed(steps.add, entry.grad, grad, nb::bool_(is_half(node.dtype)));
   }
 
   void send_to_output(nb::handle to, int index, nb::handle grad) {

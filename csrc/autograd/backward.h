@@ -9,7 +9,7 @@ namespace tinydnn::autograd {
 struct BackwardSteps {
   nb::handle fit;         // (grad, shape, dtype): undoes broadcasting and promotion
   nb::handle fit_sparse;  // (grad, node): the same for a sparse gradient
-  nb::handle add;         // (total, grad, is_bfloat16): adds up the gradients of a tensor
+  nb::handle add;         // (total, grad, is_half): adds up the gradients of a tensor
   nb::handle finish;      // (total, node): rounds such a total, and runs the node's hooks
   nb::handle add_to;      // (total, grad): adds to a dense float32 or float64 `.grad`, in place
   nb::handle accumulate;  // (tensor, [grad], node): takes any gradient into `.grad`

@@ -126,7 +126,7 @@ void Fingerprint::add_array(PyObject* object) {
   words.push_back(kArray);
   const int64_t start = storages[add_storage(array.storage, array)].start;
   words.push_back(array.offset * size_of(array.dtype) - start);
-  words.push_back(array.rank() * 8 + int(array.dtype));
+  words.push_back(array.rank() * kDTypes + int(array.dtype));
   words.append(array.shape);
   words.append(array.strides);
 }

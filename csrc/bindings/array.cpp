@@ -8,7 +8,7 @@ namespace {
 
 void bind_dtype(nb::module_& module) {
   nb::enum_<DType> dtype(module, "dtype", "The type of a tensor's elements.");
-  for (int i = 0; i <= int(DType::Float64); ++i) dtype.value(name_of(DType(i)), DType(i));
+  for (int i = 0; i < kDTypes; ++i) dtype.value(name_of(DType(i)), DType(i));
   auto text = [](DType self) { return std::string("tinydnn.") + name_of(self); };
   dtype
       .def_prop_ro(

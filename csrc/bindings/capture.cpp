@@ -65,7 +65,7 @@ std::optional<nb::bytes> describe(nb::tuple arguments) {
     for (size_t other = 0; other < i; ++other)
       if (tensor.is(arguments[other])) return std::nullopt;
     const Array x = array_of(tensor);
-    words.push_back(x.rank() * 8 + int(x.dtype));
+    words.push_back(x.rank() * kDTypes + int(x.dtype));
     words.append(x.shape);
     words.append(x.strides);
   }

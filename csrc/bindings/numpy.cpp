@@ -29,6 +29,8 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
       return nb::dtype<bool>();
     else if constexpr (std::is_same_v<T, bf16>)
       return {uint8_t(nb::dlpack::dtype_code::Bfloat), 16, 1};
+    else if constexpr (std::is_same_v<T, f16>)
+      return {uint8_t(nb::dlpack::dtype_code::Float), 16, 1};
     else
       return nb::dtype<T>();
   });
@@ -57,7 +59,7 @@ Array from_dlpack(nb::handle capsule) {
     source = Borrowed(writable);
   else if (!nb::try_cast(capsule, source, false))
     throw nb::type_error("from_dlpack: expected an array on the CPU, or an unused DLPack capsule");
-  for (int i = 0; i <= int(DType::Float64); ++i)
+  for (int i = 0; i < kDTypes; ++i)
     if (source.dtype() == dlpack_type(DType(i)))
       return borrow("from_dlpack", source, DType(i), !writable.is_valid());
   throw nb::type_error("from_dlpack: tinydnn lacks this dtype; convert the array first");

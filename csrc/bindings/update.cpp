@@ -43,7 +43,7 @@ std::optional<Updates> collect(nb::handle params, nb::handle state, nb::tuple na
     };
     updates.all.emplace_back();
     add(param.ptr());
-    bool found = add_state(updates.all.back()[0]->dtype == DType::BFloat16 ? master : nb::none());
+    bool found = add_state(is_half(updates.all.back()[0]->dtype) ? master : nb::none());
     for (const nb::handle name : names) found = found && add_state(name);
     if (!found || !add(autograd::as_tensor(param)->grad)) return std::nullopt;
   }

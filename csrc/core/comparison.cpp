@@ -32,7 +32,7 @@ Distance measure(const Comparison& pair) {
 
 }  // namespace
 
-void compare(std::span<const Comparison> comparisons, bool rounds_to_bf16) {
+void compare(std::span<const Comparison> comparisons, bool rounds_to_16_bits) {
   // A gradient that should be zero is all rounding error, so gradients share one scale.
   std::vector<Distance> distances;
   double largest_gradient = 0;
@@ -45,7 +45,7 @@ void compare(std::span<const Comparison> comparisons, bool rounds_to_bf16) {
     const Comparison& pair = comparisons[i];
     const Layout& layout = *pair.writer->operands[pair.output];
     const double scale = pair.gradient ? largest_gradient : distances[i].largest;
-    const double tolerance = rounds_to_bf16 ? kBf16Tolerance : kTolerance;
+    const double tolerance = rounds_to_16_bits ? kBf16Tolerance : kTolerance;
     if (distances[i].difference > (is_float(layout.dtype) ? tolerance * scale : 0))
       fail("compile", "a result of ", pair.writer->op, ", of shape ", layout.shape,
            ", differs from eager's by up to ", distances[i].difference);

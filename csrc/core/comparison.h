@@ -13,6 +13,6 @@ struct Comparison {
 };
 
 // Raises if any pair differs by more than rounding explains.
-void compare(std::span<const Comparison> comparisons, bool rounds_to_bf16);
+void compare(std::span<const Comparison> comparisons, bool rounds_to_16_bits);
 
 }  // namespace tinydnn

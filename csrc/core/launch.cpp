@@ -60,7 +60,7 @@ std::shared_ptr<const Planned> plan_for(const Kernel& kernel, const OperandLayou
   Key key{reinterpret_cast<int64_t>(&kernel), plan_settings(), outputs, attributes.size()};
   key.append(attributes);
   for (const Layout* array : operands) {
-    key.push_back(array ? array->rank() * 8 + int(array->dtype) : -1);
+    key.push_back(array ? array->rank() * kDTypes + int(array->dtype) : -1);
     if (!array) continue;
     key.append(array->shape);
     key.append(array->strides);

@@ -169,10 +169,10 @@ void Segment::run_both_and_compare(Program& program) {
     run_calls();  // which raises the same error, if it is the user's
     std::rethrow_exception(error);
   }
-  const bool rounds_to_bf16 = std::ranges::any_of(
-      calls, [](const Call& call) { return call.planned->operands[0]->dtype == DType::BFloat16; });
+  const bool rounds_to_16_bits = std::ranges::any_of(
+      calls, [](const Call& call) { return is_half(call.planned->operands[0]->dtype); });
   run_calls();
-  compare(comparisons, rounds_to_bf16);
+  compare(comparisons, rounds_to_16_bits);
 }
 
 }  // namespace tinydnn

@@ -83,9 +83,9 @@ std::optional<Plan> as_product(Roles& r) {
 
 std::optional<Plan> by_patches(Roles& r) {
   if (r.pass == InputGradient) return std::nullopt;
-  r.result.dtype = r.input.dtype = r.dtype;
+  if (r.dtype == DType::BFloat16) r.result.dtype = r.input.dtype = r.dtype;
   if (r.input.shape[1] <= loops::kFewChannels && r.actual["input"].is_contiguous())
-    r.input = r.actual["input"];
+    r.input = r.input.contiguous_as(r.input.dtype);
   r.weight = loops::weight_layout(r.weight.shape);
   const auto planner = r.pass == Forward ? loops::convolution : loops::convolution_weight_gradient;
   const auto plan = planner(r.result, r.input, r.windows());

@@ -1,4 +1,6 @@
 // Kernels that only move data: copies, conversions and concatenation.
+#include <cmath>
+
 #include "core/views.h"
 #include "kernels/kernels.h"
 #include "kernels/staging.h"
@@ -17,7 +19,7 @@ const Kernel kCopy{{.name = "copy", .outputs = {"result"}, .inputs = {"input"}},
 // As in PyTorch, a uint8 takes -255 to 255.
 void check_fits(const Scalar& value, DType dtype) {
   const double x = std::visit([](auto number) { return double(number); }, value);
-  const double limit = dtype == DType::UInt8 ? 256 : dtype == DType::Int32 ? 0x1p31 : 0x1p63;
+  const double limit = std::ldexp(1, 8 * int(size_of(dtype)) - (dtype != DType::UInt8));
   const bool exact = dtype == DType::Int64 && !std::holds_alternative<double>(value);
   if (category(dtype) == 1 && !exact && !(x < limit && x >= -limit + (dtype == DType::UInt8)))
     fail("fill", "the value ", x, " cannot be converted to ", dtype, " without overflow");
@@ -29,7 +31,8 @@ std::optional<Plan> concat_on_onednn(const Layouts& operands, int axis) {
   // It only moves bits, so an element of 8 bytes can pass for two of float32.
   const int64_t parts = size_of(out.dtype) == 8 ? 2 : 1;
   const DType dtype = parts == 2 ? DType::Float32 : out.dtype;
-  if (!onednn::takes(dtype) || out.numel() == 0 || parts * out.numel() > INT32_MAX)
+  if (!onednn::takes(dtype) || dtype == DType::Float16 || out.numel() == 0 ||
+      parts * out.numel() > INT32_MAX)
     return std::nullopt;
   int64_t rows = 1;
   for (int i = 0; order[i] != axis; ++i) rows *= out.shape[order[i]];

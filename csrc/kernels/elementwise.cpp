@@ -118,7 +118,7 @@ Array elementwise(const Formula& formula, std::span<const Operand> operands,
     const Array* input = operands[i].array;
     if (!input) input = &made[i].emplace(Array::scalar(operands[i].number, compute));
     // Arithmetic takes a number at full precision, but 0.1 must equal a bf16 tensor of 0.1.
-    if (predicate && common == DType::BFloat16) input = &made[i].emplace(convert(*input, common));
+    if (predicate && is_half(common)) input = &made[i].emplace(convert(*input, common));
     if (out && out->overlaps(*input)) {
       if (out->same_elements(*input))
         in_place = true;

@@ -29,6 +29,7 @@ struct NormPool {
 
 // Stages images as channels-last in the input's dtype, and the rest as float32 vectors.
 Plan on_images(Plan plan, const Problem& problem) {
+  if (problem["input"].dtype == DType::Float16) return {"declined", nullptr};
   Layouts wanted;
   for (const Layout& operand : problem.operands)
     wanted.push_back(operand.rank() == 4

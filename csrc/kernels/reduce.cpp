@@ -211,13 +211,15 @@ Array extreme(const Array& x, const Dims& dims, bool keepdim, bool largest) {
 }
 
 Array mean_deviation(const Array& x, const Array& center, const Dims& dims) {
-  if (x.dtype < DType::Float32) fail("var", "expected float32 or float64, got ", x.dtype);
+  if (!is_float(x.dtype) || is_half(x.dtype))
+    fail("var", "expected float32 or float64, got ", x.dtype);
   return reduce("var", Reduction::Deviations, x, dims, true, x.dtype, true, &center);
 }
 
 Array sum_of_distances(const Array& x, const Array* center, const Dims& dims, bool keepdim,
                        bool squared) {
-  if (x.dtype < DType::Float32) fail("norm", "expected float32 or float64, got ", x.dtype);
+  if (!is_float(x.dtype) || is_half(x.dtype))
+    fail("norm", "expected float32 or float64, got ", x.dtype);
   return reduce("norm", squared ? Reduction::Squares : Reduction::Magnitudes, x, dims, keepdim,
                 x.dtype, false, center);
 }

@@ -100,7 +100,7 @@ Layout table_for_sums(const Layout& table, int64_t terms, int64_t added) {
   constexpr int64_t kLongSum = 1 << 14;
   if (is_float(table.dtype) && terms > kLongSum && table.numel() <= added)
     return table.dense_as(DType::Float64);
-  return table.dtype == DType::BFloat16 ? table.dense_as(DType::Float32) : table;
+  return is_half(table.dtype) ? table.dense_as(DType::Float32) : table;
 }
 
 }  // namespace tinydnn::kernels

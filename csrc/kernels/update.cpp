@@ -109,7 +109,7 @@ void check(const char* op, const Array* param, const Array* master, const Operan
       fail(op, "a gradient or state of shape ", array->shape, " does not fit a parameter of shape ",
            param->shape);
   };
-  check_one(master, param->dtype == DType::BFloat16);
+  check_one(master, is_half(param->dtype));
   for (const Array* array : required) check_one(array, true);
   for (const Array* array : optional) check_one(array, false);
 }

@@ -24,6 +24,8 @@ T unit(uint64_t bits) {
     return double(int64_t(bits >> 11)) * 0x1p-53;
   else if constexpr (std::is_same_v<T, float>)
     return float(int32_t(bits >> 40)) * 0x1p-24f;
+  else if constexpr (std::is_same_v<T, f16>)
+    return cast<f16>(float(int32_t(bits >> 53)) * 0x1p-11f);
   else
     return cast<bf16>(float(int32_t(bits >> 56)) * 0x1p-8f);
 }

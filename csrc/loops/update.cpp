@@ -21,15 +21,15 @@ struct Weights {
   explicit Weights(Data data) : values(as<T>(data[0])), master(as<float>(data[1])) {}
 
   Compute<T> get(int64_t i) const {
-    if constexpr (std::is_same_v<T, bf16>) {
+    if constexpr (kIsHalf<T>) {
       const float precise = master[i], seen = cast<float>(values[i]);
-      return cast<float>(cast<bf16>(precise)) == seen ? precise : seen;
+      return cast<float>(cast<T>(precise)) == seen ? precise : seen;
     } else {
       return values[i];
     }
   }
   void set(int64_t i, Compute<T> value) const {
-    if constexpr (std::is_same_v<T, bf16>) master[i] = value;
+    if constexpr (kIsHalf<T>) master[i] = value;
     values[i] = cast<T>(value);
   }
 };

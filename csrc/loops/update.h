@@ -7,7 +7,7 @@
 namespace tinydnn::loops {
 
 // The operands are dense and have the same strides. The first two are always the parameter and its
-// f32 master copy (null unless the parameter is bf16). State has the compute type.
+// f32 master copy (null unless the parameter has 16 bits). State has the compute type.
 
 // Further operands: momentum buffer or null, gradient.
 // Scalars: lr, momentum, dampening, weight decay, nesterov, maximize.

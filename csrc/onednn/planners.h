@@ -10,7 +10,8 @@ namespace tinydnn::onednn {
 std::string version();
 // Whether oneDNN is on and serves this dtype.
 bool takes(DType dtype);
-// What its primitives compute `dtype` in: without bf16 instructions they lack bf16 or emulate it.
+// What its primitives compute `dtype` in. For float16 that is float32, and for bfloat16 too on a
+// CPU without bf16 instructions, where they lack bf16 or emulate it.
 DType working_type(DType dtype);
 
 // An activation or its gradient, and the inputs that it gets right.

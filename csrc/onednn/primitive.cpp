@@ -166,11 +166,10 @@ std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
   }
 }
 
-bool takes(DType dtype) {
-  return onednn_enabled() && (dtype == DType::Float32 || dtype == DType::BFloat16);
-}
+bool takes(DType dtype) { return onednn_enabled() && (dtype == DType::Float32 || is_half(dtype)); }
 
 DType working_type(DType dtype) {
+  if (dtype == DType::Float16) return DType::Float32;
   return dtype == DType::BFloat16 && !native_bf16() ? DType::Float32 : dtype;
 }
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from records import CASES
 from records.case import LARGE, SMALL, UNSTEADY, outputs
-from records.comparing import TOLERANCE, assert_like_float64, size_of, values_and_gradients
+from records.comparing import BOUNDS, assert_like_float64, size_of, values_and_gradients
 from twins import replays, switched
 
 import tinydnn
@@ -39,7 +39,7 @@ def test_values_match_numpy(case, size):
 
 
 @records(lambda case: case.integers)
-@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.int16])
 def test_integers_match_numpy_and_stay_integers(case, dtype):
     values = [np.ceil(x).astype(dtype) for x in case.inputs(case.shapes(*LARGE))]
     assert not any(out.is_floating_point() for out in assert_like_numpy(case, values))
@@ -66,7 +66,7 @@ def test_derivatives_match_finite_differences(case):
 
 @records()
 @sizes
-@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+@pytest.mark.parametrize("dtype", BOUNDS, ids=str)
 def test_low_precision_matches_float64(case, size, dtype, backend):
     values = case.inputs(case.shapes(*size))
     assert_like_float64(case, [tinydnn.tensor(x, dtype=dtype) for x in values])

@@ -8,6 +8,8 @@ from records.case import outputs, using
 # For each rounding: the error allowed relative to an element, and to the tensor's typical size.
 # bf16 has 8 bits, so one rounding errs by up to 2^-8, and a gradient goes through two.
 TOLERANCE = {tinydnn.float32: (1e-5, 4e-6), tinydnn.bfloat16: (2**-7, 2**-7)}
+# float16 runs the float32 code between conversions, so the slowest checks leave it out.
+BOUNDS = {**TOLERANCE, tinydnn.float16: (2**-10, 2**-10)}
 
 
 def values_and_gradients(case, inputs, library=tinydnn):
@@ -33,7 +35,7 @@ def size_of(values):
 
 def assert_like(case, inputs, expected, usual=None):
     """The values in `usual` give the terms' size where those of `expected` may cancel at once."""
-    relative, typical = (case.roundings * bound for bound in TOLERANCE[inputs[0].dtype])
+    relative, typical = (case.roundings * bound for bound in BOUNDS[inputs[0].dtype])
     found = values_and_gradients(case, inputs)
     for ours, exact, other in zip(found, expected, usual or expected, strict=True):
         scale = max(size_of(exact), size_of(other))

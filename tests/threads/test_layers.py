@@ -12,7 +12,7 @@ from hypothesis import given, note
 from hypothesis import strategies as st
 from machines import machine, thread_counts
 from records.case import OpCase
-from records.comparing import TOLERANCE, assert_like, in_float64
+from records.comparing import BOUNDS, assert_like, in_float64
 from records.networks import recurrent
 
 import tinydnn as td
@@ -180,7 +180,7 @@ def check(case, dtype, counts):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+@pytest.mark.parametrize("dtype", BOUNDS, ids=str)
 @given(seed=st.integers(0, 2**32), count=thread_counts)
 def test_a_random_layer_on_many_threads_matches_float64(kind, dtype, seed, count):
     case = drawn(kind, seed)

@@ -151,8 +151,8 @@ def test_collation_keeps_the_structure_and_the_dtypes():
 @pytest.mark.parametrize(
     ("batch", "error", "message"),
     [
-        ([np.ones(2, np.float16)], TypeError, "float16.*astype"),
-        ([np.int16(1)], TypeError, "int16.*astype"),
+        ([np.ones(2, np.uint32)], TypeError, "uint32.*astype"),
+        ([np.uint16(1)], TypeError, "uint16.*astype"),
         ([np.array(["a"])], TypeError, "U1"),
         ([None], TypeError, "NoneType.*collate_fn"),
         ([td.ones(2), td.ones(3)], RuntimeError, r"shapes \[\(2,\), \(3,\)\]; pad"),

@@ -12,14 +12,13 @@ from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
+from tinydnn._types import HALVES
 
 if TYPE_CHECKING:
     from typing import TypeAlias
 
     Tensors: TypeAlias = Tensor | Sequence[Tensor]
     Gradients: TypeAlias = Tensor | Sequence[Tensor | None] | None
-
-_BF16 = dtype.bfloat16  # looking up an enum member is slow
 
 
 def backward(
@@ -100,9 +99,9 @@ def _fitted_sparse(grad: Tensor, node: Node) -> Tensor:
     return grad if node._is_leaf else grad.to_dense()
 
 
-def _added(total: Tensor, grad: Tensor, is_bfloat16: bool) -> Tensor:
-    """In bfloat16, many small terms would be lost."""
-    return (total.float() if is_bfloat16 else total) + grad
+def _added(total: Tensor, grad: Tensor, is_half: bool) -> Tensor:
+    """In 16 bits, many small terms would be lost."""
+    return (total.float() if is_half else total) + grad
 
 
 def _add_to(total: Tensor, grad: Tensor) -> None:
@@ -137,7 +136,7 @@ def _accumulate(owner: Tensor, box: list[Tensor], node: Node) -> None:
     if total is not None:
         if mode.enabled or total._node or (total.is_sparse and not grad.is_sparse):
             owner._grad = total + (grad.clone() if grad.is_sparse else grad)
-        elif owner._array.dtype is _BF16 and not total.is_sparse:
+        elif owner._array.dtype in HALVES and not total.is_sparse:
             _add_in_float32(owner, total, grad)
         else:
             total.add_(grad)
@@ -157,11 +156,11 @@ def _accumulate(owner: Tensor, box: list[Tensor], node: Node) -> None:
 
 
 def _add_in_float32(owner: Tensor, total: Tensor, grad: Tensor) -> None:
-    """Add to a bfloat16 ``.grad`` through a float32 copy, which follows writes to the ``.grad``."""
+    """Add to a 16-bit ``.grad`` through a float32 copy, which follows writes to the ``.grad``."""
     if owner._grad_sum is None or owner._grad_sum.shape != total.shape:
         owner._grad_sum = total.float()._array
     exact = wrap(owner._grad_sum)
-    exact.copy_(exact.where(exact.bfloat16() == total, total)).add_(grad)
+    exact.copy_(exact.where(exact._cast(total.dtype) == total, total)).add_(grad)
     total.copy_(exact)
 
 

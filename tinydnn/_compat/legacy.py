@@ -31,6 +31,30 @@ class DoubleTensor(metaclass=_TensorType):
     dtype = DType.float64
 
 
+class HalfTensor(metaclass=_TensorType):
+    """Makes a float16 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.float16
+
+
+class BFloat16Tensor(metaclass=_TensorType):
+    """Makes a bfloat16 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.bfloat16
+
+
+class CharTensor(metaclass=_TensorType):
+    """Makes an int8 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.int8
+
+
+class ShortTensor(metaclass=_TensorType):
+    """Makes an int16 tensor from data, or an uninitialised one from sizes."""
+
+    dtype = DType.int16
+
+
 class LongTensor(metaclass=_TensorType):
     """Makes an int64 tensor from data, or an uninitialised one from sizes."""
 

@@ -14,6 +14,7 @@ from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, lt, where
 from tinydnn._ops.creation import ones_like
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
+from tinydnn._types import HALVES
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
@@ -106,8 +107,8 @@ def _cube(x: Tensor) -> Tensor:
 
 
 def _by_squaring(x: Tensor, power: int) -> Tensor:
-    """For the powers 4 and -2. bfloat16 is rounded only once."""
-    wide = x.detach().float() if x.dtype is _core.dtype.bfloat16 else x.detach()
+    """For the powers 4 and -2. A 16-bit float is rounded only once."""
+    wide = x.detach().float() if x.dtype in HALVES else x.detach()
     out = square(square(wide) if power == 4 else reciprocal(wide)).to(x.dtype)
     return record("pow", out._array, (x, _base, x, power))
 
@@ -205,7 +206,7 @@ def atan2(input: Operand, other: Operand) -> Tensor:
 def _inverse_square(y: Operand, x: Operand) -> Tensor:
     """Of a point's distance from the origin. At the origin, where no angle changes, it is 0."""
     y, x = (
-        each.float() if isinstance(each, Tensor) and each.dtype is _core.dtype.bfloat16 else each
+        each.float() if isinstance(each, Tensor) and each.dtype in HALVES else each
         for each in (y, x)
     )
     y, x = python_scalar(y), python_scalar(x)

@@ -18,6 +18,7 @@ from tinydnn._ops.creation import arange
 from tinydnn._ops.dropout import check_probability, draw_key, masked
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
 from tinydnn._ops.precision import lowered
+from tinydnn._types import HALVES
 
 
 @replayed
@@ -67,6 +68,8 @@ def attend(
         weights = attention_weights(q, k, bias, is_causal, scale)
         return (weights if seed is None else masked(weights, seed, p)) @ v
 
+    if query.dtype is key.dtype is value.dtype is dtype.float16:
+        return attend(query.float(), key.float(), value.float(), mask, p, is_causal, scale).half()
     seed = draw_key() if p else None
     if will_differentiate(mask) or not query.dtype == key.dtype == value.dtype:
         return definition(query, key, value, mask, seed)
@@ -81,7 +84,7 @@ def attend(
         q, k, v, bias, seed = inputs
         return [*_core.attention_backward(grads[0], q, k, v, bias, seed, *settings), None, None]
 
-    if mask is not None and mask.dtype is dtype.bfloat16:
+    if mask is not None and mask.dtype in HALVES:
         mask = mask.float()
     inputs = query, key, value, mask, seed
     return fused("scaled_dot_product_attention", inputs, definition, forward, gradient)[0]

@@ -8,7 +8,7 @@ from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import node_of, record, wrap
-from tinydnn._core import Array, LossReduction, dtype
+from tinydnn._core import Array, LossReduction
 from tinydnn._ops.activation import log_softmax, softmax
 from tinydnn._ops.along import untake_along
 from tinydnn._ops.arguments import unwrap
@@ -17,6 +17,7 @@ from tinydnn._ops.convert import cast
 from tinydnn._ops.creation import arange
 from tinydnn._ops.loss import REDUCTIONS, check_reduction, legacy_reduction, reduced
 from tinydnn._ops.precision import widened
+from tinydnn._types import HALVES
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -96,8 +97,8 @@ def _against_probabilities(
 def _against_classes(
     input: Tensor, target: Tensor, weight: Tensor | None, settings: ClassLoss
 ) -> Tensor:
-    if input._array.dtype is dtype.bfloat16:  # log-probabilities need more than bf16's 8 bits
-        return cast(_against_classes(input.float(), target, weight, settings), dtype.bfloat16)
+    if input._array.dtype in HALVES:  # log-probabilities need more precision
+        return cast(_against_classes(input.float(), target, weight, settings), input.dtype)
     log_probs = _core.softmax(input._array, 1, True)
     weights = _class_weights("cross_entropy", weight)
     loss, divisor = _core.nll_loss(log_probs, target._array, weights, *settings)

@@ -18,7 +18,7 @@ from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import number, unwrap
 from tinydnn._ops.formats import allocate, preserves
-from tinydnn._types import Device, Size, as_dtype, check_device, iinfo, integers, sizes
+from tinydnn._types import HALVES, Device, Size, as_dtype, check_device, iinfo, integers, sizes
 from tinydnn._types import memory_format as MemoryFormat
 
 _NUMBERS = {int, float, bool}
@@ -72,7 +72,9 @@ def _float_dtypes(data: Any) -> set[DType]:
 def _inferred_dtype(data: Any, values: NDArray[Any]) -> DType:
     # NumPy also makes float64 of Python floats, and of some mixtures.
     if values.dtype == np.float64 and values is not data:
-        return max(_float_dtypes(data) or {_core.default_float()}, key=lambda kind: kind.itemsize)
+        kinds = _float_dtypes(data) or {_core.default_float()}
+        widest = max(kinds, key=lambda kind: kind.itemsize)
+        return DType.float32 if len(kinds) > 1 and widest in HALVES else widest
     return dtype_from_numpy("tensor", values.dtype.newbyteorder("="))
 
 

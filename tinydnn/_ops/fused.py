@@ -17,6 +17,7 @@ from tinydnn._autograd.modes import enable_grad, mode
 from tinydnn._autograd.tape import Tensor, node_of, record, record_multi, wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.creation import zeros
+from tinydnn._types import HALVES
 from tinydnn._types import memory_format as MemoryFormat
 
 Arrays = Sequence[Array | None]
@@ -94,8 +95,9 @@ def _arrays(values: Sequence[Any]) -> list[Any]:
 
 
 def _precisely(definition: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
-    """Run the definition. bfloat16 goes through float32, so that it is rounded only once."""
-    rounded = inputs[0].dtype is dtype.bfloat16
+    """Run the definition. 16-bit floats go through float32, so that they are rounded only once."""
+    given = inputs[0].dtype
+    rounded = given in HALVES
     if rounded:
         inputs = [x.float() if x is not None and x.is_floating_point() else x for x in inputs]
     before, mode.autocast = mode.autocast, False  # the layer has chosen its dtype already
@@ -104,7 +106,7 @@ def _precisely(definition: Callable[..., Any], inputs: Sequence[Any]) -> list[Te
     finally:
         mode.autocast = before
     results = [returned] if isinstance(returned, Tensor) else list(returned)
-    return [each.bfloat16() for each in results] if rounded else results
+    return [each.to(given) for each in results] if rounded else results
 
 
 def _differentiate(

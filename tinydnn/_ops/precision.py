@@ -15,23 +15,24 @@ from tinydnn._ops.convert import cast
 
 Value = TypeVar("Value")
 _F32, _BF16 = dtype.float32, dtype.bfloat16
+_CASTABLE = (_F32, _BF16, dtype.float16)
 
 
-def _recast(value: Any, old: dtype, new: dtype) -> Any:
-    is_old = isinstance(value, Tensor) and value._array.dtype is old
-    return cast(value, new) if is_old else value
+def _recast(value: Any, new: dtype) -> Any:
+    is_castable = isinstance(value, Tensor) and value._array.dtype in _CASTABLE
+    return cast(value, new) if is_castable else value
 
 
 def lowered(value: Value) -> Value:
-    """A float32 tensor as bfloat16. Any other value as it is."""
-    return _recast(value, _F32, _BF16)  # type: ignore[no-any-return]
+    """A float32 or float16 tensor as bfloat16. Any other value as it is."""
+    return _recast(value, _BF16)  # type: ignore[no-any-return]
 
 
 def widened(value: Value) -> Value:
-    """A bfloat16 tensor as float32. Any other value as it is."""
-    return _recast(value, _BF16, _F32)  # type: ignore[no-any-return]
+    """A tensor of 16-bit floats as float32. Any other value as it is."""
+    return _recast(value, _F32)  # type: ignore[no-any-return]
 
 
 def accepts(given: dtype, wanted: dtype) -> bool:
     """Whether an operand can stand in for one of `wanted`, as it is or through autocast."""
-    return given is wanted or (mode.autocast and {given, wanted} == {_F32, _BF16})
+    return given is wanted or (mode.autocast and given in _CASTABLE and wanted in _CASTABLE)

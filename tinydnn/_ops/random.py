@@ -17,7 +17,7 @@ from tinydnn._ops.arguments import check_range, unwrap
 from tinydnn._ops.creation import converted, empty_like, leaf
 from tinydnn._ops.formats import preserves
 from tinydnn._ops.write import copy_
-from tinydnn._types import Device, as_dtype, check_device, iinfo, sizes
+from tinydnn._types import HALVES, Device, as_dtype, check_device, iinfo, sizes
 from tinydnn._types import device as DeviceType
 from tinydnn._types import memory_format as MemoryFormat
 
@@ -98,7 +98,7 @@ def draw(
 
 
 def _check_largest(op: str, largest: int, dtype: DType | None) -> None:
-    if dtype in (DType.uint8, DType.int32) and largest > iinfo(dtype).max:
+    if dtype in (DType.uint8, DType.int8, DType.int16, DType.int32) and largest > iinfo(dtype).max:
         raise RuntimeError(f"{op}: {largest} does not fit in {dtype.name}")
 
 
@@ -232,7 +232,7 @@ def randint_like(
 def _refill(
     input: Tensor, generator: Generator | None, kind: Distribution, shift: float, scale: float
 ) -> Tensor:
-    precise = DType.float32 if input.dtype is DType.bfloat16 else input.dtype
+    precise = DType.float32 if input.dtype in HALVES else input.dtype
     values = draw(generator, kind, input.shape, precise)
     return copy_(input, wrap(_core.add_product(float(shift), values, float(scale), values)))
 

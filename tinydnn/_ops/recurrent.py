@@ -13,6 +13,7 @@ from tinydnn._ops.creation import zeros
 from tinydnn._ops.fused import Arrays, Computed, fused, like, will_differentiate
 from tinydnn._ops.join import cat, stack
 from tinydnn._ops.linalg import linear
+from tinydnn._types import HALVES
 
 GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
 _KERNEL_CELLS = {"RNN_TANH": "tanh", "LSTM": "lstm", "GRU": "gru"}
@@ -73,7 +74,7 @@ def _kernel_bias(mode: str, weights: Weights, size: int) -> Tensor:
     own, hidden = weights[2:]
     if own is None or hidden is None:
         return zeros(size * (GATES[mode] + (mode == "GRU")))
-    if own.dtype is dtype.bfloat16:
+    if own.dtype in HALVES:
         own, hidden = own.float(), hidden.float()
     if mode != "GRU":
         return own + hidden

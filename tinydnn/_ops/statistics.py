@@ -16,6 +16,7 @@ from tinydnn._ops.compare import where
 from tinydnn._ops.join import cat
 from tinydnn._ops.precision import widened
 from tinydnn._ops.reduction import extreme, kept_shape
+from tinydnn._types import HALVES
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -28,7 +29,7 @@ def precise(op: str, input: Tensor) -> Tensor:
     array = unwrap(op, input)
     if not array.is_float:
         raise RuntimeError(f"{op}: expected a floating-point tensor, got {array.dtype.name}")
-    return input.float() if array.dtype is DType.bfloat16 else input
+    return input.float() if array.dtype in HALVES else input
 
 
 def _rounded(result: Tensor, input: Tensor) -> Tensor:

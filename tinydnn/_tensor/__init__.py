@@ -37,6 +37,9 @@ Self = TypeVar("Self", bound="Tensor")
 _TYPE_NAMES = {
     DType.bool: "torch.BoolTensor",
     DType.uint8: "torch.ByteTensor",
+    DType.int8: "torch.CharTensor",
+    DType.int16: "torch.ShortTensor",
+    DType.float16: "torch.HalfTensor",
     DType.int32: "torch.IntTensor",
     DType.int64: "torch.LongTensor",
     DType.bfloat16: "torch.BFloat16Tensor",
@@ -54,7 +57,7 @@ class Tensor(Methods, _core.TensorBase):
 
     __slots__ = ("__dict__", "__weakref__")
     _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
-    _grad_sum: _core.Array | None = None  # in float32, once a bfloat16 .grad has been added to
+    _grad_sum: _core.Array | None = None  # in float32, once a 16-bit .grad has been added to
     # A place in the order, and a method to call once when a backward that filled .grad ends.
     _after_backward: tuple[builtins.int, weakref.WeakMethod[Any]] | None = None
 
@@ -123,7 +126,7 @@ class Tensor(Methods, _core.TensorBase):
         return has_format("is_contiguous", self._array, memory_format)
 
     def is_floating_point(self) -> builtins.bool:
-        """Whether the dtype is bfloat16, float32 or float64."""
+        """Whether the dtype is a floating-point one."""
         return self.dtype.is_floating_point
 
     def data_ptr(self) -> builtins.int:
@@ -450,6 +453,18 @@ class Tensor(Methods, _core.TensorBase):
 
     def _converted(self, dtype: DType, memory_format: MemoryFormat | None) -> Tensor:
         return self.to(dtype, memory_format=memory_format) if memory_format else self._cast(dtype)
+
+    def char(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """``to(int8)``"""
+        return self._converted(DType.int8, memory_format)
+
+    def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """``to(int16)``"""
+        return self._converted(DType.int16, memory_format)
+
+    def half(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """``to(float16)``"""
+        return self._converted(DType.float16, memory_format)
 
     def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """``to(bfloat16)``"""

@@ -96,6 +96,9 @@ def _gathered(op: str, tensor: Tensor, group: None) -> Tensor:
     return every
 
 
+_ADDED_AS = {dtype.bfloat16: dtype.float32, dtype.float16: dtype.float32, dtype.bool: dtype.int32}
+
+
 @no_grad()
 def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: None = None, async_op: bool = False
@@ -105,9 +108,7 @@ def all_reduce(
     if not isinstance(op, ReduceOp) or (op is ReduceOp.AVG and not values.is_floating_point()):
         raise TypeError(f"all_reduce: cannot combine {values.dtype.name} tensors by {op!r}")
     if op in (ReduceOp.SUM, ReduceOp.AVG):
-        values = values.to(
-            {dtype.bfloat16: dtype.float32, dtype.bool: dtype.int32}.get(values.dtype)
-        )
+        values = values.to(_ADDED_AS.get(values.dtype))
         add_up(values)
         values = values.div_(size) if op is ReduceOp.AVG else values
     else:  # MPI's own minimum and maximum may lose a NaN

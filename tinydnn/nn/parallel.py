@@ -16,6 +16,7 @@ from tinydnn._ops.creation import tensor, zeros, zeros_like
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import SparseTensor
+from tinydnn._types import HALVES
 from tinydnn.distributed._collectives import add_up, all_reduce, broadcast
 from tinydnn.distributed._group import current, is_initialized
 from tinydnn.distributed._rows import averaged
@@ -111,7 +112,7 @@ class DistributedDataParallel(Module):
                     "find_unused_parameters=True"
                 )
         for bucket, flat in self._buckets(dense):
-            flat = flat.float() if flat.dtype is dtype.bfloat16 else flat
+            flat = flat.float() if flat.dtype in HALVES else flat
             add_up(flat, self._number)
             _unpack(flat.div_(size), bucket)
         if self.broadcast_buffers:

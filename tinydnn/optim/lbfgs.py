@@ -136,7 +136,7 @@ class LBFGS(Optimizer):
         """A parameter at full precision. Writes to the parameter refresh its master copy."""
         if (master := self._master(param)) is None:
             return param
-        return wrap(master).where(wrap(master).bfloat16() == param, param.float())
+        return wrap(master).where(wrap(master).to(param.dtype) == param, param.float())
 
 
 def _dot(a: Tensor, b: Tensor) -> float:

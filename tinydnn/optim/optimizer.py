@@ -14,6 +14,7 @@ from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._core import Array, Updates, dtype, flush
 from tinydnn._ops.creation import full, zeros_like
 from tinydnn._tensor import Tensor
+from tinydnn._types import HALVES
 from tinydnn.nn._given_order import has_given_place, in_given_order
 from tinydnn.nn._overrides import warn_of_ignored_overrides
 
@@ -31,7 +32,7 @@ def _was_sorted(params: list[Tensor]) -> bool:
 class Optimizer:
     """The base of optimizers. `params` are tensors, or dicts of "params" and their own settings.
 
-    The built-in ones keep their state in float32 for bfloat16 parameters, along with a float32
+    The built-in ones keep their state in float32 for 16-bit parameters, along with a float32
     master copy of the parameter, so that small steps add up.
     """
 
@@ -165,7 +166,7 @@ class Optimizer:
         return [param for group in self.param_groups for param in group["params"]]
 
     def _master(self, param: Tensor) -> Array | None:
-        if param._array.dtype is not dtype.bfloat16:
+        if param._array.dtype not in HALVES:
             return None
         state = self.state[param]
         if "master" not in state:
@@ -177,7 +178,7 @@ class Optimizer:
     @staticmethod
     def _zeros_for(param: Tensor) -> Tensor:
         flush()  # under `compile`, an error that still waits would leave new state without values
-        return zeros_like(param, dtype=dtype.float32 if param.dtype is dtype.bfloat16 else None)
+        return zeros_like(param, dtype=dtype.float32 if param.dtype in HALVES else None)
 
     @staticmethod
     def _step_count(state: dict[str, Any]) -> Array:

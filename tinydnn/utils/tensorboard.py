@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tinydnn._core import dtype
 from tinydnn._tensor import Tensor
+from tinydnn._types import HALVES
 
 try:
     from tensorboardX import SummaryWriter as _Writer
@@ -27,7 +27,7 @@ def _plain(value: Any) -> Any:
     """`value` with NumPy's arrays and Python's numbers in the place of tensors."""
     if isinstance(value, Tensor):
         dense = value.detach().to_dense()
-        exact = dense.float() if dense.dtype is dtype.bfloat16 else dense
+        exact = dense.float() if dense.dtype in HALVES else dense
         return exact.numpy() if exact.ndim else exact.item()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 
 from tinydnn._compile.graph import F32, Call, Graph, Ref
+from tinydnn._core import dtype
 
 _FEWEST_CHANNELS = 4  # as in csrc/loops/lanes.h
 _LARGEST_WINDOW = 256  # as in csrc/loops/norm_pool.h
@@ -102,6 +103,7 @@ def _is_chain(graph: Graph, calls: list[Call], members: list[Call]) -> bool:
             for call, reader in itertools.pairwise(calls)
         )
         and all(call.out.dtype is call.given[0].dtype is first.out.dtype for call in calls)
+        and first.out.dtype in (F32, dtype.bfloat16)
         and graph.unchanged(first.given, first, last)
         and last.out.block not in (ref.block for call in calls for ref in call.given)
     )

@@ -323,6 +323,10 @@ class Module(Calling, Stateful):
         """``to`` a dtype, or to that of a class such as ``FloatTensor``."""
         return _converted(self, Tensor().type(dst_type).dtype)
 
+    def half(self: _Self) -> _Self:
+        """``to(float16)``"""
+        return _converted(self, DType.float16)
+
     def bfloat16(self: _Self) -> _Self:
         """``to(bfloat16)``"""
         return _converted(self, DType.bfloat16)
