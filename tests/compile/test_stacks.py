@@ -135,3 +135,14 @@ def test_a_changed_weight_is_packed_again(threads):
                 found = step(x)
             td.testing.assert_close(found, model(x), rtol=1e-4, atol=1e-4)
     assert "convolution_stack" in [row.key for row in profile.key_averages()]
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (32, 1, 1), (1, 32, 1, 1)])
+def test_what_is_added_to_some_channels_may_be_broadcast(shape):
+    model = nn.Sequential(nn.Conv2d(16, 32, 3), nn.ReLU(), nn.Conv2d(32, 48, 1))
+
+    def forward(model, x, added):
+        y = model(x)
+        return td.cat([y[:, :32] + added, y[:, 32:]], 1)
+
+    assert stacks(model, td.randn(2, 16, 64, 64), td.randn(shape), forward=forward)

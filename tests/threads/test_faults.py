@@ -134,7 +134,7 @@ for timer in signal.ITIMER_REAL, signal.ITIMER_PROF:
 def test_amx_keeps_float32_whatever_the_environment_allows(python):
     code = """
 import tinydnn as td
-from tinydnn import _core, tinydnn.nn.functional as F
+import tinydnn.nn.functional as F
 x, w = td.full((2, 64, 16, 16), 1 + 2**-12), td.ones(64, 64, 1, 1)
 transposed = td.compile(lambda x: F.conv_transpose2d(x, w, None, 1).relu())
 found = [x.view(-1, 64) @ w.view(64, 64), F.conv2d(x, w), *(transposed(x) for _ in range(4))]

@@ -149,7 +149,7 @@ class _Stack:
             if (
                 overlapping == 1
                 and other.block is not out.block
-                and (other.shape, other.dtype, other.strides[1]) == (part.shape, F32, 1)
+                and (other.shape, other.dtype, other.strides[1:2]) == (part.shape, F32, (1,))
                 and all(call.position < self.last.position for call in graph.writers(other.block))
                 and self._can_lie_anywhere(add, part)
             ):
