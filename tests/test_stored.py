@@ -1,5 +1,6 @@
 """What an earlier release wrote still opens. The files in stored/ are never written again."""
 
+import argparse
 import pickle
 from pathlib import Path
 
@@ -27,6 +28,23 @@ def test_a_checkpoint(version):
     model(td.ones(2).bfloat16()).backward()
     optimizer.step()
     assert model.weight.tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_a_checkpoint_with_objects(weights_only):
+    nn = td.nn
+    safe = [nn.Sequential, nn.Conv1d, nn.BatchNorm1d, nn.ReLU, nn.Linear, nn.functional.gelu]
+    with td.serialization.safe_globals([*safe, td.optim.SGD, argparse.Namespace]):
+        saved = td.load(STORED / "checkpoint-3.safetensors", weights_only=weights_only)
+    model, args = saved["model"], saved["args"]
+    assert model(td.tensor([[[0.0, 2.0]]])).tolist() == [[[12, 3]]]
+    assert model[3].weight is model[4].weight is saved["weight"] and saved["weight"].no_decay
+    model[0].bias.sum().backward()
+    saved["optimizer"].step()
+    assert model[0].bias.tolist() == [-1.5]
+    assert (args.shape, args.dtype, args.device) == (td.Size([2]), td.bfloat16, td.device("cpu"))
+    assert (args.ids.tolist(), args.best, args.activation) == ([0, 1], 0.5, nn.functional.gelu)
+    assert (saved["matrix"].to_dense().tolist(), saved["bytes"]) == ([[1, 0], [0, 1]], b"\0\xff")
 
 
 def test_vectors_of_version_1():

@@ -1,196 +1,133 @@
-"""Checkpoints, as safetensors files. docs/checkpoints.md describes the format."""
+"""Saving checkpoints, and loading those and PyTorch's. docs/checkpoints.md has the details."""
 
 from __future__ import annotations
 
-import contextlib
+import codecs
 import io
-import json
 import os
+import pickle
 import stat
-import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
-from tinydnn._autograd.tape import wrap
 from tinydnn._types import Device, check_device
-from tinydnn.serialization._replacing import replacing
+from tinydnn.serialization import _checkpoint, _shards
+from tinydnn.serialization._checkpoint import File
+from tinydnn.serialization._safe_globals import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    safe_globals,
+)
 from tinydnn.serialization._safetensors import (
-    NUMPY_NAMES,
-    Entry,
+    START_BYTES,
+    NotAllowed,
     Reader,
     Unreadable,
-    Writer,
     damaged,
-    write_all,
-)
-from tinydnn.serialization._tree import (
-    Encoder,
-    decode,
-    empty_array,
-    empty_tensors,
-    empty_values,
-    shared_bits,
+    read_up_to,
+    starts_safetensors,
+    truncated,
 )
 
-__all__ = ["load", "save"]
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]
 
-_File = str | os.PathLike[str] | IO[bytes]
 
-_VERSION = "2"
+class _Refusal(pickle.UnpicklingError, RuntimeError):
+    """PyTorch raises the first of these, and ``load`` the second for any other bad file."""
 
 
-def save(obj: object, f: _File, *, _use_new_zipfile_serialization: bool = True) -> None:
-    """Write a tensor, a state dict or a nested checkpoint to a path or a binary file.
+def save(
+    obj: object,
+    f: File,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = 4,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Write a tensor, a state dict, a module or a nested checkpoint to a path or a binary file.
 
     A path is replaced atomically, so an interrupted save leaves the old file whole. Values are
-    written a block at a time, so saving takes a few megabytes of memory.
+    written a block at a time, so saving takes a few megabytes of memory. Only what is neither a
+    tensor nor plain data is pickled.
     """
-    _check_file("save", f, "write")
-    encoder = Encoder()
-    try:
-        tree = encoder.encode(obj, ())
-    except RecursionError:
-        raise ValueError("save: the object contains itself, or is nested too deeply") from None
-    contents = json.dumps({"tree": tree, "tensors": encoder.records()}, separators=(",", ":"))
-    writer = Writer(encoder.entries)
-    if isinstance(f, (str, os.PathLike)):
-        with replacing(os.fspath(f)) as file:
-            _write(file, writer, contents, file.seekable())
-    else:
-        # Compressed files and those open for appending claim to be seekable too.
-        _write(f, writer, contents, type(f) is io.BytesIO)
+    _check_arguments("save", f, "write", pickle_module)
+    if pickle_protocol not in (-1, *range(2, pickle.HIGHEST_PROTOCOL + 1)):
+        raise ValueError(
+            f"save: pickle_protocol must be from 2 to {pickle.HIGHEST_PROTOCOL}, got "
+            f"{pickle_protocol!r}"
+        )
+    _checkpoint.write(obj, f, pickle_protocol)
 
 
 def load(
-    f: _File,
+    f: File,
     map_location: Device | Mapping[str, Device] | Callable[..., object] = None,
+    pickle_module: Any = None,
     *,
     weights_only: bool | None = None,
     mmap: bool | None = None,
+    encoding: str = "utf-8",
 ) -> Any:
-    """Read what ``save`` wrote, or any other safetensors file as a dict of tensors.
+    """Read what ``save`` or ``torch.save`` wrote, or safetensors as a dict of tensors.
 
-    Loading never runs code, whatever `weights_only` says. Tensors are read into the CPU's memory,
-    and a file that does not match its checksums is a RuntimeError.
+    A path may also name an index of shards, or its folder. Tensors are read into the CPU's memory,
+    and a file that does not match its checksums is a RuntimeError. Loading runs no code but the
+    `safe_globals`, unless `weights_only` is False. `encoding` is that of Python 2's strings.
     """
-    _check_file("load", f, "read")
+    _check_arguments("load", f, "read", pickle_module)
     if not callable(map_location):
         places = map_location.values() if isinstance(map_location, Mapping) else [map_location]
         for place in places:
             check_device(place)
-    name = repr(os.fspath(f)) if isinstance(f, (str, os.PathLike)) else "the file"
-    try:
-        if not isinstance(f, (str, os.PathLike)):
-            return _read(Reader(f, None))
-        with open(f, "rb") as file:
-            status = os.fstat(file.fileno())
-            return _read(Reader(file, status.st_size if stat.S_ISREG(status.st_mode) else None))
-    except Unreadable as error:
-        raise RuntimeError(f"load: {name} {error}") from error.__cause__
+    codecs.lookup(encoding)
+    if isinstance(f, (str, os.PathLike)) and os.path.isdir(f):
+        f = _shards.find_in(os.fspath(f))
+    return _load(f, weights_only is not None and not weights_only, encoding, may_be_index=True)
 
 
-# Files
-
-
-def _check_file(op: str, f: object, method: str) -> None:
+def _check_arguments(op: str, f: object, method: str, pickle_module: object) -> None:
     if not isinstance(f, (str, os.PathLike)) and not hasattr(f, method):
         raise TypeError(f"{op}: f must be a path or a binary file, got {type(f).__name__}")
     if hasattr(f, "encoding"):
         raise TypeError(f"{op}: the file is open for text; open it with mode '{method[0]}b'")
+    if pickle_module not in (None, pickle):
+        raise ValueError(f"{op}: pickle_module can only be Python's pickle, got {pickle_module!r}")
 
 
-def _write(file: IO[bytes], writer: Writer, contents: str, can_rewind: bool) -> None:
-    """The checksums are in the header, so they are filled in last, or else computed first."""
-    description = _description_checksum(contents, writer.entries)
-
-    def header(checksums: dict[str, int]) -> bytes:
-        numbers = [description, *(checksums[name] for name in sorted(checksums))]
-        return writer.header({
-            "format": "pt",  # PyTorch's names and shapes; transformers 4 refuses a file without it
-            "tinydnn.version": _VERSION,
-            "tinydnn": contents,
-            "tinydnn.crc32": " ".join(f"{number:08x}" for number in numbers),
-        })  # fmt: skip
-
-    if can_rewind:
-        start = file.tell()
-        file.write(header(dict.fromkeys(writer.entries, 0)))
-        checksums, end = writer.write_values(file), file.tell()
-        file.seek(start)
-        file.write(header(checksums))
-        file.seek(end)
-        return
-    checksums = writer.write_values(None)
-    write_all(file, header(checksums))
-    for name, written in writer.write_values(file).items():
-        if written != checksums[name]:
-            raise RuntimeError(
-                f"save: {name!r} changed while it was being written, so the file will not load. "
-                "Save a copy of what other threads write to"
-            )
-
-
-def _read(reader: Reader) -> Any:
-    metadata, entries = reader.metadata, reader.entries
-    version = metadata.get("tinydnn.version")
-    if version is None and "tinydnn.crc32" not in metadata:
-        arrays = {name: empty_array(name, entries[name]) for name in sorted(entries)}
-        reader.read_values(lambda name: shared_bits(arrays[name]))
-        return {name: wrap(array) for name, array in arrays.items()}
-    checksums = _stated_checksums(metadata, entries)
-    with _blaming_the_file():
-        contents = json.loads(metadata["tinydnn"])
-        tensors, targets = empty_tensors(contents["tensors"], entries)
-        others = {
-            name: empty_values(name, entry)
-            for name, entry in entries.items()
-            if name not in tensors and entry.dtype in NUMPY_NAMES
-        }
-    found = reader.read_values((targets | others).get)
-    for name, checksum in checksums.items():
-        if f"{found[name]:08x}" != checksum:
-            raise _mismatch(f"the values of {name!r}")
-    with _blaming_the_file():
-        return decode(contents["tree"], others, tensors)
-
-
-@contextlib.contextmanager
-def _blaming_the_file() -> Iterator[None]:
+def _load(f: File, trusted: bool, encoding: str, may_be_index: bool = False) -> Any:
+    name = repr(os.fspath(f)) if isinstance(f, (str, os.PathLike)) else "the file"
     try:
-        yield
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise damaged(repr(error)) from error
+        if not isinstance(f, (str, os.PathLike)):
+            size = len(f.getbuffer()) - f.tell() if type(f) is io.BytesIO else None
+            return _read(f, size, trusted, encoding)
+        with open(f, "rb") as file:
+            path, status = os.fsdecode(f), os.fstat(file.fileno())
+            is_json = path.endswith(".json") and not starts_safetensors(file.peek()[:START_BYTES])
+            if may_be_index and is_json and file.peek().lstrip()[:1] == b"{":
+                folder = os.path.dirname(path)
+                return _shards.read(file, folder, lambda shard: _load(shard, trusted, encoding))
+            size = status.st_size if stat.S_ISREG(status.st_mode) else None
+            return _read(file, size, trusted, encoding)
+    except Unreadable as error:
+        kind = _Refusal if isinstance(error, NotAllowed) else RuntimeError
+        raise kind(f"load: {name} {error}") from error.__cause__
 
 
-# Checksums
+def _read(file: IO[bytes], size: int | None, trusted: bool, encoding: str) -> Any:
+    start = read_up_to(file, START_BYTES)
+    if starts_safetensors(start):
+        return _checkpoint.read(Reader(file, start, size), trusted)
+    if len(start) < START_BYTES:
+        raise truncated(len(start))
+    if not any(start):
+        raise damaged("it starts with zeros")
+    from tinydnn.serialization import _torch_files
 
-
-def _description_checksum(contents: str, entries: dict[str, Entry]) -> int:
-    """Leaves out offsets and others' metadata, so that another tool may write the file again."""
-    tensors = [[name, entries[name].dtype, entries[name].shape] for name in sorted(entries)]
-    return zlib.crc32(json.dumps([_VERSION, contents, tensors], separators=(",", ":")).encode())
-
-
-def _stated_checksums(metadata: dict[str, str], entries: dict[str, Entry]) -> dict[str, str]:
-    """Each entry's checksum, once the version and the description have been checked."""
-    version = metadata.get("tinydnn.version", "")
-    if version == "1" and "tinydnn.crc32" not in metadata:
-        return {}
-    description, *checksums = metadata.get("tinydnn.crc32", "").split(" ")
-    matches = description == f"{_description_checksum(metadata.get('tinydnn', ''), entries):08x}"
-    if version not in ("", "1", _VERSION) and not matches:
-        raise Unreadable(
-            f"has format version {version}, but this tinydnn reads up to version {_VERSION}; "
-            "upgrade tinydnn"
-        )
-    if version != _VERSION or not matches or len(checksums) != len(entries):
-        raise _mismatch("its header")
-    return dict(zip(sorted(entries), checksums, strict=True))
-
-
-def _mismatch(part: str) -> Unreadable:
-    return Unreadable(
-        f"is damaged (the checksum of {part} does not match); use another copy. If another program "
-        "changed it on purpose, have that program leave out the metadata whose keys start with "
-        "'tinydnn'"
-    )
+    return _torch_files.read(file, start, trusted, encoding)

@@ -27,6 +27,7 @@ NUMPY_NAMES = {
 _CODES = {name: code for code, name in NUMPY_NAMES.items()}
 _HEADER_LIMIT = 100_000_000  # other readers accept no longer header
 _BLOCK_BYTES = 1 << 20
+START_BYTES = 9
 
 
 class Entry(NamedTuple):
@@ -39,6 +40,10 @@ class Entry(NamedTuple):
 
 class Unreadable(Exception):
     """What is wrong with a file and what to do about it, in words that follow the file's name."""
+
+
+class NotAllowed(Unreadable):
+    """The file asks for something that is not on the allow-list."""
 
 
 def damaged(cause: object) -> Unreadable:
@@ -110,15 +115,11 @@ def write_all(file: IO[bytes], data: bytes) -> None:
 
 
 class Reader:
-    """Reads a file once, from start to end. `size` is its length, if that is known."""
+    """Reads a file once, after its first bytes, `start`. `size` is its length, if that is known."""
 
-    def __init__(self, file: IO[bytes], size: int | None) -> None:
-        self._file, self._position = file, 0
-        start = self._read(9)
-        length = int.from_bytes(start[:8], "little")
-        if start[8:] != b"{" or not 0 < length <= _HEADER_LIMIT:
-            raise _other_format(start)
-        text = b"{" + self._read(length - 1)
+    def __init__(self, file: IO[bytes], start: bytes, size: int | None) -> None:
+        self._file, self.position = file, len(start)
+        text = b"{" + self._read(int.from_bytes(start[:8], "little") - 1)
         try:
             header = json.loads(text.decode())
             self.metadata: dict[str, str] = header.pop("__metadata__", None) or {}
@@ -127,10 +128,12 @@ class Reader:
             self.entries, end = _entries(header)
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise damaged(f"its header is invalid: {error}") from None
-        if size is not None and size < self._position + end:
-            raise _truncated(size)
+        if size is not None and size < self.position + end:
+            raise truncated(size)
 
-    def read_values(self, destination: Callable[[str], NDArray[Any] | None]) -> dict[str, int]:
+    def read_values(
+        self, destination: Callable[[str], NDArray[Any] | None], summing: bool = True
+    ) -> dict[str, int]:
         """Fill the array that `destination` gives for each name, and return each entry's CRC-32."""
         checksums = dict.fromkeys(self.entries, 0)
         for name, (_, _, (start, end)) in self.entries.items():
@@ -138,6 +141,10 @@ class Reader:
                 for offset in range(start, end, _BLOCK_BYTES):
                     data = self._read(min(_BLOCK_BYTES, end - offset))
                     checksums[name] = zlib.crc32(data, checksums[name])
+                continue
+            if values.flags.c_contiguous and isinstance(self._file, io.BufferedReader | io.BytesIO):
+                checksums[name] = fill(self._file, as_bytes(values), summing, self.position)
+                self.position += values.nbytes
                 continue
             for block in _blocks(values):
                 data = self._read(block.nbytes)
@@ -148,13 +155,42 @@ class Reader:
         return checksums
 
     def _read(self, count: int) -> bytes:
-        parts, end = [], self._position + count
-        while self._position < end:
-            if not (part := self._file.read(end - self._position)):
-                raise _truncated(self._position)
-            parts.append(part)
-            self._position += len(part)
-        return b"".join(parts)
+        data = read_up_to(self._file, count)
+        self.position += len(data)
+        if len(data) < count:
+            raise truncated(self.position)
+        return data
+
+
+def starts_safetensors(start: bytes) -> bool:
+    """Whether these are the first `START_BYTES` of such a file."""
+    return start[8:] == b"{" and 0 < int.from_bytes(start[:8], "little") <= _HEADER_LIMIT
+
+
+def read_up_to(file: IO[bytes], count: int) -> bytes:
+    """Fewer bytes only at the file's end, although an unbuffered file may give a few at a time."""
+    parts = []
+    while count and (part := file.read(count)):
+        parts.append(part)
+        count -= len(part)
+    return b"".join(parts)
+
+
+def as_bytes(values: NDArray[Any]) -> memoryview:
+    """The memory of a contiguous array."""
+    return values.reshape(-1).view(np.uint8).data
+
+
+def fill(file: Any, target: memoryview, summing: bool, position: int) -> int:
+    """Read from `position`, where the file is, straight into `target`, and return the CRC-32."""
+    checksum = done = 0
+    while done < len(target):
+        if not (count := file.readinto(target[done : done + _BLOCK_BYTES])):
+            raise truncated(position + done)
+        if summing:
+            checksum = zlib.crc32(target[done : done + count], checksum)
+        done += count
+    return checksum
 
 
 def _entries(header: dict[str, Any]) -> tuple[dict[str, Entry], int]:
@@ -175,20 +211,5 @@ def _entries(header: dict[str, Any]) -> tuple[dict[str, Entry], int]:
     return entries, end
 
 
-def _truncated(size: int) -> Unreadable:
+def truncated(size: int) -> Unreadable:
     return Unreadable(f"is truncated after {size:,} bytes; copy it again, or use an earlier one")
-
-
-def _other_format(start: bytes) -> Unreadable:
-    if not any(start):
-        return damaged("it starts with zeros")
-    if start.startswith((b"PK\x03\x04", b"\x80")):
-        return Unreadable(
-            "is a pickle or a zip archive, as PyTorch's torch.save writes. tinydnn does not read "
-            "those, since they can run code. Convert the state dict with PyTorch: "
-            "safetensors.torch.save_file(torch.load(old_path), new_path)"
-        )
-    return Unreadable(
-        "is not a safetensors file, which is the only kind that tinydnn reads, or its start is "
-        "damaged"
-    )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from tinydnn._core import Array, dtype
 from tinydnn._numpy import dtype_from_numpy, numpy_dtype
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size, device
-from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
-from tinydnn.serialization._safetensors import NUMPY_NAMES, Entry
+from tinydnn.serialization._safetensors import NUMPY_NAMES, Entry, damaged
+
+Path = tuple[object, ...]  # the keys and indices that lead to a value
 
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set, "size": Size}
 _MAPPINGS = {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}
@@ -37,32 +39,33 @@ def shared_bits(array: Array) -> NDArray[Any]:
 
 
 class Encoder:
-    def __init__(self) -> None:
+    """`add_object` takes whatever is not plain data, along with its path, and numbers it."""
+
+    def __init__(self, add_object: Callable[[object, Path], int]) -> None:
+        self._add_object = add_object
         self.entries: dict[str, tuple[str, NDArray[Any]]] = {}
         self._tensors: dict[str, Tensor] = {}
 
-    def encode(self, value: Any, path: tuple[object, ...]) -> Any:
+    def encode(self, value: Any, path: Path) -> Any:
         """`value` as JSON, in which each tensor or array is the name of an entry."""
         kind = type(value)
         if kind is float and not math.isfinite(value):
             return {"float": str(value)}
         if value is None or kind in (bool, int, float, str, np.str_):
             return value
-        if isinstance(value, Tensor) and not value.is_sparse:
-            name = self._add(path, value.dtype.name, shared_bits(value._array))
+        if is_entry(value) and isinstance(value, Tensor):
+            name = self.add(path, value.dtype.name, shared_bits(value._array))
             self._tensors[name] = value
             return {"tensor": name}
-        is_numpy = kind in (np.ndarray, np.memmap) or isinstance(value, np.generic)
-        if is_numpy and value.dtype.name in NUMPY_NAMES.values():
-            name = self._add(path, value.dtype.name, value)
+        if is_entry(value):
+            name = self.add(path, value.dtype.name, value)
             return {"array" if isinstance(value, np.ndarray) else "scalar": name}
         if kind is dtype:
             return {"dtype": value.name}
         if kind is device:
             return {"device": str(value)}
         if kind not in _TAGS:
-            where = "obj" + "".join(f"[{key!r}]" for key in path)
-            raise TypeError(f"save: {where} is {_refusal(value)}")
+            return {"object": self._add_object(value, path)}
         if isinstance(value, dict):
             pairs = value.items()
             items = [[self.encode(k, path), self.encode(v, (*path, k))] for k, v in pairs]
@@ -73,7 +76,7 @@ class Encoder:
             return {"state_dict": [{"ordered_dict": items}, metadata]}
         return {_TAGS[kind]: items}
 
-    def _add(self, path: tuple[object, ...], dtype_name: str, values: NDArray[Any]) -> str:
+    def add(self, path: Path, dtype_name: str, values: NDArray[Any]) -> str:
         name = ".".join(map(str, path)) if path else "tensor"
         name = name.encode(errors="backslashreplace").decode()  # other readers refuse surrogates
         while name in self.entries or name == "__metadata__":
@@ -119,23 +122,15 @@ def _span(array: Array) -> tuple[int, int, bool]:
     return array.address, -end, not array.is_dense()
 
 
-def _refusal(value: Any) -> str:
-    name = type(value).__name__
-    if isinstance(value, Module):
-        return (
-            f"a whole module ({name}), and a checkpoint holds no code. Save model.state_dict(), "
-            "and give what load returns to a new model's load_state_dict"
-        )
-    if hasattr(value, "state_dict"):
-        return f"of type {name}, and a checkpoint holds no code. Save its state_dict()"
-    if isinstance(value, Tensor):
-        return "a sparse tensor. Save its to_dense(), or its indices() and values()"
-    if type(value) is np.ndarray or isinstance(value, np.generic):
-        return f"of NumPy's dtype {value.dtype}. Convert it to real numbers, or use tolist()"
-    return (
-        f"of type {name}. Convert it to tensors, NumPy arrays, numbers, strings or None, in "
-        "dicts, lists or tuples"
-    )
+def is_entry(value: Any) -> bool:
+    """Whether `value` is a tensor, an array or a scalar that safetensors can hold."""
+    if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+        return value.dtype.name in NUMPY_NAMES.values()
+    return isinstance(value, Tensor) and not value.is_sparse
+
+
+def where(path: Path) -> str:
+    return "obj" + "".join(f"[{key!r}]" for key in path)
 
 
 # From a tree and entries to objects
@@ -147,6 +142,23 @@ def _numpy_dtype(name: str, entry: Entry) -> np.dtype[Any]:
     if entry.dtype == "BF16":
         return numpy_dtype(dtype.bfloat16)
     return np.dtype(NUMPY_NAMES[entry.dtype])
+
+
+@contextlib.contextmanager
+def blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise damaged(repr(error)) from error
+
+
+def allocate(purpose: str, shape: Sequence[int], kind: dtype) -> Array:
+    try:
+        return _core.empty(shape, kind)
+    except RuntimeError as error:
+        if "not enough memory" in str(error):  # which is no fault of the file's
+            raise MemoryError(f"load: there is not enough memory for {purpose}") from error
+        raise
 
 
 def empty_values(name: str, entry: Entry) -> NDArray[Any]:
@@ -161,12 +173,7 @@ def empty_array(name: str, entry: Entry, strides: list[int] | None = None) -> Ar
             ours = dtype_from_numpy(f"load: {name!r}", kind)
         except TypeError as error:
             raise TypeError(f"{error}. Convert it before it is saved") from None
-    try:
-        array = _core.empty(entry.shape, ours)
-    except RuntimeError as error:
-        if "not enough memory" in str(error):  # which is no fault of the file's
-            raise MemoryError(f"load: there is not enough memory for {name!r}") from error
-        raise
+    array = allocate(repr(name), entry.shape, ours)
     if strides is not None:
         array = array.as_strided(entry.shape, strides, 0)
         if not array.is_dense():
@@ -195,26 +202,31 @@ def empty_tensors(
     return tensors, targets
 
 
-def decode(node: Any, arrays: dict[str, NDArray[Any]], tensors: dict[str, Tensor]) -> Any:
-    if not isinstance(node, dict):
-        return node
-    ((tag, content),) = node.items()
-    if tag in _SEQUENCES:
-        return _SEQUENCES[tag]([decode(item, arrays, tensors) for item in content])
-    if tag in _MAPPINGS:
-        pairs = ([decode(each, arrays, tensors) for each in pair] for pair in content)
-        return _MAPPINGS[tag](dict(pairs))
-    if tag == "state_dict":
-        state, metadata = (decode(part, arrays, tensors) for part in content)
-        state._metadata = metadata
-        return state
-    if tag == "tensor":
-        return tensors[content]
-    if tag in ("array", "scalar"):
-        return arrays[content] if tag == "array" else arrays[content][()]
-    parsers: dict[str, Callable[[str], Any]] = {
-        "float": float,
-        "device": device,
-        "dtype": dtype.__getitem__,
-    }
-    return parsers[tag](content)
+class Decoder:
+    def __init__(self, arrays: dict[str, NDArray[Any]], tensors: dict[str, Tensor]) -> None:
+        self._arrays, self._tensors = arrays, tensors
+        self.objects: list[Any] = []
+
+    def decode(self, node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        ((tag, content),) = node.items()
+        if tag in _SEQUENCES:
+            return _SEQUENCES[tag]([self.decode(item) for item in content])
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag](dict([self.decode(each) for each in pair] for pair in content))
+        if tag == "state_dict":
+            state, metadata = map(self.decode, content)
+            state._metadata = metadata
+            return state
+        if tag == "tensor":
+            return self._tensors[content]
+        if tag in ("array", "scalar"):
+            return self._arrays[content] if tag == "array" else self._arrays[content][()]
+        parsers: dict[str, Callable[[Any], Any]] = {
+            "float": float,
+            "device": device,
+            "dtype": dtype.__getitem__,
+            "object": self.objects.__getitem__,
+        }
+        return parsers[tag](content)

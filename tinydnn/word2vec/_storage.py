@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import serialization
+from tinydnn.serialization import _checkpoint
 from tinydnn.word2vec._files import FilePath, explained, open_file, suffixes, write_atomically
 
 _VERSION = 1
@@ -22,10 +23,10 @@ def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
     """Replace `path` atomically with `state`, which belongs to the class named `kind`."""
     saved = {"kind": kind, "version": _VERSION, "state": state}
     if not suffixes(path)[1]:  # given a path, save reads the values only once
-        serialization.save(saved, os.path.expanduser(path))
+        _checkpoint.write(saved, os.path.expanduser(path), pickle_protocol=None)
         return
     with write_atomically(path) as file:
-        serialization.save(saved, file)
+        _checkpoint.write(saved, file, pickle_protocol=None)
 
 
 def load_state(path: FilePath, kind: str) -> dict[str, Any]:
