@@ -4,16 +4,22 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <vector>
 
 #include "bindings/bindings.h"
+#include "bindings/sharing.h"
 #include "core/launch.h"
 
 namespace tinydnn {
 namespace {
 
 std::atomic<int> running = 0;
+// Each run has a number, and these are the rising numbers of those under way. Guarded by the GIL.
+int64_t runs = 0;
+std::vector<int64_t>& unfinished = *new std::vector<int64_t>;
 
 void run_unlocked(const std::function<void()>& run) {
+  const int64_t number = unfinished.emplace_back(runs++);
   ++running;
   PyThreadState* state = PyEval_SaveThread();
   std::exception_ptr error;
@@ -29,10 +35,16 @@ void run_unlocked(const std::function<void()>& run) {
     // Python ends a daemon thread here once it is shutting down. Unwinding would abort.
     while (true) pause();
   }
+  std::erase(unfinished, number);
   if (error) std::rethrow_exception(error);
 }
 
 }  // namespace
+
+void wait_for_long_runs() {
+  for (const int64_t later = runs; !unfinished.empty() && unfinished.front() < later;)
+    run_unlocked([] { usleep(100); });
+}
 
 void release_gil_in_long_runs() {
   run_long = run_unlocked;
@@ -40,7 +52,7 @@ void release_gil_in_long_runs() {
   Py_AtExit([] {
     while (running) usleep(1000);
   });
-  pthread_atfork(nullptr, nullptr, [] { running = 0; });
+  pthread_atfork(nullptr, nullptr, [] { running = 0, unfinished.clear(); });
 }
 
 }  // namespace tinydnn

@@ -1,5 +1,6 @@
 // The extension module: errors, the profiler's events and process-wide settings.
 #include "bindings/bindings.h"
+#include "bindings/sharing.h"
 #include "core/cpu.h"
 #include "core/launch.h"
 #include "core/places.h"
@@ -37,6 +38,7 @@ NB_MODULE(_core, module) {
   bind_autograd(module);
   bind_join(module);
   bind_numpy(module);
+  bind_sharing(module);
   bind_declarations(module);
   bind_kernels(module);
   bind_update(module);
