@@ -16,7 +16,7 @@ PYTHON = [
     "_tensor",
     "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
     "sparse",
-    "autograd nn",
+    "autograd nn multiprocessing",
     "optim utils serialization",
     "_compile profiler",
     "__init__",

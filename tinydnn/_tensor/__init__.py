@@ -27,6 +27,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.formats import has_format
 from tinydnn._tensor.methods import Methods
 from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
+from tinydnn._tensor.sharing import is_shared, share
 from tinydnn._types import Size
 from tinydnn._types import device as Device
 from tinydnn._types import layout as Layout
@@ -411,6 +412,10 @@ class Tensor(Methods, _core.TensorBase):
         dims = [order.index(axis) for axis in range(array.ndim)]
         return _rebuild, (type(self), array_to_numpy(array.permute(order)), *rest, dims)
 
+    def _as_leaf(self) -> tuple[Any, ...]:
+        """``__reduce__``, for a pickler that can take an Array."""
+        return _leaf, (type(self), self._array, self.requires_grad, self._attributes())
+
     def __copy__(self: Self) -> Self:
         return _leaf(type(self), self._array, self.requires_grad, self._attributes())
 
@@ -431,6 +436,17 @@ class Tensor(Methods, _core.TensorBase):
     def new(self, *data: Any) -> Tensor:
         """What ``Tensor(*data)`` makes, with this tensor's dtype."""
         return creation.from_sizes_or_data(data, self.dtype)
+
+    def share_memory_(self: Self) -> Self:
+        """Move the storage, with all its views, to memory that other processes can share."""
+        if self.is_sparse:
+            raise NotImplementedError("share_memory_: a sparse tensor cannot be shared")
+        share(self._array)
+        return self
+
+    def is_shared(self) -> builtins.bool:
+        """Whether the storage is in memory that processes can share."""
+        return not self.is_sparse and is_shared(self._array)
 
     def pin_memory(self) -> Tensor:
         """This tensor: with no GPU, there is nothing to pin memory for."""

@@ -16,7 +16,7 @@ from tinydnn._core import Array, Mapping
 # another process may still hold the tensor.
 _SLAB, _SMALL, _ALIGNMENT = 1 << 18, 1 << 15, 64
 
-# By the file's identity. A tensor that arrives twice must have one address, for overlaps to be seen.
+# By the file's identity. A tensor that arrives twice needs one address, or overlaps go unseen.
 _mappings: weakref.WeakValueDictionary[tuple[int, int], Mapping] = weakref.WeakValueDictionary()
 
 
@@ -48,7 +48,7 @@ def send_by_reference(share_all: bool = False) -> None:
     global _shares_all
     _shares_all |= share_all
     # Its table of reducers goes by exact type, and would miss subclasses of Tensor.
-    ForkingPickler.reducer_override = _reduce  # type: ignore[method-assign,assignment]
+    ForkingPickler.reducer_override = _reduce  # type: ignore[method-assign]
 
 
 def reduce_around_array(value: Any) -> Any:
@@ -56,8 +56,8 @@ def reduce_around_array(value: Any) -> Any:
 
     NotImplemented for other values, and for subclasses that pickle themselves.
     """
-    kind = type(value)
-    if not issubclass(kind, _core.TensorBase) or value.is_sparse:
+    kind: Any = type(value)
+    if _core.TensorBase not in kind.__mro__ or value.is_sparse:
         return NotImplemented
     base = next(each for each in kind.__mro__ if _core.TensorBase in each.__bases__)
     if (kind.__reduce__, kind.__reduce_ex__) != (base.__reduce__, base.__reduce_ex__):
@@ -115,8 +115,8 @@ def _new_mapping(size: int) -> Mapping:
             raise
         raise OSError(
             errno.EMFILE,
-            "share_memory_: too many open files, of which each large shared tensor takes one; raise "
-            "`ulimit -n`, or keep a clone() of each tensor that you receive",
+            "share_memory_: too many open files, of which each large shared tensor takes one; "
+            "raise `ulimit -n`, or keep a clone() of each tensor that you receive",
         ) from None
 
 

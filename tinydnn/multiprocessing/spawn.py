@@ -155,7 +155,9 @@ def start_processes(
         for index in range(nprocs):
             report, theirs = context.Pipe(duplex=False)
             with theirs:
-                process = context.Process(target=_run, args=(fn, index, args, theirs), daemon=daemon)
+                process = context.Process(
+                    target=_run, args=(fn, index, args, theirs), daemon=daemon
+                )
                 process.start()
             processes.append(process)
             reports.append(report)

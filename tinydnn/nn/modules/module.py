@@ -311,6 +311,11 @@ class Module(Calling, Stateful):
         """
         return _converted(self, wanted_dtype(target, dtype, device), memory_format)
 
+    def share_memory(self: _Self) -> _Self:
+        """Move every parameter, gradient and buffer to memory that other processes can share."""
+        apply: Callable[..., _Self] = conversion_method(self)
+        return apply(lambda tensor: tensor.share_memory_())
+
     def cpu(self: _Self) -> _Self:
         """This module, which is on the CPU already."""
         return _converted(self, None)

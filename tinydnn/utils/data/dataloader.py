@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from tinydnn._core import dtype
-from tinydnn._ops.creation import tensor
 from tinydnn._ops.random import Generator
-from tinydnn._tensor import Tensor
 from tinydnn.utils.data._collate import default_collate, default_convert
-from tinydnn.utils.data.dataset import (
-    Dataset,
-    IterableDataset,
-    Subset,
-    TensorDataset,
-    _read_samples,
-)
+from tinydnn.utils.data._fetching import Fetcher
+from tinydnn.utils.data._worker_info import get_worker_info
+from tinydnn.utils.data.dataset import Dataset, IterableDataset
 from tinydnn.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
 __all__ = ["DataLoader", "default_collate", "default_convert", "get_worker_info"]
@@ -31,9 +21,13 @@ _FIXED = frozenset({"dataset", "batch_size", "drop_last", "sampler", "batch_samp
 class DataLoader(Generic[_Sample]):
     """Iterates over a dataset in batches, or sample by sample if `batch_size` is None.
 
-    Batches load in the calling process, whose threads already fill the cores. So the arguments
-    about workers and pinned memory change nothing, and `worker_init_fn` has no worker to run in.
+    With `num_workers`, that many processes load the batches, which always come in order. No worker
+    is started for data that is only looked up in memory, or for an IterableDataset that does not
+    divide itself with ``get_worker_info``. `pin_memory` changes nothing.
     """
+
+    multiprocessing_context: Any = None
+    _workers: Any = None  # the persistent ones
 
     def __init__(
         self,
@@ -58,12 +52,9 @@ class DataLoader(Generic[_Sample]):
     ) -> None:
         if num_workers < 0:
             raise ValueError(f"DataLoader: num_workers must not be negative, got {num_workers}")
-        if worker_init_fn is not None and num_workers:
-            warnings.warn(
-                "DataLoader: worker_init_fn is not called, because batches load in this process; "
-                "call what it sets up yourself, and remove the argument",
-                stacklevel=2,
-            )
+        if num_workers:
+            _check_workers(timeout, prefetch_factor, multiprocessing_context)
+            prefetch_factor = prefetch_factor or 2
         if shuffle and sampler is not None:
             raise ValueError("DataLoader: give either shuffle or a sampler, not both")
         ordered = shuffle or sampler is not None
@@ -97,6 +88,7 @@ class DataLoader(Generic[_Sample]):
         self.batch_size, self.drop_last, self.collate_fn = batch_size, drop_last, collate_fn
         self.timeout, self.worker_init_fn, self.in_order = timeout, worker_init_fn, in_order
         self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
+        self.multiprocessing_context = multiprocessing_context
         self.num_workers, self.pin_memory, self.generator = num_workers, pin_memory, generator
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -113,7 +105,15 @@ class DataLoader(Generic[_Sample]):
     # A subclass may override these three, which have PyTorch's names.
 
     def _get_iterator(self) -> Iterator[Any]:
-        return _Batches(self)
+        fetcher = Fetcher(self.dataset, self.collate_fn, self._auto_collation)
+        if self.num_workers:
+            from tinydnn.utils.data._placement import uses_workers
+
+            if uses_workers(self.dataset, self.collate_fn, self.worker_init_fn):
+                from tinydnn.utils.data._workers import WorkerBatches
+
+                return WorkerBatches(self, fetcher)
+        return _Batches(self._index_sampler, fetcher)
 
     @property
     def _auto_collation(self) -> bool:
@@ -130,54 +130,23 @@ class DataLoader(Generic[_Sample]):
 class _Batches(Iterator[Any]):
     """One pass over a loader. Unlike a generator, it can go on after a sample raises an error."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._dataset, self._collate = loader.dataset, loader.collate_fn
-        self._batched, self._source = loader._auto_collation, loader._index_sampler
-        self._streams = isinstance(self._dataset, IterableDataset)
-        self._items = iter(self._source)
+    def __init__(self, source: Any, fetcher: Fetcher) -> None:
+        self._source, self._fetch, self._items = source, fetcher.fetch, iter(source)
 
     def __len__(self) -> int:
         return len(self._source)
 
     def __next__(self) -> Any:
-        item = next(self._items)
-        if self._streams:
-            return self._collate(item)
-        if not self._batched:
-            return self._collate(self._dataset[item])
-        return self._batch(item)
-
-    def _batch(self, indices: Any) -> Any:
-        dataset = self._dataset
-        while _reads_like(dataset, Subset) and (places := _as_integers(indices)) is not None:
-            known = dataset.indices
-            if isinstance(known, Tensor):
-                indices = known.numpy()[places].tolist()
-            else:
-                indices = [known[place] for place in places]
-            dataset = dataset.dataset
-        gathers = self._collate is default_collate and _reads_like(dataset, TensorDataset)
-        if gathers and (rows := _as_integers(indices)):
-            return list(dataset[tensor(rows, dtype=dtype.int64)])
-        return self._collate(_read_samples(dataset, indices))
+        return self._fetch(next(self._items))
 
 
-def get_worker_info() -> None:
-    """None, which tells a dataset that it is being read in the main process."""
-
-
-def _reads_like(dataset: object, kind: type[Dataset[Any]]) -> bool:
-    """Whether `dataset` is a `kind` whose subclass has not changed how samples are read."""
-    return (
-        isinstance(dataset, kind)
-        and type(dataset).__getitem__ is kind.__getitem__
-        and getattr(type(dataset), "__getitems__", None) is getattr(kind, "__getitems__", None)
-    )
-
-
-def _as_integers(indices: Any) -> list[int] | None:
-    """A batch's indices as Python's integers, or None if a sampler gave other keys."""
-    values = indices.tolist() if isinstance(indices, (Tensor, np.ndarray)) else list(indices)
-    if set(map(type, values)) != {int}:
-        values = [each.tolist() if hasattr(each, "tolist") else each for each in values]
-    return values if set(map(type, values)) == {int} else None
+def _check_workers(timeout: float, prefetch_factor: int | None, context: object) -> None:
+    if timeout < 0:
+        raise ValueError(f"DataLoader: timeout must not be negative, got {timeout}")
+    if prefetch_factor is not None and prefetch_factor < 1:
+        raise ValueError(f"DataLoader: prefetch_factor must be at least 1, got {prefetch_factor}")
+    if context not in (None, "fork", "spawn", "forkserver") and not hasattr(context, "Process"):
+        raise (ValueError if isinstance(context, str) else TypeError)(
+            "DataLoader: multiprocessing_context must be 'fork', 'spawn', 'forkserver' or a result "
+            f"of multiprocessing.get_context, got {context!r}"
+        )
