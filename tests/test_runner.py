@@ -1,5 +1,6 @@
 """The launcher: `python -m tinydnn`, `%load_ext tinydnn` and `install_as_torch`."""
 
+import abc
 import itertools
 import operator
 import os
@@ -169,3 +170,38 @@ def test_versions_are_ordered_as_packaging_orders_them():
 )
 def test_what_is_lacking_is_named(run, source, message):
     assert message in run(source).stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("value", "name", "path"),
+    [
+        (tinydnn.ones(1), "cfloat", "Tensor"),
+        (tinydnn.nn.Parameter, "cfloat", "Tensor"),
+        (tinydnn.nn.ReLU(), "ipu", "nn.Module"),
+    ],
+)
+def test_a_missing_method_says_so_and_is_really_missing(value, name, path):
+    with pytest.raises(AttributeError, match=rf"lacks {path}.{name}; help\('tinydnn.{path}'\)"):
+        getattr(value, name)
+    assert not hasattr(value, name)
+    assert name not in dir(value)
+    with pytest.raises(AttributeError, match="has no attribute 'misspelt'"):
+        value.misspelt  # noqa: B018
+
+
+def test_a_program_may_define_a_missing_method_itself():
+    class Mixin(abc.ABC):  # noqa: B024
+        cfloat = 1
+
+    class Mixed(tinydnn.Tensor, Mixin):
+        pass
+
+    x = tinydnn.ones(1)
+    x.cfloat = 2
+    assert (Mixed.cfloat, Mixed(1).cfloat, x.cfloat) == (1, 1, 2)
+    assert not hasattr(tinydnn.Tensor, "__getattr__")  # which would slow every attribute
+
+
+def test_a_from_import_says_what_is_missing_without_the_launcher():
+    with pytest.raises(ImportError, match=r"tinydnn lacks nn.functional.unheard; help"):
+        from tinydnn.nn.functional import unheard  # noqa: F401

@@ -47,6 +47,7 @@ from tinydnn._compat.legacy import (
     numel,
 )
 from tinydnn._compat.missing import explain_missing_names as _explain_missing_names
+from tinydnn._compat.missing_methods import explain_missing_methods as _explain_missing_methods
 from tinydnn._compat.pickles import keep_old_module_names as _keep_old_module_names
 from tinydnn._compile import compile
 from tinydnn._compile.capture import capture
@@ -279,6 +280,7 @@ preserve_format = memory_format.preserve_format
 strided, sparse_coo = layout.strided, layout.sparse_coo
 
 _keep_old_module_names()
+_explain_missing_methods()
 _explain_missing_names()
 
 __all__ = [

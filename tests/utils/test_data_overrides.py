@@ -67,10 +67,8 @@ def test_a_samplers_indices_do_not_follow_an_overridden_length(kind):
     assert sorted(sampler) == [0, 1, 2, 3]
 
 
-def test_a_worker_init_fn_that_will_not_run_is_reported():
-    with pytest.warns(UserWarning, match="worker_init_fn is not called"):
-        data.DataLoader(range(2), num_workers=2, worker_init_fn=print)
-    assert batches(data.DataLoader(range(2), 2, worker_init_fn=print)) == [[0, 1]]
+def test_a_worker_init_fn_is_not_called_without_workers():
+    assert batches(data.DataLoader(range(2), 2, worker_init_fn=pytest.fail)) == [[0, 1]]
 
 
 def test_collating_keeps_a_lists_class():

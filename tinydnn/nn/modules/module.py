@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from tinydnn._autograd.backward import clear_gradients
 from tinydnn._autograd.modes import no_grad
+from tinydnn._compat.missing_methods import check_module_method
 from tinydnn._core import dtype as DType
 from tinydnn._display.html import Cell, bar, left, table
 from tinydnn._ops.convert import wanted_dtype
@@ -79,7 +80,11 @@ class Module(Calling, Stateful):
     # Members
 
     def __getattr__(self, name: str) -> Any:
-        return look_up(self, name, getattr(super(), "__getattr__", None))
+        try:
+            return look_up(self, name, getattr(super(), "__getattr__", None))
+        except AttributeError:
+            check_module_method(name)
+            raise
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = self.__dict__
