@@ -74,7 +74,7 @@ class _Missing:
 class _Unlisted(type):
     """Keeps a class's members out of ``dir``, which reads each base's ``__dict__``."""
 
-    __dict__ = property(lambda cls: {})  # type: ignore[assignment]
+    __dict__ = property(lambda cls: {})  # type: ignore[misc]
 
 
 _Lacking: Any = _Unlisted(

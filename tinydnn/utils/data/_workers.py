@@ -28,7 +28,14 @@ from tinydnn.utils.data._worker_info import WorkerInfo
 _seedings: weakref.WeakKeyDictionary[Generator, tuple[int, int]] = weakref.WeakKeyDictionary()
 # A worker learns of its loader's end when its connection closes, so no child may keep a copy.
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [each.close() for each in list(_connections)])
+
+
+def _close_connections() -> None:
+    for connection in list(_connections):
+        connection.close()
+
+
+os.register_at_fork(after_in_child=_close_connections)
 
 
 def _base_seed(generator: Generator) -> int:
@@ -45,9 +52,8 @@ class Workers:
     """The processes, which end when this object does. Each answers its tasks in order."""
 
     def __init__(self, loader: Any, fetcher: Fetcher) -> None:
-        context = loader.multiprocessing_context or "fork"
-        if isinstance(context, str):
-            context = multiprocessing.get_context(context)
+        method = loader.multiprocessing_context or "fork"
+        context: Any = multiprocessing.get_context(method) if isinstance(method, str) else method
         self.count, self.depth = loader.num_workers, loader.prefetch_factor or 2
         self.pending: collections.deque[int] = collections.deque()  # the worker of each task
         self.passes: weakref.WeakSet[WorkerBatches] = weakref.WeakSet()
