@@ -88,3 +88,10 @@ def test_pickled_tensors_and_their_companions():
     assert saved["layer"](td.ones(3, 1, 2)).shape == (3, 1, 2)
     assert saved["compiled"](td.tensor([-1.0, 2.0])).tolist() == [0, 2]
     saved["handle"].remove()
+
+
+def test_a_whole_model_from_version_1_1_of_torch():
+    saved = td.load(STORED / "pytorch-1.1.pt", weights_only=False)
+    assert saved["model"](td.tensor([[[0.0, 2.0]]])).tolist() == [[[0, 9]]]
+    assert (saved["half"].dtype, saved["half"].tolist()) == (td.float16, [0, 1, 2])
+    assert saved["mask"].tolist() == [True, False]

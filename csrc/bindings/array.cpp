@@ -73,6 +73,7 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("ndim", [](const Array& x) { return x.rank(); })
       .def_prop_ro("numel", [](const Array& x) { return x.numel(); })
       .def_prop_ro("offset", [](const Array& x) { return x.offset; })
+      .def_prop_ro("storage_bytes", [](const Array& x) { return x.storage->bytes; })
       .def_prop_ro("address",
                    [](const Array& x) {
                      expose(x, true);

@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.h"
 #include "core/launch.h"
+#include "loops/crc32.h"
 
 namespace tinydnn {
 namespace {
@@ -108,6 +109,13 @@ void bind_numpy(nb::module_& module) {
             x, x.dtype == DType::BFloat16 ? nb::dtype<uint16_t>() : dlpack_type(x.dtype));
       },
       nb::sig("def to_numpy(array: Array, /) -> typing.Any"));
+  module.def(
+      "fold_for_crc32",
+      [](const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& data, uint32_t state) {
+        const auto folded = fold_for_crc32({data.data(), data.size()}, state);
+        return folded ? nb::bytes(folded->data(), folded->size()) : nb::bytes("");
+      },
+      nb::sig("def fold_for_crc32(data: memoryview, state: int, /) -> bytes"));
   module.def("from_dlpack", &from_dlpack);
   module.def(
       "to_dlpack", [](const Array& x) { return lend<nb::array_api>(x, dlpack_type(x.dtype)); },

@@ -13,6 +13,7 @@ import safetensors.numpy
 
 import tinydnn as td
 from tinydnn.serialization import _safetensors
+from tinydnn.serialization._crc32 import crc32
 from tinydnn.word2vec import KeyedVectors, Word2Vec
 
 
@@ -78,6 +79,13 @@ def test_the_checksums_are_those_that_the_manual_describes(path):
     parts += [arrays[name].tobytes() for name in sorted(arrays)]
     assert metadata["tinydnn.crc32"] == " ".join(f"{zlib.crc32(part):08x}" for part in parts)
     assert metadata["format"] == "pt"
+
+
+def test_the_fast_checksum_is_zlibs_at_any_length_alignment_and_start():
+    data = memoryview(np.random.default_rng(0).bytes(70_000))
+    for length in (0, 4095, *range(4096, 4230), 69_000):
+        part, before = data[length % 17 :][:length], length * 2654435761 % 2**32
+        assert crc32(part, before) == zlib.crc32(part, before)
 
 
 def test_another_tool_may_write_the_file_again_and_add_metadata(path):

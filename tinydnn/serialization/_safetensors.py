@@ -10,12 +10,13 @@ import errno
 import io
 import json
 import math
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tinydnn.serialization._crc32 import crc32
 
 NUMPY_NAMES = {
     "BOOL": "bool",
@@ -97,7 +98,7 @@ class Writer:
                     block = block.copy("K")  # so that it is transposed in cache
                 # A copy, so that the bytes summed are those written, whatever other threads do.
                 data = np.ascontiguousarray(block, f"<u{block.itemsize}").tobytes()
-                checksums[name] = zlib.crc32(data, checksums[name])
+                checksums[name] = crc32(data, checksums[name])
                 if file is not None:
                     write_all(file, data)
         return checksums
@@ -140,7 +141,7 @@ class Reader:
             if (values := destination(name)) is None:
                 for offset in range(start, end, _BLOCK_BYTES):
                     data = self._read(min(_BLOCK_BYTES, end - offset))
-                    checksums[name] = zlib.crc32(data, checksums[name])
+                    checksums[name] = crc32(data, checksums[name])
                 continue
             if values.flags.c_contiguous and isinstance(self._file, io.BufferedReader | io.BytesIO):
                 checksums[name] = fill(self._file, as_bytes(values), summing, self.position)
@@ -148,7 +149,7 @@ class Reader:
                 continue
             for block in _blocks(values):
                 data = self._read(block.nbytes)
-                checksums[name] = zlib.crc32(data, checksums[name])
+                checksums[name] = crc32(data, checksums[name])
                 block[...] = np.frombuffer(data, block.dtype).reshape(block.shape)
         if self._file.read(1):
             raise damaged("more bytes follow its last tensor")
@@ -188,7 +189,7 @@ def fill(file: Any, target: memoryview, summing: bool, position: int) -> int:
         if not (count := file.readinto(target[done : done + _BLOCK_BYTES])):
             raise truncated(position + done)
         if summing:
-            checksum = zlib.crc32(target[done : done + count], checksum)
+            checksum = crc32(target[done : done + count], checksum)
         done += count
     return checksum
 
