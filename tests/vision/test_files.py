@@ -64,3 +64,16 @@ def test_bad_files_are_explained(tmp_path):
     ]:
         with pytest.raises(RuntimeError, match=message):
             call()
+
+
+def test_without_pillow_the_extra_is_named(python):
+    code = """
+import sys
+sys.modules["PIL"] = None
+import tinydnn
+try:
+    import tinydnn.vision
+except ImportError as error:
+    print(error)
+"""
+    assert "[vision]" in python(code)

@@ -17,7 +17,7 @@ from PIL import Image
 
 import tinydnn
 from tinydnn import Tensor
-from tinydnn.nn import functional as F
+from tinydnn.nn.functional import grid_sample
 from tinydnn.vision.transforms.functional._arguments import (
     AnyImage,
     Fill,
@@ -133,15 +133,17 @@ def _sampled(
     mode = tensor_mode(op, how, "nearest", "bilinear")
     channels, rows, columns = dimensions(op, img)
     xs, ys = np.arange(width) + 0.5, np.arange(height)[:, None] + 0.5
-    x, y, depth = (a * xs + (b * ys + c) for a, b, c in matrix)
-    points = np.stack([x / depth * (2 / columns) - 1, y / depth * (2 / rows) - 1], -1)
+    to_grid = np.array([[2 / columns, 0, -1], [0, 2 / rows, -1], [0, 0, 1]]) @ matrix
 
     def sample(batch: Tensor) -> Tensor:
-        grid = batch.new_tensor(points[None])
-        result = F.grid_sample(batch, grid.expand(len(batch), -1, -1, -1), mode, "zeros", False)
+        x, y, depth = (
+            batch.new_tensor(a * xs) + batch.new_tensor(b * ys + c) for a, b, c in to_grid
+        )
+        grid = tinydnn.stack([x / depth, y / depth], -1)[None]
+        result = grid_sample(batch, grid.expand(len(batch), -1, -1, -1), mode, "zeros", False)
         if fill is None:
             return result
-        covered = F.grid_sample(batch.new_ones(1, 1, rows, columns), grid, mode, "zeros", False)
+        covered = grid_sample(batch.new_ones(1, 1, rows, columns), grid, mode, "zeros", False)
         color = batch.new_tensor(fill_values(op, fill, channels)).view(-1, 1, 1)
         if mode == "nearest":
             return tinydnn.where(covered > 0.5, result, color)
