@@ -37,7 +37,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         fields = {key: default_collate([sample[key] for sample in batch]) for key in first}
         return _mapping_like(first, fields)
     if isinstance(first, Sequence):
-        _check_alike("lengths", {len(sample) for sample in batch})
+        _check_alike("lengths", set(map(len, batch)))
         return _sequence_like(first, [default_collate(each) for each in zip(*batch, strict=True)])
     raise TypeError(
         "default_collate: expected tensors, NumPy arrays, numbers or strings, in dicts, lists or "
@@ -57,6 +57,9 @@ def default_convert(data: Any) -> Any:
 
 
 def _stacked(batch: Sequence[Any]) -> Tensor:
+    if set(map(type, batch)) == {Tensor}:
+        _check_alike("shapes", {each._array.shape for each in batch})
+        return stack(batch)
     _check_alike("shapes", {tuple(np.shape(each)) for each in batch})
     if all(isinstance(each, np.ndarray) and each.dtype == batch[0].dtype for each in batch):
         return _from_numpy("default_collate", np.stack(batch))
