@@ -295,3 +295,17 @@ def test_batches_follow_edits_subclasses_and_wrappers(mnist, cifar):
     mnist.data = mnist.data / 255
     with pytest.raises(TypeError, match="must stay uint8"):
         list(DataLoader(mnist))
+
+
+@pytest.mark.parametrize("context", [None, "fork"])
+def test_workers_augment_each_image_anew_and_follow_the_seed(cifar, context):
+    cifar.data = cifar.data[[0] * 12]
+    cifar.transform = T.Compose([T.RandomCrop(32, 30), T.ToTensor()])
+    loader = DataLoader(cifar, 3, num_workers=2, multiprocessing_context=context)
+
+    def two_epochs():
+        tinydnn.manual_seed(0)
+        return [x.numpy().tobytes() for _ in range(2) for images, _ in loader for x in images]
+
+    assert len(set(first := two_epochs())) == 24
+    assert two_epochs() == first
