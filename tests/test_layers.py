@@ -17,7 +17,7 @@ PYTHON = [
     "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
     "sparse",
     "autograd nn multiprocessing",
-    "optim utils serialization",
+    "optim utils serialization jit",
     "_compile profiler",
     "__init__",
     "word2vec hub vision __main__",
@@ -58,6 +58,8 @@ def imports(module):
 def part(module):
     if module == "tinydnn._ops.embedding":  # its gradient is a kind of Tensor, so it lies above
         return "_tensor"
+    if module == "tinydnn.utils.model_zoo":  # another name for part of it
+        return "hub"
     return [*module.split("."), "__init__"][1]
 
 

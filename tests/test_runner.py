@@ -43,7 +43,12 @@ def test_torch_means_tinydnn_in_the_script_and_its_neighbours(run, tmp_path):
 import sys, tinydnn, torch, torch.nn.functional as F, torch.backends.cudnn
 from torch.utils.data.dataloader import DataLoader
 from torch.optim.lr_scheduler import StepLR
+from torch.utils.data._utils.collate import default_collate
+from torch.multiprocessing.spawn import ProcessException
+from torch.utils import model_zoo
 from model import layer
+assert callable(torch.multiprocessing.spawn) and default_collate is torch.utils.data.default_collate
+assert model_zoo.load_url is torch.hub.load_state_dict_from_url
 assert torch is tinydnn and F is tinydnn.nn.functional and isinstance(layer, tinydnn.nn.Module)
 torch.backends.cudnn.benchmark = True
 torch.cuda.manual_seed_all(1)
@@ -160,6 +165,7 @@ def test_versions_are_ordered_as_packaging_orders_them():
     ("source", "message"),
     [
         ("import torch.fx", "ModuleNotFoundError: tinydnn lacks torch.fx; help('tinydnn')"),
+        ("import torch; torch.jit.script", "AttributeError: tinydnn lacks jit.script"),
         ("import torch._ops", "ModuleNotFoundError: tinydnn lacks torch._ops"),
         ("from torch import fx", "ImportError: tinydnn lacks fx"),
         ("import torch; torch.nn.Unheard", "AttributeError: tinydnn lacks nn.Unheard"),

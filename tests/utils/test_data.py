@@ -181,6 +181,12 @@ def test_joined_datasets_are_indexed_as_one():
     assert (list(joined), len(joined), joined[-3]) == ([0, 1, 2, 3, 4], 5, 2)
 
 
+def test_streams_are_chained_and_datasets_stacked():
+    assert list(Stream() + Stream()) == [*range(5), *range(5)]
+    assert list(data.StackDataset("ab", [1, 2])) == [("a", 1), ("b", 2)]
+    assert data.StackDataset(x="ab", y=[1, 2])[1] == {"x": "b", "y": 2}
+
+
 def test_random_samplers_cover_what_they_should():
     drawn = list(data.RandomSampler(range(5000), num_samples=10_003))
     assert len(drawn) == 10_003
@@ -220,6 +226,9 @@ def test_weighted_draws_follow_the_weights():
         (lambda: data.TensorDataset(td.ones(2), td.ones(3)), r"\(2,\), \(3,\)"),
         (lambda: data.TensorDataset(np.ones(2)), "got ndarray"),
         (lambda: data.ConcatDataset([Stream()]), "no indices"),
+        (lambda: list(Stream() + table()), "TensorDataset is not an IterableDataset"),
+        (lambda: data.StackDataset("a", "ab"), r"lengths \[1, 2\] differ"),
+        (lambda: data.StackDataset("a", b="b"), "by position or by name"),
         (lambda: data.random_split(table(), [5, 4]), "10 samples"),
         (lambda: data.random_split(table(), [1.5, -0.5]), "10 samples"),
         (lambda: data.WeightedRandomSampler([1, -1], 1), "not negative"),

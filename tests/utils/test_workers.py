@@ -231,7 +231,7 @@ def seed_worker(worker):
         (Wrapping(Plain()), seed_worker, [[0, 1], [2, 3], [4, 5], [6]]),
         (Plain(), divide, [[0, 2], [1, 3], [4, 6], [5]]),
         (Sharded(), None, [[0, 1], [5, 6], [2, 3], [4]]),
-        (Wrapping(Sharded()), None, [[0, 1], [5, 6], [2, 3], [4]]),
+        (Wrapping(Sharded()) + Wrapping([]), None, [[0, 1], [5, 6], [2, 3], [4]]),
     ],
 )
 def test_a_stream_gives_each_sample_once(stream, initialize, expected, persistent):
@@ -243,7 +243,7 @@ def test_a_stream_gives_each_sample_once(stream, initialize, expected, persisten
 
 def test_a_stream_that_may_be_repeated_gives_a_warning():
     loader = DataLoader(Plain(), 7, num_workers=2, worker_init_fn=lambda _: os.getpid())
-    with pytest.warns(UserWarning, match="every worker may give the whole stream"):
+    with pytest.warns(UserWarning, match="each may have given the IterableDataset's whole"):
         assert len(list(loader)) == 2
 
 

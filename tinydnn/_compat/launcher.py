@@ -91,7 +91,12 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        sys.modules[name] = import_module(_our_name(name))
+        sys.modules[name] = ours = import_module(_our_name(name))
+        # Importing a submodule under a new name would make it replace a function of that name.
+        for member, value in list(vars(ours).items()):
+            hidden = sys.modules.get(f"{ours.__name__}.{member}")
+            if hidden is not None and hidden is not value and not member.startswith("_"):
+                sys.modules[f"{name}.{member}"] = hidden
         explain_missing_names()
         if name in _PACKAGES:
             _mark_version(name)

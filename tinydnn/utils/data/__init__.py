@@ -1,11 +1,14 @@
 """Datasets, samplers and the loader that makes batches of them."""
 
+from tinydnn.utils.data import _utils as _utils
 from tinydnn.utils.data._collate import default_collate, default_convert
 from tinydnn.utils.data.dataloader import DataLoader, get_worker_info
 from tinydnn.utils.data.dataset import (
+    ChainDataset,
     ConcatDataset,
     Dataset,
     IterableDataset,
+    StackDataset,
     Subset,
     TensorDataset,
     random_split,
@@ -22,6 +25,7 @@ from tinydnn.utils.data.sampler import (
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
@@ -30,6 +34,7 @@ __all__ = [
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
+    "StackDataset",
     "Subset",
     "SubsetRandomSampler",
     "TensorDataset",

@@ -12,7 +12,7 @@ import functools
 import inspect
 import multiprocessing
 import numbers
-import warnings
+import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -24,7 +24,13 @@ from tinydnn._tensor import Tensor
 from tinydnn.utils.data._collate import default_collate, default_convert
 from tinydnn.utils.data._fetching import reads_like
 from tinydnn.utils.data._worker_info import get_worker_info
-from tinydnn.utils.data.dataset import ConcatDataset, IterableDataset, Subset, TensorDataset
+from tinydnn.utils.data.dataset import (
+    ConcatDataset,
+    IterableDataset,
+    StackDataset,
+    Subset,
+    TensorDataset,
+)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -48,6 +54,9 @@ _BATCH_TRANSFORMS = _words("""
 """)
 _DICTS = dict, collections.OrderedDict, collections.defaultdict
 _MOST_DEPTH = 8
+_NEVER_ASK = _words("numpy pandas PIL scipy sklearn tinydnn") | sys.stdlib_module_names - {
+    "__main__"
+}
 
 
 def uses_workers(dataset: Any, collate: Any, initialize: Any) -> bool:
@@ -58,15 +67,7 @@ def uses_workers(dataset: Any, collate: Any, initialize: Any) -> bool:
         collates_quickly = collate in (default_collate, default_convert)
         collates_quickly = collates_quickly or _uses_only(_QUICK, collate)
         return not (only_seeds and collates_quickly and _is_in_memory(dataset))
-    if _asks_for_worker([dataset, initialize], {}):
-        return True
-    if not only_seeds:
-        warnings.warn(
-            "DataLoader: neither the IterableDataset nor worker_init_fn calls get_worker_info, so "
-            "every worker may give the whole stream; divide it, or pass num_workers=0",
-            stacklevel=4,
-        )
-    return not only_seeds
+    return not only_seeds or _asks_for_worker([dataset, initialize], {})
 
 
 def _is_in_memory(value: Any, depth: int = 0) -> bool:
@@ -84,6 +85,9 @@ def _is_in_memory(value: Any, depth: int = 0) -> bool:
         return inner(value.dataset)
     if reads_like(value, ConcatDataset):
         return all(map(inner, value.datasets))
+    if reads_like(value, StackDataset):
+        parts = value.datasets
+        return all(map(inner, parts.values() if isinstance(parts, dict) else parts))
     read_many = inspect.getattr_static(value, "__getitems__", None)
     if isinstance(read_many, property) and _is_vision(read_many.fget):
         steps = value.transform, value.target_transform
@@ -128,7 +132,7 @@ def _asks_for_worker(value: Any, seen: dict[int, object], depth: int = 0) -> boo
     """Whether ``get_worker_info`` is named in a function, a stream's methods, or what they use."""
     if value is get_worker_info:
         return True
-    if id(value) in seen or depth > 2 * _MOST_DEPTH:
+    if id(value) in seen or depth > 2 * _MOST_DEPTH or _package(value) in _NEVER_ASK:
         return False
     seen[id(value)] = value
     parts: list[Any] = []
@@ -139,9 +143,6 @@ def _asks_for_worker(value: Any, seen: dict[int, object], depth: int = 0) -> boo
         parts = [scope.get(name) for name in (*names, *value.__code__.co_freevars)]
         modules = [vars(each) for each in parts if isinstance(each, ModuleType)]
         parts += [module.get(name) for module in modules for name in names]
-        parts = [each for each in parts if _package(each) not in ("tinydnn", "numpy")] + [
-            each for each in parts if each is get_worker_info
-        ]
     elif isinstance(value, (list, tuple)):
         parts = list(value[:100])
     elif isinstance(value, functools.partial):
@@ -165,8 +166,8 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _scope(function: FunctionType) -> dict[str, Any]:
-    scope = dict(function.__globals__)
+def _scope(function: FunctionType) -> collections.ChainMap[str, Any]:
+    scope = collections.ChainMap({}, function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # it has no value yet
             scope[name] = cell.cell_contents

@@ -16,7 +16,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,14 +24,16 @@ from tinydnn import _core
 from tinydnn._ops.random import manual_seed
 from tinydnn.utils.data._fetching import Fetcher
 from tinydnn.utils.data._transport import Channel
-from tinydnn.utils.data._worker_info import WorkerInfo, set_worker_info
+from tinydnn.utils.data._worker_info import WorkerInfo, set_worker_info, was_asked
 
 # How long a worker may take to finish its batch, once its loader has stopped or has died.
 SECONDS_TO_FINISH = 5.0
 
 
-class End:
+class End(NamedTuple):
     """Sent in the place of a batch by a worker whose stream has ended."""
+
+    was_divided: bool  # whether anything called get_worker_info
 
 
 class Failure:
@@ -82,6 +84,7 @@ def work(
     except Exception as error:
         broken = Failure(error, info.id)
     items: Iterator[Any] = iter(())
+    result: Any
     for task in tasks:
         try:
             item, result = pickle.loads(task), broken
@@ -90,7 +93,7 @@ def work(
                     items = iter(())  # in case the next line raises
                     items = iter(stream)
                 if (item := next(items, End)) is End:
-                    items, result = iter(()), End  # type: ignore[assignment]
+                    items, result = iter(()), End(was_asked())
             result = result or fetcher.fetch(item)
         except Exception as error:
             result = Failure(error, info.id)

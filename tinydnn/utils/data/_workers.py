@@ -9,6 +9,7 @@ import os
 import pickle
 import signal
 import time
+import warnings
 import weakref
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -170,7 +171,7 @@ class WorkerBatches(Iterator[Any]):
         self._persistent, self._streams = loader.persistent_workers, fetcher.streams
         self._workers = workers = self._workers_for(loader, fetcher)
         self._items = iter(()) if self._streams else iter(self._source)
-        self._is_over = False
+        self._is_over, self._was_divided = False, not self._streams or workers.count == 1
         self._error: Exception | None = None  # the sampler's, to raise after the batches before it
         for turn in range(workers.depth * workers.count):
             self._ask(turn % workers.count, is_first=turn < workers.count)
@@ -203,9 +204,10 @@ class WorkerBatches(Iterator[Any]):
             try:
                 batch = unpack(arrays)
             finally:
-                if batch is not End:
+                if not isinstance(batch, End):
                     self._ask(worker)
-            if batch is End:
+            if isinstance(batch, End):
+                self._was_divided |= batch.was_divided
                 continue
             if isinstance(batch, Failure):
                 raise batch.error()
@@ -213,6 +215,12 @@ class WorkerBatches(Iterator[Any]):
         self._is_over = True
         if not self._persistent:
             workers.end()
+        if not self._was_divided:
+            warnings.warn(
+                "DataLoader: no worker called get_worker_info, so each may have given the "
+                "IterableDataset's whole stream; divide it, or pass num_workers=0",
+                stacklevel=2,
+            )
         error, self._error = self._error, None
         raise error or StopIteration
 

@@ -6,13 +6,22 @@ import bisect
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from tinydnn._ops.random import Generator, default_generator, randperm
 from tinydnn._tensor import Tensor
 
-__all__ = ["ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]
+__all__ = [
+    "ChainDataset",
+    "ConcatDataset",
+    "Dataset",
+    "IterableDataset",
+    "StackDataset",
+    "Subset",
+    "TensorDataset",
+    "random_split",
+]
 
 _Sample = TypeVar("_Sample", covariant=True)
 
@@ -37,6 +46,46 @@ def _read_samples(dataset: Any, indices: Sequence[Any]) -> Any:
 
 class IterableDataset(Dataset[_Sample], Iterable[_Sample]):
     """A stream of samples. A subclass defines ``__iter__``."""
+
+    def __add__(self, other: Dataset[_Sample]) -> ChainDataset[_Sample]:  # type: ignore[override]
+        return ChainDataset([self, other])
+
+
+class ChainDataset(IterableDataset[_Sample]):
+    """The samples of several streams, one stream after another."""
+
+    def __init__(self, datasets: Iterable[Dataset[_Sample]]) -> None:
+        self.datasets: Iterable[Any] = datasets
+
+    def __iter__(self) -> Iterator[_Sample]:
+        for each in self.datasets:
+            if not isinstance(each, IterableDataset):
+                raise TypeError(f"ChainDataset: {type(each).__name__} is not an IterableDataset")
+            yield from each
+
+    def __len__(self) -> int:
+        return sum(map(len, self.datasets))
+
+
+class StackDataset(Dataset[Any]):
+    """Sample i is a tuple of each dataset's sample i, or a dict if the datasets have names."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset: give datasets either by position or by name")
+        lengths = [len(each) for each in args or kwargs.values()]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"StackDataset: the datasets' lengths {lengths} differ")
+        self.datasets: Any = args or kwargs
+        self._length = lengths[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.datasets, dict):
+            return {name: each[index] for name, each in self.datasets.items()}
+        return tuple(each[index] for each in self.datasets)
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
