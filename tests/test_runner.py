@@ -123,7 +123,7 @@ def test_one_call_installs_it_and_libraries_can_probe_for_it(python, call):
 import importlib.metadata, tinydnn
 from importlib.util import find_spec
 print(tinydnn.__version__, tinydnn.version.__version__)
-tinydnn.{call}, tinydnn.{call}
+tinydnn.{call}, importlib.reload(tinydnn), tinydnn.{call}
 assert find_spec("torch").origin == tinydnn.__file__ and find_spec("torch.nn.functional")
 assert find_spec("torch.fx") is find_spec("torch._dynamo") is None
 import torch

@@ -26,8 +26,6 @@ def install_as_torch() -> None:
     Call it before anything imports them. It lasts until the process ends, and also holds in the
     Python processes that this one starts. ``python -m tinydnn`` and ``%load_ext tinydnn`` call it.
     """
-    if finder in sys.meta_path:
-        return
     for name, (ours, _) in _PACKAGES.items():
         if (module := sys.modules.get(name)) not in (None, sys.modules.get(ours)):
             raise RuntimeError(
@@ -35,7 +33,8 @@ def install_as_torch() -> None:
                 "Restart Python or the notebook's kernel, and run `%load_ext tinydnn` or "
                 f"tinydnn.install_as_torch() before anything imports {name}"
             )
-    sys.meta_path.insert(0, finder)
+    if finder not in sys.meta_path:
+        sys.meta_path.insert(0, finder)
     _mark_version("torch")
     vars(import_module("tinydnn.version"))["__version__"] = sys.modules["tinydnn"].__version__
     # A new interpreter finds startup/sitecustomize.py on this path, before it runs any program.

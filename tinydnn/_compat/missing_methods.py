@@ -85,4 +85,5 @@ _Lacking: Any = _Unlisted(
 def explain_missing_methods() -> None:
     # A __getattr__ would turn off Python's fast paths for all of a tensor's attributes. The base
     # is added afterwards so that Tensor, and with it each subclass, keeps the plain metaclass.
-    Tensor.__bases__ += (_Lacking,)
+    if _Lacking not in Tensor.__bases__:  # `%reload_ext` runs this again
+        Tensor.__bases__ += (_Lacking,)
