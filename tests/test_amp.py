@@ -15,7 +15,10 @@ from tinydnn import autocast, bfloat16, float32, is_autocast_enabled, nn
 from tinydnn.nn.utils.rnn import pack_sequence
 
 # The records that give float32 here and bfloat16 in PyTorch.
-WIDENED = r"(sum|mean|var|std|norm|linalg|logsumexp|cum|cosine_sim|pairwise|log_softmax)"
+WIDENED = (
+    r"(sum|mean|var|std|norm|linalg|logsumexp|cumsum|cumprod|"
+    r"nansum|cosine_sim|pairwise|log_softmax)"
+)
 
 
 def run(case, library, low):

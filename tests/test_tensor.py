@@ -241,23 +241,20 @@ def test_a_number_that_does_not_fit_the_dtype_is_refused(make):
 
 IN_PLACE = [name for name in dir(td.Tensor) if name.endswith("_") and hasattr(td.Tensor, name[:-1])]
 NOT_ELEMENTWISE = (
-    "_",
-    "index",
-    "masked",
-    "scatter",
-    "bernoulli",
-    "detach",
-    "requires",
-    "unsqueeze",
-)
+    "_", "index", "masked", "scatter", "bernoulli", "detach", "requires", "unsqueeze", "addm",
+    "addr", "baddbmm", "cum", "renorm", "transpose",
+)  # fmt: skip
+NO_GRADIENT = ("bitwise", "logical", "eq_", "ne_", "lt_", "le_", "gt_", "ge_")
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in IN_PLACE if not name.startswith(NOT_ELEMENTWISE)]
+    "name", [name for name in IN_PLACE if not name.startswith(NOT_ELEMENTWISE + NO_GRADIENT)]
 )
 def test_an_op_in_place_has_the_values_and_the_gradient_of_the_plain_one(name):
     x, other = td.rand(2, 3, 3, dtype=td.float64).requires_grad_().unbind()
     two = ("add", "sub", "mul", "div", "pow", "atan2", "fmod", "remainder", "floor_divide")
+    two += ("divide", "multiply", "subtract", "true_divide")
+    x = x + 1 if name == "acosh_" else x
     count = 2 if name.startswith(("addc", "lerp")) else name[:-1] in two or name.startswith("cl")
     target = x.clone()
     assert getattr(target, name)(*[other] * count) is target

@@ -29,6 +29,8 @@ from tinydnn._autograd.modes import (
     no_grad,
     set_grad_enabled,
 )
+from tinydnn._compat.keywords import accept_keywords as _accept_keywords
+from tinydnn._compat.keywords import sigmoid, tanh
 from tinydnn._compat.launcher import install_as_torch
 from tinydnn._compat.launcher import load_ipython_extension as load_ipython_extension
 from tinydnn._compat.legacy import (
@@ -42,9 +44,13 @@ from tinydnn._compat.legacy import (
     IntTensor,
     LongTensor,
     ShortTensor,
+    conj,
+    is_complex,
     is_floating_point,
     is_tensor,
     numel,
+    real,
+    set_default_tensor_type,
 )
 from tinydnn._compat.missing import explain_missing_names as _explain_missing_names
 from tinydnn._compat.missing_methods import explain_missing_methods as _explain_missing_methods
@@ -60,7 +66,7 @@ from tinydnn._config import (
     use_deterministic_algorithms,
 )
 from tinydnn._display.printing import set_printoptions
-from tinydnn._ops.activation import log_softmax, relu, sigmoid, softmax, tanh
+from tinydnn._ops.activation import log_softmax, relu, softmax
 from tinydnn._ops.arithmetic import (
     add,
     atan2,
@@ -76,6 +82,24 @@ from tinydnn._ops.arithmetic import (
     remainder,
     square,
     sub,
+)
+from tinydnn._ops.arranging import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    block_diag,
+    cartesian_prod,
+    column_stack,
+    combinations,
+    diag_embed,
+    diagflat,
+    dstack,
+    fliplr,
+    flipud,
+    hsplit,
+    rot90,
+    tensor_split,
+    vsplit,
 )
 from tinydnn._ops.compare import (
     bitwise_and,
@@ -118,7 +142,8 @@ from tinydnn._ops.composite import (
     sinh,
     tan,
 )
-from tinydnn._ops.convert import clone, detach
+from tinydnn._ops.convert import asarray, clone, detach
+from tinydnn._ops.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from tinydnn._ops.creation import (
     arange,
     as_tensor,
@@ -137,7 +162,7 @@ from tinydnn._ops.creation import (
     zeros,
     zeros_like,
 )
-from tinydnn._ops.distance import cdist, cosine_similarity
+from tinydnn._ops.distance import cdist, cosine_similarity, pairwise_distance
 from tinydnn._ops.einsum import einsum
 from tinydnn._ops.elementary import (
     abs,
@@ -169,6 +194,7 @@ from tinydnn._ops.gather import (
 from tinydnn._ops.indexing import narrow, select
 from tinydnn._ops.join import cat, chunk, split, stack, unbind
 from tinydnn._ops.linalg import addmm, bmm, dot, matmul, mm, mv, outer, trace
+from tinydnn._ops.normalization import group_norm, layer_norm, rms_norm
 from tinydnn._ops.ordering import (
     argsort,
     bincount,
@@ -178,8 +204,22 @@ from tinydnn._ops.ordering import (
     searchsorted,
     sort,
     topk,
-    unique,
 )
+from tinydnn._ops.placing import (
+    index_copy,
+    index_fill,
+    index_put,
+    index_put_,
+    masked_scatter,
+    scatter_reduce,
+    take,
+    take_along_dim,
+    tril_indices,
+    triu_indices,
+)
+from tinydnn._ops.pooling import avg_pool1d, max_pool1d, max_pool2d
+from tinydnn._ops.products import addmv, addr, baddbmm, cross, inner, kron, tensordot
+from tinydnn._ops.promotion import can_cast, promote_types, result_type
 from tinydnn._ops.random import (
     Generator,
     bernoulli,
@@ -212,6 +252,30 @@ from tinydnn._ops.rearrange import (
     vstack,
 )
 from tinydnn._ops.reduction import amax, amin, argmax, argmin, max, mean, min, sum
+from tinydnn._ops.searching import argwhere, bucketize, isin, unique, unique_consecutive
+from tinydnn._ops.special import (
+    acosh,
+    asinh,
+    bitwise_left_shift,
+    bitwise_right_shift,
+    copysign,
+    deg2rad,
+    digamma,
+    erfinv,
+    exp2,
+    fmax,
+    fmin,
+    frac,
+    hypot,
+    isneginf,
+    isposinf,
+    lgamma,
+    logit,
+    nextafter,
+    rad2deg,
+    signbit,
+    xlogy,
+)
 from tinydnn._ops.statistics import (
     all,
     any,
@@ -224,6 +288,27 @@ from tinydnn._ops.statistics import (
     std,
     var,
 )
+from tinydnn._ops.strided import as_strided
+from tinydnn._ops.summaries import (
+    aminmax,
+    corrcoef,
+    cov,
+    cummax,
+    cummin,
+    diff,
+    dist,
+    histc,
+    kthvalue,
+    logcumsumexp,
+    mode,
+    nanmean,
+    nansum,
+    quantile,
+    renorm,
+    std_mean,
+    trapezoid,
+    var_mean,
+)
 from tinydnn._ops.views import (
     broadcast_shapes,
     broadcast_tensors,
@@ -234,6 +319,7 @@ from tinydnn._ops.views import (
     ravel,
     reshape,
     squeeze,
+    swapaxes,
     t,
     transpose,
     unflatten,
@@ -255,11 +341,20 @@ from tinydnn._types import (
     set_default_device,
     set_default_dtype,
 )
-from tinydnn.amp import autocast, is_autocast_enabled
+from tinydnn.amp import GradScaler, autocast, is_autocast_enabled
+from tinydnn.cuda import OutOfMemoryError
 from tinydnn.serialization import load, save
-from tinydnn.sparse import mm as spmm
 
-clip, concat, concatenate, swapaxes = clamp, cat, cat, transpose
+_accept_keywords(globals())
+
+clip, concat, concatenate, row_stack = clamp, cat, cat, vstack
+absolute, sgn, ger, vdot, trapz = abs, sign, outer, dot, trapezoid
+arccos, arcsin, arctan, arctan2 = acos, asin, atan, atan2
+arccosh, arcsinh, arctanh = acosh, asinh, atanh
+greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
+spmm = mm
+moveaxis, swapdims, newaxis = movedim, transpose, None
+relu_, sigmoid_, tanh_, clamp_ = Tensor.relu_, Tensor.sigmoid_, Tensor.tanh_, Tensor.clamp_
 multiply, divide, subtract, true_divide, negative = mul, div, sub, div, neg
 
 bfloat16 = dtype.bfloat16
@@ -285,39 +380,56 @@ _explain_missing_names()
 
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
-    "Generator", "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "Size", "Tensor",
-    "__version__", "abs", "accelerator", "acos", "add", "addcdiv", "addcmul", "addmm", "all",
-    "allclose", "amax", "amin", "amp", "any", "arange", "argmax", "argmin", "argsort", "as_tensor",
-    "asin", "atan", "atan2", "atanh", "autocast", "autograd", "backends", "bernoulli", "bfloat16",
-    "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "bool",
-    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "capture", "cat", "cdist", "ceil",
-    "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_max", "clamp_min", "clip",
-    "clone", "compile", "concat", "concatenate", "contiguous_format", "cos", "cosh",
-    "cosine_similarity", "count_nonzero", "cuda", "cumprod", "cumsum", "default_generator",
-    "detach", "device", "diag", "diagonal", "distributed", "distributions", "div", "divide", "dot",
-    "double", "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf",
-    "exp", "expm1", "eye", "finfo", "flatten", "flip", "float", "float16", "float32", "float64",
-    "floor", "floor_divide", "fmod", "from_dlpack", "from_numpy", "full", "full_like", "gather",
-    "ge", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gt",
-    "half", "histogram", "hstack", "iinfo", "index_add", "index_select", "inf", "inference_mode",
-    "initial_seed", "install_as_torch", "int", "int8", "int16", "int32", "int64",
-    "is_anomaly_enabled", "is_autocast_enabled", "is_floating_point", "is_grad_enabled",
-    "is_tensor", "isclose", "isfinite", "isinf", "isnan", "layout", "le", "lerp", "linalg",
-    "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp", "long", "lt",
-    "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median",
-    "memory_format", "meshgrid", "min", "minimum", "mm", "movedim", "mps", "mul", "multinomial",
-    "multiply", "mv", "nan", "nan_to_num", "narrow", "ne", "neg", "negative", "nn", "no_grad",
-    "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer", "permute", "pi",
-    "pow", "preserve_format", "prod", "profiler", "rand", "rand_like", "randint", "randint_like",
-    "randn", "randn_like", "random", "randperm", "ravel", "reciprocal", "relu", "remainder",
-    "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter", "scatter_add",
-    "searchsorted", "seed", "select", "serialization", "set_default_device", "set_default_dtype",
+    "Generator", "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError",
+    "ShortTensor", "Size", "Tensor", "__version__", "abs", "absolute", "accelerator", "acos",
+    "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "addr", "all", "allclose", "amax",
+    "amin", "aminmax", "amp", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "as_strided", "as_tensor",
+    "asarray", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
+    "autocast", "autograd", "avg_pool1d", "backends", "baddbmm", "bernoulli", "bfloat16",
+    "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "block_diag", "bmm", "bool", "broadcast_shapes",
+    "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "capture", "cartesian_prod",
+    "cat", "cdist", "ceil", "channels_last", "channels_last_3d", "chunk", "clamp", "clamp_",
+    "clamp_max", "clamp_min", "clip", "clone", "column_stack", "combinations", "compile", "concat",
+    "concatenate", "conj", "contiguous_format", "conv1d", "conv2d", "conv_transpose1d",
+    "conv_transpose2d", "copysign", "corrcoef", "cos", "cosh", "cosine_similarity", "count_nonzero",
+    "cov", "cross", "cuda", "cummax", "cummin", "cumprod", "cumsum", "default_generator", "deg2rad",
+    "detach", "device", "diag", "diag_embed", "diagflat", "diagonal", "diff", "digamma", "dist",
+    "distributed", "distributions", "div", "divide", "dot", "double", "dstack", "dtype", "e",
+    "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "erfinv", "exp", "exp2",
+    "expm1", "eye", "finfo", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32",
+    "float64", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy",
+    "full", "full_like", "gather", "ge", "ger", "get_default_device", "get_default_dtype",
+    "get_num_threads", "get_rng_state", "greater", "greater_equal", "group_norm", "gt", "half",
+    "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add", "index_copy",
+    "index_fill", "index_put", "index_put_", "index_select", "inf", "inference_mode",
+    "initial_seed", "inner", "install_as_torch", "int", "int8", "int16", "int32", "int64",
+    "is_anomaly_enabled", "is_autocast_enabled", "is_complex", "is_floating_point",
+    "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
+    "isposinf", "kron", "kthvalue", "layer_norm", "layout", "le", "lerp", "less", "less_equal",
+    "lgamma", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
+    "logaddexp", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
+    "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_scatter",
+    "masked_select", "matmul", "max", "max_pool1d", "max_pool2d", "maximum", "mean", "median",
+    "memory_format", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim", "mps",
+    "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nanmean", "nansum", "narrow",
+    "ne", "neg", "negative", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "norm", "normal",
+    "not_equal", "numel", "ones", "ones_like", "optim", "outer", "pairwise_distance", "permute",
+    "pi", "pow", "preserve_format", "prod", "profiler", "promote_types", "quantile", "rad2deg",
+    "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random", "randperm",
+    "ravel", "real", "reciprocal", "relu", "relu_", "remainder", "renorm", "repeat_interleave",
+    "reshape", "result_type", "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "save",
+    "scatter", "scatter_add", "scatter_reduce", "searchsorted", "seed", "select", "serialization",
+    "set_default_device", "set_default_dtype", "set_default_tensor_type",
     "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads", "set_printoptions",
-    "set_rng_state", "short", "show_config", "sigmoid", "sign", "sin", "sinh", "softmax", "sort",
-    "sparse", "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt", "square", "squeeze",
-    "stack", "std", "strided", "sub", "subtract", "sum", "swapaxes", "t", "tan", "tanh", "tensor",
-    "testing", "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc",
-    "uint8", "unbind", "unflatten", "unique", "unsqueeze", "use_deterministic_algorithms", "utils",
-    "var", "vstack", "where", "zeros", "zeros_like",
+    "set_rng_state", "sgn", "short", "show_config", "sigmoid", "sigmoid_", "sign", "signbit", "sin",
+    "sinh", "softmax", "sort", "sparse", "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt",
+    "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum",
+    "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tanh_", "tensor",
+    "tensor_split", "tensordot", "testing", "tile", "topk", "trace", "transpose", "trapezoid",
+    "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint8",
+    "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
+    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vsplit", "vstack", "where",
+    "xlogy", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -151,6 +151,11 @@ _PRECISION_AND_RANGE = {
 }
 
 
+def check_strided(op: str, wanted: layout) -> None:
+    if wanted is not layout.strided:
+        raise NotImplementedError(f"{op}: layout must be strided, got {wanted}; use to_sparse()")
+
+
 class finfo:
     """The limits of a floating-point dtype: ``eps``, ``max``, ``min`` and ``tiny``."""
 

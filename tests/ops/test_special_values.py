@@ -20,6 +20,12 @@ SPECIAL += [1e-20, -1e-20, 1e-42, 1e15, -1e15, 3e38, -3e38]
 EXCEPTIONS = [
     ("topk.*|sort descending", "all -inf|zeros|whole", False),  # its order of ties is arbitrary
     ("embedding_bag max", "nan in 0", False),  # it loses the NaN
+    ("kthvalue|quantile", "all -inf|zeros|whole", True),  # which of the ties gets the gradient
+    ("digamma", "grid", True),  # its slope at a pole is finite
+    ("copysign", "grid", True),  # its slope at infinity is NaN
+    ("hypot", "grid", True),  # its gradient multiplies a subnormal number before it divides
+    ("logcumsumexp", "nan gradient|.*-inf.*|huge", True),  # its gradient goes through logarithms
+    ("trapezoid", "empty 2", True),  # its result has no gradient
     ("cdist", ".*inf.*", False),  # it subtracts squares, once there are many rows
     ("conv.*", "(nan|-?inf) in 1|nan gradient|all -inf", False),  # padding may be multiplied
     ("conv1d", "empty 1", False),  # a weight without channels is refused

@@ -65,6 +65,8 @@ DIFFERENT = {
     "index list",
     "index rows",
     "flip",
+    "rot90",
+    "kron",
     "sort",
     "sort descending",
     "nonzero",

@@ -129,11 +129,22 @@ class _Window(NamedTuple):
         offset = inner.offset - outer.offset
         return _Window(outer.shape, outer.strides, inner.shape, inner.strides, offset)
 
+    def extent(self) -> int:
+        axes = zip(self.base_shape, self.base_strides, strict=True)
+        return 1 + sum(max(size - 1, 0) * stride for size, stride in axes)
+
+    def may_overlap(self) -> bool:
+        """Other than by a stride of 0. Only ``unfold`` and ``as_strided`` make views that do."""
+        span = 0
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and 0 < stride <= span:
+                return True
+            span += (size - 1) * stride
+        return False
+
     def lay_out(self, values: Array) -> tuple[Array, Array]:
         """A copy of `values` with the strides of the base, and the window into it."""
-        axes = zip(self.base_shape, self.base_strides, strict=True)
-        extent = 1 + sum(max(size - 1, 0) * stride for size, stride in axes)
-        whole = _core.empty((extent,), values.dtype)
+        whole = _core.empty((self.extent(),), values.dtype)
         whole = whole.as_strided(self.base_shape, self.base_strides, 0)
         _core.copy_into(whole, values)
         return whole, whole.as_strided(self.shape, self.strides, self.offset)
@@ -155,6 +166,12 @@ def _unwindow(values: Tensor, window: _Window) -> Tensor:
     zero = _core.empty((), array.dtype)
     _core.fill(zero, 0)
     whole, inside = window.lay_out(zero)
+    if window.may_overlap():
+        extent = window.extent()
+        addresses = _core.iota(extent).as_strided(window.shape, window.strides, window.offset)
+        _core.fill(memory := whole.as_strided((extent,), (1,), 0), 0)
+        _core.scatter(memory, [addresses], array, True)
+        return record("view", whole, (values, _window, window))
     repeated = [
         axis for axis, size in enumerate(window.shape) if size > 1 and not inside.strides[axis]
     ]

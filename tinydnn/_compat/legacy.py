@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinydnn._autograd.replay import warn
 from tinydnn._core import dtype as DType
 from tinydnn._ops.creation import from_sizes_or_data
 from tinydnn._tensor import Tensor
+from tinydnn._types import set_default_dtype
 
 
 class _TensorType(type):
@@ -80,7 +82,13 @@ class BoolTensor(metaclass=_TensorType):
 
 
 class _AnyTensor(type):
-    def __call__(cls, data: Tensor, requires_grad: bool = False) -> Tensor:
+    def __call__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+        if volatile and requires_grad:
+            raise ValueError("Variable: it cannot be volatile and require grad")
+        if volatile:
+            warn("Variable: volatile has no effect, as in PyTorch; use no_grad()")
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Variable: expected a tensor, got {type(data).__name__}")
         return data.detach().requires_grad_(requires_grad)
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -104,3 +112,23 @@ def numel(input: Tensor) -> int:
 def is_floating_point(input: Tensor) -> bool:
     """``input.is_floating_point()``"""
     return input.is_floating_point()
+
+
+def is_complex(input: Tensor) -> bool:
+    """False: tinydnn has no complex dtype."""
+    return input.is_complex()
+
+
+def real(input: Tensor) -> Tensor:
+    """The tensor itself, since it is real."""
+    return input.real
+
+
+conj = real
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """``set_default_dtype``, by a class such as ``DoubleTensor`` or its name in PyTorch."""
+    if not isinstance(t, (str, type)):
+        raise TypeError(f"set_default_tensor_type: expected a class or its name, got {t!r}")
+    set_default_dtype(Tensor().type(t).dtype)

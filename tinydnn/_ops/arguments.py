@@ -11,7 +11,7 @@ import numpy as np
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor
 from tinydnn._numpy import array_from_numpy
-from tinydnn._types import integers, sizes
+from tinydnn._types import check_strided, integers, sizes
 
 if TYPE_CHECKING:
     from tinydnn._core import Array
@@ -104,6 +104,18 @@ def numpy_keywords(op: Function) -> Function:
             kwargs["dim"] = kwargs.pop("axis")
         if "keepdims" in kwargs and "keepdim" not in kwargs:
             kwargs["keepdim"] = kwargs.pop("keepdims")
+        return op(*args, **kwargs)
+
+    return cast(Function, call)
+
+
+def layout_keywords(op: Function) -> Function:
+    """Let a factory take ``layout=strided`` and ``pin_memory=``, as PyTorch's do."""
+
+    @functools.wraps(op)
+    def call(*args: Any, layout: Any = None, pin_memory: bool = False, **kwargs: Any) -> Any:
+        if layout is not None:
+            check_strided(op.__name__, layout)
         return op(*args, **kwargs)
 
     return cast(Function, call)

@@ -13,6 +13,7 @@ from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._ops.arguments import number, operand, python_scalar, unwrap
 from tinydnn._ops.compare import eq, ge, gt, lt, where
 from tinydnn._ops.creation import ones_like
+from tinydnn._ops.destination import into
 from tinydnn._ops.elementary import log, neg, rsqrt, sqrt, zero_gradient
 from tinydnn._types import HALVES
 
@@ -20,30 +21,40 @@ if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
 
 
-def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def add(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """``input + alpha * other``"""
+    if out is not None:
+        return into("add", out, add(input, other, alpha=alpha))
     if alpha == 1:
         return record("add", _core.add(input, other), (input, None), (other, None))
-    out = _core.add_product(input, other, number("add", alpha))
-    return record("add", out, (input, None), (other, mul, alpha))
+    result = _core.add_product(input, other, number("add", alpha))
+    return record("add", result, (input, None), (other, mul, alpha))
 
 
-def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+def sub(input: Operand, other: Operand, *, alpha: float = 1, out: Tensor | None = None) -> Tensor:
     """``input - alpha * other``"""
+    if out is not None:
+        return into("sub", out, sub(input, other, alpha=alpha))
     if alpha != 1:
         return add(input, other, alpha=-number("sub", alpha))
-    out = _core.sub(input, other)
-    return record("sub", out, (input, None), (other, neg))
+    result = _core.sub(input, other)
+    return record("sub", result, (input, None), (other, neg))
 
 
-def mul(input: Operand, other: Operand) -> Tensor:
+def mul(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input * other``"""
-    out = _core.mul(input, other)
-    return record("mul", out, (input, mul, other), (other, mul, input))
+    if out is not None:
+        return into("mul", out, mul(input, other))
+    result = _core.mul(input, other)
+    return record("mul", result, (input, mul, other), (other, mul, input))
 
 
-def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+def div(
+    input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
     """``input / other``; with `rounding_mode` "floor" or "trunc", rounded to a whole number."""
+    if out is not None:
+        return into("div", out, div(input, other, rounding_mode=rounding_mode))
     if rounding_mode is None:
         return record(
             "div", _core.div(input, other), (input, div, other), (other, _divisor, input, other)
@@ -52,34 +63,42 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         raise RuntimeError(
             f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}"
         )
-    out = (_core.floor_divide if rounding_mode == "floor" else _core.trunc_divide)(input, other)
-    return record("div", out, (input, zero_gradient), (other, zero_gradient))
+    result = (_core.floor_divide if rounding_mode == "floor" else _core.trunc_divide)(input, other)
+    return record("div", result, (input, zero_gradient), (other, zero_gradient))
 
 
 def _divisor(grad: Tensor, a: Operand, b: Tensor) -> Tensor:
     return -grad * (div(a, b) / b)
 
 
-def floor_divide(input: Operand, other: Operand) -> Tensor:
+def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input // other``"""
+    if out is not None:
+        return into("floor_divide", out, floor_divide(input, other))
     return div(input, other, rounding_mode="floor")
 
 
-def remainder(input: Operand, other: Operand) -> Tensor:
+def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input % other``, with the sign of `other`."""
-    out = _core.remainder(input, other)
+    if out is not None:
+        return into("remainder", out, remainder(input, other))
+    result = _core.remainder(input, other)
     divisor = (other, lambda grad, a, b: -grad * floor_divide(a, b), input, other)
-    return record("remainder", out, (input, None), divisor)
+    return record("remainder", result, (input, None), divisor)
 
 
-def reciprocal(input: Tensor) -> Tensor:
+def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """``1 / input``"""
-    out = _core.div(1, unwrap("reciprocal", input))
-    return record("reciprocal", out, (input, lambda grad, y: -grad * y * y, RESULT))
+    if out is not None:
+        return into("reciprocal", out, reciprocal(input))
+    result = _core.div(1, unwrap("reciprocal", input))
+    return record("reciprocal", result, (input, lambda grad, y: -grad * y * y, RESULT))
 
 
-def square(input: Tensor) -> Tensor:
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """``input * input``"""
+    if out is not None:
+        return into("square", out, square(input))
     array = unwrap("square", input)
     return record("pow", _core.mul(array, array), (input, _base, input, 2))
 
@@ -151,16 +170,20 @@ def _larger(grad: Tensor, mine: Tensor, theirs: Tensor) -> Tensor:
     return _share(grad, mine < theirs, mine == theirs)
 
 
-def maximum(input: Tensor, other: Tensor) -> Tensor:
+def maximum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The larger of each pair. A tie splits the gradient."""
-    out = _core.maximum(unwrap("maximum", input), unwrap("maximum", other))
-    return record("maximum", out, (input, _larger, input, other), (other, _larger, other, input))
+    if out is not None:
+        return into("maximum", out, maximum(input, other))
+    result = _core.maximum(unwrap("maximum", input), unwrap("maximum", other))
+    return record("maximum", result, (input, _larger, input, other), (other, _larger, other, input))
 
 
-def minimum(input: Tensor, other: Tensor) -> Tensor:
+def minimum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The smaller of each pair. A tie splits the gradient."""
-    out = _core.minimum(unwrap("minimum", input), unwrap("minimum", other))
-    return record("minimum", out, (input, _larger, other, input), (other, _larger, input, other))
+    if out is not None:
+        return into("minimum", out, minimum(input, other))
+    result = _core.minimum(unwrap("minimum", input), unwrap("minimum", other))
+    return record("minimum", result, (input, _larger, other, input), (other, _larger, input, other))
 
 
 @replayed
@@ -187,14 +210,18 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     )
 
 
-def fmod(input: Operand, other: Operand) -> Tensor:
+def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The remainder, with the sign of `input`."""
+    if out is not None:
+        return into("fmod", out, fmod(input, other))
     divisor = (other, lambda grad, a, b: -grad * div(a, b, rounding_mode="trunc"), input, other)
     return record("fmod", _core.fmod(input, other), (input, None), divisor)
 
 
-def atan2(input: Operand, other: Operand) -> Tensor:
+def atan2(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The angle of the point (x, y) = (`other`, `input`)."""
+    if out is not None:
+        return into("atan2", out, atan2(input, other))
     return record(
         "atan2",
         _core.atan2(input, other),

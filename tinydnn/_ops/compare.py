@@ -8,6 +8,7 @@ from tinydnn import _core
 from tinydnn._autograd.tape import record, wrap
 from tinydnn._core import dtype
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.destination import into
 
 if TYPE_CHECKING:
     from typing import TypeAlias
@@ -17,33 +18,45 @@ if TYPE_CHECKING:
     Operand: TypeAlias = Tensor | float
 
 
-def eq(input: Operand, other: Operand) -> Tensor:
+def eq(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input == other``"""
+    if out is not None:
+        return into("eq", out, eq(input, other))
     return wrap(_core.eq(input, other))
 
 
-def ne(input: Operand, other: Operand) -> Tensor:
+def ne(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input != other``"""
+    if out is not None:
+        return into("ne", out, ne(input, other))
     return wrap(_core.ne(input, other))
 
 
-def lt(input: Operand, other: Operand) -> Tensor:
+def lt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input < other``"""
+    if out is not None:
+        return into("lt", out, lt(input, other))
     return wrap(_core.lt(input, other))
 
 
-def le(input: Operand, other: Operand) -> Tensor:
+def le(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input <= other``"""
+    if out is not None:
+        return into("le", out, le(input, other))
     return wrap(_core.le(input, other))
 
 
-def gt(input: Operand, other: Operand) -> Tensor:
+def gt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input > other``"""
+    if out is not None:
+        return into("gt", out, gt(input, other))
     return wrap(_core.gt(input, other))
 
 
-def ge(input: Operand, other: Operand) -> Tensor:
+def ge(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input >= other``"""
+    if out is not None:
+        return into("ge", out, ge(input, other))
     return wrap(_core.ge(input, other))
 
 
@@ -52,23 +65,31 @@ def isnan(input: Tensor) -> Tensor:
     return ne(input, input)
 
 
-def bitwise_and(input: Operand, other: Operand) -> Tensor:
+def bitwise_and(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input & other``, for bool and integers."""
+    if out is not None:
+        return into("bitwise_and", out, bitwise_and(input, other))
     return wrap(_core.bitwise_and(input, other))
 
 
-def bitwise_or(input: Operand, other: Operand) -> Tensor:
+def bitwise_or(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input | other``, for bool and integers."""
+    if out is not None:
+        return into("bitwise_or", out, bitwise_or(input, other))
     return wrap(_core.bitwise_or(input, other))
 
 
-def bitwise_xor(input: Operand, other: Operand) -> Tensor:
+def bitwise_xor(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """``input ^ other``, for bool and integers."""
+    if out is not None:
+        return into("bitwise_xor", out, bitwise_xor(input, other))
     return wrap(_core.bitwise_xor(input, other))
 
 
-def bitwise_not(input: Tensor) -> Tensor:
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """``~input``, for bool and integers."""
+    if out is not None:
+        return into("bitwise_not", out, bitwise_not(input))
     array = unwrap("bitwise_not", input)
     if array.is_float:
         raise TypeError(f"bitwise_not: not defined for {array.dtype.name} tensors")
@@ -78,12 +99,22 @@ def bitwise_not(input: Tensor) -> Tensor:
 @overload
 def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Tensor, input: Operand, other: Operand) -> Tensor: ...
-def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+def where(
+    condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None
+) -> Tensor: ...
+def where(
+    condition: Tensor,
+    input: Operand | None = None,
+    other: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Any:
     """`input` where the condition holds, and `other` elsewhere. Alone, it is ``nonzero``."""
     mask = unwrap("where", condition)
-    if input is None and other is None:
+    if input is None and other is None and out is None:
         return condition.nonzero(as_tuple=True)
+    if out is not None and input is not None and other is not None:
+        return into("where", out, where(condition, input, other))
     if mask.dtype is not dtype.bool:
         raise RuntimeError(f"where: the condition must be a bool tensor, got {mask.dtype.name}")
     return record(

@@ -12,6 +12,7 @@ from tinydnn._ops.activation import sigmoid
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.arithmetic import add, clamp, div, mul, sub
 from tinydnn._ops.compare import eq, gt, lt, where
+from tinydnn._ops.destination import into
 from tinydnn._ops.elementary import sqrt
 from tinydnn._types import finfo
 
@@ -151,23 +152,31 @@ def nan_to_num(
     return where(input.isnan(), nan, result)
 
 
-def logical_not(input: Tensor) -> Tensor:
+def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is zero."""
+    if out is not None:
+        return into("logical_not", out, logical_not(input))
     return eq(input, 0)
 
 
-def logical_and(input: Tensor, other: Tensor) -> Tensor:
+def logical_and(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether neither element is zero."""
+    if out is not None:
+        return into("logical_and", out, logical_and(input, other))
     return wrap(_core.logical_and(input, other))
 
 
-def logical_or(input: Tensor, other: Tensor) -> Tensor:
+def logical_or(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether either element is not zero."""
+    if out is not None:
+        return into("logical_or", out, logical_or(input, other))
     return wrap(_core.logical_or(input, other))
 
 
-def logical_xor(input: Tensor, other: Tensor) -> Tensor:
+def logical_xor(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether just one of the elements is zero."""
+    if out is not None:
+        return into("logical_xor", out, logical_xor(input, other))
     return wrap(_core.logical_xor(input, other))
 
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.creation import as_tensor
 from tinydnn._ops.formats import copy_as, has_format, preserves, suggested_format
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType
@@ -88,7 +93,7 @@ def detach(input: Tensor) -> Tensor:
 
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """Convert to another tensor's dtype."""
-    return to(input, unwrap("type_as", other).dtype)
+    return to(input, other if isinstance(other, Tensor) else unwrap("type_as", other).dtype)
 
 
 def cpu(input: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
@@ -104,3 +109,26 @@ def cuda(
 ) -> Tensor:
     """Raises an error: tinydnn runs on the CPU only."""
     return to(input, "cuda")
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: DType | None = None,
+    device: Device = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """``as_tensor``, where `copy` can demand a copy or forbid one."""
+    result = as_tensor(obj, dtype, device)
+    is_shared = result is obj or (
+        isinstance(obj, np.ndarray) and obj.dtype.name == result.dtype.name
+    )
+    if copy is False and not is_shared:
+        raise ValueError(
+            f"asarray: a {type(obj).__name__} cannot be {result.dtype.name} without a copy"
+        )
+    result = result.clone() if copy and is_shared else result
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()

@@ -16,9 +16,20 @@ from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
-from tinydnn._ops.arguments import number, unwrap
+from tinydnn._ops.arguments import layout_keywords, number, unwrap
 from tinydnn._ops.formats import allocate, preserves
-from tinydnn._types import HALVES, Device, Size, as_dtype, check_device, iinfo, integers, sizes
+from tinydnn._types import (
+    HALVES,
+    Device,
+    Size,
+    as_dtype,
+    check_device,
+    check_strided,
+    iinfo,
+    integers,
+    sizes,
+)
+from tinydnn._types import layout as Layout
 from tinydnn._types import memory_format as MemoryFormat
 
 _NUMBERS = {int, float, bool}
@@ -218,6 +229,8 @@ def ones(
     )
 
 
+@replayed
+@layout_keywords
 def empty_like(
     input: Tensor,
     *,
@@ -234,6 +247,8 @@ def empty_like(
     return leaf(allocate("empty_like", array.shape, dtype, memory_format), device, requires_grad)
 
 
+@replayed
+@layout_keywords
 def full_like(
     input: Tensor,
     fill_value: float | Tensor,
@@ -252,6 +267,7 @@ def full_like(
 
 
 @replayed
+@layout_keywords
 def zeros_like(
     input: Tensor,
     *,
@@ -272,6 +288,7 @@ def zeros_like(
 
 
 @replayed
+@layout_keywords
 def ones_like(
     input: Tensor,
     *,
@@ -376,7 +393,16 @@ def eye(
 
 
 def _new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def method(input: Tensor, *args: Any, dtype: DType | None = None, **kwargs: Any) -> Tensor:
+    def method(
+        input: Tensor,
+        *args: Any,
+        dtype: DType | None = None,
+        layout: Layout | None = None,
+        pin_memory: bool = False,
+        **kwargs: Any,
+    ) -> Tensor:
+        if layout is not None:
+            check_strided("new_" + make.__name__, layout)
         return make(*args, dtype=dtype or input.dtype, **kwargs)
 
     method.__name__ = method.__qualname__ = "new_" + make.__name__

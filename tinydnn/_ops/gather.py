@@ -43,8 +43,10 @@ def _check_indices(op: str, index: Tensor, size: int, error: type[Exception]) ->
 
 @replayed
 @numpy_keywords
-def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """``out[i][j] = input[i][index[i][j]]`` for dim 1, and likewise for any dim."""
+    if sparse_grad:
+        raise NotImplementedError("gather: tinydnn lacks sparse_grad=True")
     if not unwrap("gather", input).ndim or not unwrap("gather", index).ndim:
         source, places = (each if each.ndim else each.view(1) for each in (input, index))
         return gather(source, dim, places).view(index.shape)
@@ -75,6 +77,7 @@ def _scatter(op: str, input: Tensor, dim: int, index: Tensor, src: Operand, add:
 
 
 @replayed
+@numpy_keywords
 def scatter_(
     input: Tensor,
     dim: int,
@@ -82,15 +85,19 @@ def scatter_(
     src: Operand | None = None,
     *,
     value: float | None = None,
+    reduce: str | None = None,
 ) -> Tensor:
-    """Write `src`, or one number, where ``gather`` would read."""
+    """Write `src`, or one number, where ``gather`` would read. With `reduce` "add", add it."""
+    if reduce not in (None, "add"):
+        raise NotImplementedError(f"scatter_: reduce must be None or 'add', got {reduce!r}")
     source = value if src is None else src
     if source is None:
         raise TypeError("scatter_: src or value is missing")
-    return _scatter("scatter_", input, dim, index, source, False)
+    return _scatter("scatter_", input, dim, index, source, reduce == "add")
 
 
 @replayed
+@numpy_keywords
 def scatter(
     input: Tensor,
     dim: int,
@@ -98,26 +105,34 @@ def scatter(
     src: Operand | None = None,
     *,
     value: float | None = None,
+    reduce: str | None = None,
 ) -> Tensor:
     """``scatter_`` into a copy."""
     return scatter_(
-        input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, src, value=value
+        input.clone(memory_format=MemoryFormat.contiguous_format),
+        dim,
+        index,
+        src,
+        value=value,
+        reduce=reduce,
     )
 
 
 @replayed
+@numpy_keywords
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add `src` where ``gather`` would read."""
     return _scatter("scatter_add_", input, dim, index, src, True)
 
 
 @replayed
+@numpy_keywords
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """``scatter_add_`` into a copy."""
     return scatter_add_(input.clone(memory_format=MemoryFormat.contiguous_format), dim, index, src)
 
 
-def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
+def index_vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
     array = unwrap(op, input)
     axis = axis_of(op, array, dim)
     if unwrap(op, index).ndim > 1:
@@ -130,18 +145,19 @@ def _vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tenso
 @numpy_keywords
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """A copy of the slices at `index` along `dim`."""
-    axis, vector = _vector("index_select", input, dim, index)
+    axis, vector = index_vector("index_select", input, dim, index)
     if not input.ndim:
         return input.view(1)[vector].view(())
     return input[(slice(None),) * axis + (vector,)]
 
 
 @replayed
+@numpy_keywords
 def index_add_(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     """Add the slices of `source` along `dim` to those at `index`. Repeats add up."""
-    axis, vector = _vector("index_add_", input, dim, index)
+    axis, vector = index_vector("index_add_", input, dim, index)
     if not input.ndim:
         index_add_(input.view(1), axis, vector, _flat(source), alpha=alpha)
         return input
@@ -153,6 +169,7 @@ def index_add_(
 
 
 @replayed
+@numpy_keywords
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:

@@ -236,7 +236,11 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
     is_mask = isinstance(key, Tensor) and key.dtype is dtype.bool
     if is_mask and isinstance(value, (int, float)) and key.shape == input.shape[: key.ndim]:
         input.masked_fill_(key[(..., *[None] * (input.ndim - key.ndim))], value)  # and can replay
-        return
+    else:
+        write_at(input, key, value, False)
+
+
+def write_at(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
     basic, indices = _parse(input._array.shape, key)
     view, indices = _part(input, basic), _resolved(indices)
     if isinstance(value, (list, tuple, np.ndarray)):
@@ -250,7 +254,9 @@ def setitem(input: Tensor, key: Any, value: Any) -> None:
     if extra > 0 and set(value.shape[:extra]) == {1}:
         value = value.view(value.shape[extra:])
     if indices:
-        put_(*_adjacent(view, indices), cast(value, input.dtype), False)
+        put_(*_adjacent(view, indices), cast(value, input.dtype), accumulate)
+    elif accumulate:
+        view.add_(value)
     else:
         copy_(view, value)
 

@@ -12,6 +12,7 @@ from tinydnn._autograd.tape import mark_as_views, record_multi
 from tinydnn._core import Array
 from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
 from tinydnn._ops.creation import zeros_like
+from tinydnn._ops.destination import into
 from tinydnn._ops.views import unsqueeze
 
 if TYPE_CHECKING:
@@ -24,8 +25,12 @@ def _arrays(op: str, tensors: Sequence[Tensor]) -> list[Array]:
     return [unwrap(op, tensor) for tensor in tensors]
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+def cat(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
     """Join tensors along a dim that they have. `axis` is NumPy's name for `dim`."""
+    if out is not None:
+        return into("cat", out, cat(tensors, dim, axis=axis))
     dim = dim if axis is None else axis
     if joined := _core.concat_tensors(tensors, dim):
         return record_multi("cat", joined[:1], tensors, _uncat, joined[1], dim)[0]
@@ -37,23 +42,27 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> 
         nothing = model.slice(dim, 0, 0, 1).shape
         tensors = [each.view(nothing) if each.shape == (0,) else each for each in tensors]
         arrays = _arrays("cat", tensors)
-    out = _core.concat(arrays, dim)
-    return record_multi("cat", (out,), tensors, _uncat, [x.shape[dim] for x in arrays], dim)[0]
+    result = _core.concat(arrays, dim)
+    return record_multi("cat", (result,), tensors, _uncat, [x.shape[dim] for x in arrays], dim)[0]
 
 
 def _uncat(grads: Sequence[Any], _: object, sizes: Sequence[int], dim: int) -> Sequence[Tensor]:
     return split(grads[0], sizes, dim)
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
     """Join tensors of one shape along a new dim. `axis` is NumPy's name for `dim`."""
+    if out is not None:
+        return into("stack", out, stack(tensors, dim, axis=axis))
     dim = dim if axis is None else axis
     arrays = _arrays("stack", tensors)
     if not arrays:
         raise RuntimeError("stack: expected at least one tensor")
     axis = _core.wrap_dim("stack", dim, arrays[0].ndim + 1)
-    out = _core.stack(arrays, axis)
-    return record_multi("stack", (out,), tensors, _unstack, axis)[0]
+    result = _core.stack(arrays, axis)
+    return record_multi("stack", (result,), tensors, _unstack, axis)[0]
 
 
 def _unstack(grads: Sequence[Any], _: object, axis: int) -> Sequence[Tensor]:

@@ -9,11 +9,10 @@ from tinydnn import _core
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, record, wrap
 from tinydnn._core import Array, dtype
-from tinydnn._ops.along import put_along_, take_along, untake_along
+from tinydnn._ops.along import take_along, untake_along
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
 from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones
 from tinydnn._ops.indexing import true_positions
-from tinydnn._ops.join import cat
 from tinydnn._ops.reduction import ValuesIndices, among_ties
 
 if TYPE_CHECKING:
@@ -67,8 +66,29 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 @replayed
-def searchsorted(sorted_sequence: Tensor, input: Tensor | float, *, right: bool = False) -> Tensor:
-    """Where each value would go in a sorted last dim: before its equals, or after them."""
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | float,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each value would go in a sorted last dim: before its equals, or after them.
+
+    `sorter` holds the indices that sort a sequence which is not in order.
+    """
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise RuntimeError(
+            f"searchsorted: side {side!r} is not 'left' or 'right', or contradicts right={right}"
+        )
+    if sorter is not None:
+        if sorter.shape != sorted_sequence.shape:
+            raise RuntimeError(
+                f"searchsorted: sorter must have shape {tuple(sorted_sequence.shape)}"
+            )
+        sorted_sequence = take_along(sorted_sequence, "searchsorted", -1, sorter)
     rows = unwrap("searchsorted", sorted_sequence)
     if isinstance(input, (list, tuple)):
         input = as_tensor(input, rows.dtype if rows.is_float else None)
@@ -78,7 +98,8 @@ def searchsorted(sorted_sequence: Tensor, input: Tensor | float, *, right: bool 
         kind = dtype.int64
     if not isinstance(values, Array):
         values = full((), values, dtype=dtype.float64 if isinstance(values, float) else None)._array
-    return wrap(_core.searchsorted(rows, converted(values, kind), bool(right)))
+    places = _core.searchsorted(rows, converted(values, kind), bool(right) or side == "right")
+    return wrap(converted(places, dtype.int32) if out_int32 else places)
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
@@ -87,39 +108,6 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     if as_tuple:
         return tuple(true_positions(input if array.ndim else input.view(1)))
     return wrap(_core.nonzero(array, False))
-
-
-def unique(
-    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False
-) -> Any:
-    """The distinct values in rising order; if asked, each element's place in them, and counts."""
-    values, order, is_first = _runs(input)
-    starts = true_positions(is_first)[0]
-    results = [take_along(values, "unique", 0, starts)]
-    if return_inverse:
-        results.append(_run_of_each(order, is_first).view(input.shape))
-    if return_counts:
-        results.append(_run_lengths(starts, len(values)))
-    return tuple(results) if len(results) > 1 else results[0]
-
-
-@replayed
-def _runs(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The sorted values, where they stood, and whether each starts a run of equal ones."""
-    values, order = sort(input.detach().reshape(-1))
-    first = ones(min(len(values), 1), dtype=dtype.bool)
-    return values, order, cat([first, values[1:] != values[:-1]])
-
-
-@replayed
-def _run_of_each(order: Tensor, is_first: Tensor) -> Tensor:
-    runs = is_first.cumsum(0).sub_(1)
-    return put_along_(order.new_empty(order.shape), "unique", 0, order, runs, False)
-
-
-@replayed
-def _run_lengths(starts: Tensor, total: int) -> Tensor:
-    return cat([starts[1:], full((1,), total)]) - starts
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
@@ -155,6 +143,7 @@ def histogram(
     bins: int = 100,
     *,
     range: tuple[float, float] | None = None,
+    weight: Tensor | None = None,
     density: bool = False,
 ) -> Histogram:
     """Count the elements in equal bins over `range`, or from the least to the greatest."""
@@ -168,7 +157,10 @@ def histogram(
         raise RuntimeError(f"histogram: the range from {low} to {high} is not finite and rising")
     margin = 0.5 * (low == high)
     edges = linspace(low - margin, high + margin, bins + 1, dtype=values.dtype)
-    inside = values[(values >= edges[0]) & (values <= edges[-1])]
-    counts = bincount(searchsorted(edges[1:-1], inside, right=True), minlength=bins).double()
+    if weight is not None and weight.shape != input.shape:
+        raise RuntimeError(f"histogram: got {tuple(weight.shape)} weights for {tuple(input.shape)}")
+    inside = (values >= edges[0]) & (values <= edges[-1])
+    weight = None if weight is None else weight.detach().reshape(-1)[inside]
+    counts = bincount(searchsorted(edges[1:-1], values[inside], right=True), weight, bins).double()
     scale = bins / (high - low + 2 * margin) / counts.sum() if density else 1
     return Histogram((counts * scale).to(values.dtype), edges)

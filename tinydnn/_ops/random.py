@@ -13,11 +13,11 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import wrap
 from tinydnn._core import Array, Distribution
 from tinydnn._core import dtype as DType
-from tinydnn._ops.arguments import check_range, unwrap
+from tinydnn._ops.arguments import check_range, layout_keywords, unwrap
 from tinydnn._ops.creation import converted, empty_like, leaf
 from tinydnn._ops.formats import preserves
 from tinydnn._ops.write import copy_
-from tinydnn._types import HALVES, Device, as_dtype, check_device, iinfo, sizes
+from tinydnn._types import HALVES, Device, as_dtype, check_device, finfo, iinfo, sizes
 from tinydnn._types import device as DeviceType
 from tinydnn._types import memory_format as MemoryFormat
 
@@ -181,9 +181,11 @@ def _laid_out_like(input: Tensor, drawn: Tensor, wanted: MemoryFormat | None) ->
 
 
 @replayed
+@layout_keywords
 def rand_like(
     input: Tensor,
     *,
+    generator: Generator | None = None,
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
@@ -192,14 +194,18 @@ def rand_like(
     """``rand`` with the shape, memory order and dtype of `input`."""
     array = unwrap("rand_like", input)
     dtype = as_dtype(dtype, array.dtype)
-    drawn = rand(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    drawn = rand(
+        array.shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad
+    )
     return _laid_out_like(input, drawn, memory_format)
 
 
 @replayed
+@layout_keywords
 def randn_like(
     input: Tensor,
     *,
+    generator: Generator | None = None,
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
@@ -208,15 +214,20 @@ def randn_like(
     """``randn`` with the shape, memory order and dtype of `input`."""
     array = unwrap("randn_like", input)
     dtype = as_dtype(dtype, array.dtype)
-    drawn = randn(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    drawn = randn(
+        array.shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad
+    )
     return _laid_out_like(input, drawn, memory_format)
 
 
+@replayed
+@layout_keywords
 def randint_like(
     input: Tensor,
     low: int = 0,
     high: int | None = None,
     *,
+    generator: Generator | None = None,
     dtype: DType | None = None,
     device: Device = None,
     requires_grad: bool = False,
@@ -225,7 +236,15 @@ def randint_like(
     """``randint`` with the shape, memory order and dtype of `input`."""
     array = unwrap("randint_like", input)
     dtype = as_dtype(dtype, array.dtype)
-    drawn = randint(low, high, array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+    drawn = randint(
+        low,
+        high,
+        array.shape,
+        generator=generator,
+        dtype=dtype,
+        device=device,
+        requires_grad=requires_grad,
+    )
     return _laid_out_like(input, drawn, memory_format)
 
 
@@ -256,9 +275,22 @@ def normal_(
 
 
 def random_(
-    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+    input: Tensor,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    to: int | None = None,
+    generator: Generator | None = None,
 ) -> Tensor:
-    """Fill with random integers in [low, high), or below the one bound given."""
+    """Fill with random integers in [low, high), below one bound, or as the dtype allows."""
+    high = high if to is None else to
+    if low is None and high is None:
+        kind = input.dtype
+        if kind.is_floating_point:
+            high = int(2 / finfo(kind).eps) + 1
+        else:
+            high = 2 if kind is DType.bool else min(iinfo(kind).max + 1, 2**63 - 1)
+    low = low or 0
     return copy_(input, randint(low, high, input.shape, generator=generator))
 
 

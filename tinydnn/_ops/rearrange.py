@@ -53,9 +53,11 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
 
 
 @replayed
-def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
+def repeat(
+    input: Tensor, *counts: int | Sequence[int], repeats: Sequence[int] | None = None
+) -> Tensor:
     """A copy, repeated as a whole so many times along each dim."""
-    times, shape = tuple(sizes("repeat", repeats)), unwrap("repeat", input).shape
+    times, shape = tuple(sizes("repeat", counts, repeats)), unwrap("repeat", input).shape
     if len(times) < len(shape) or min(times, default=0) < 0:
         raise RuntimeError(f"repeat: {times} is not a count for each dim of shape {shape}")
     pairs = list(zip(times, (1,) * (len(times) - len(shape)) + shape, strict=True))
@@ -66,16 +68,32 @@ def repeat(input: Tensor, *repeats: int | Sequence[int]) -> Tensor:
 
 
 @replayed
-def tile(input: Tensor, *dims: int | Sequence[int]) -> Tensor:
+def tile(input: Tensor, *counts: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
     """``repeat``, with 1 for any leading counts that are missing."""
-    times = tuple(sizes("tile", dims))
+    times = tuple(sizes("tile", counts, dims))
     return repeat(input, (1,) * (unwrap("tile", input).ndim - len(times)) + times)
 
 
 @replayed
 @numpy_keywords
-def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
-    """Repeat each element along `dim`, or in the flattened tensor, by one count or by its own."""
+def repeat_interleave(
+    input: Tensor,
+    repeats: int | Tensor | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+) -> Tensor:
+    """Repeat each element along `dim`, or in the flattened tensor, by one count or by its own.
+
+    A vector of counts alone repeats 0, 1, 2 and so on.
+    """
+    if repeats is None:
+        input, repeats = arange(len(input), dtype=input.dtype), input
+    if output_size is not None:
+        result = repeat_interleave(input, repeats, dim)
+        if (found := result.size(dim or 0)) != output_size:
+            raise RuntimeError(f"repeat_interleave: the size is {found}, not {output_size}")
+        return result
     if dim is None:
         input, dim = input.reshape(-1), 0
     axis = axis_of("repeat_interleave", unwrap("repeat_interleave", input), dim)

@@ -124,9 +124,15 @@ def std(
 @replayed
 @numpy_keywords
 def norm(
-    input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False
+    input: Tensor,
+    p: float | str | None = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
 ) -> Tensor:
     """The vector p-norm over `dim`, or over everything. "fro" is 2."""
+    if dtype is not None:
+        return norm(input.to(dtype), p, dim, keepdim).to(dtype)
     if isinstance(p, str) and p != "fro":
         raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
     order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
@@ -211,8 +217,10 @@ def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
 
 @replayed
 @numpy_keywords
-def cumprod(input: Tensor, dim: int) -> Tensor:
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running product along `dim`."""
+    if dtype is not None:
+        return cumprod(input.to(dtype), dim).to(dtype)
     input = widened(input) if mode.autocast else input
     out = _core.cumulate(unwrap("cumprod", input), dim, True, False)
     return record("cumprod", out, (input, _cumprod_gradient, input, dim))

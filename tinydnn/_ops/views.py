@@ -101,6 +101,11 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return record_view("transpose", out, input, transpose, dim0, dim1)
 
 
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """``transpose``, with NumPy's names."""
+    return transpose(input, axis0, axis1)
+
+
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix. Vectors and scalars stay as they are."""
     if unwrap("t", input).ndim > 2:
@@ -153,9 +158,24 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, (*array.shape[:axis], *sizes, *array.shape[axis + 1 :]))
 
 
-def movedim(input: Tensor, source: int, destination: int) -> Tensor:
-    """Move one dim to another place."""
+def movedim(
+    input: Tensor,
+    source: int | list[int] | tuple[int, ...],
+    destination: int | list[int] | tuple[int, ...],
+) -> Tensor:
+    """Move one dim, or several, to other places."""
     array = unwrap("movedim", input)
+    if isinstance(source, (tuple, list)) or isinstance(destination, (tuple, list)):
+        old, new = (
+            [axis_of("movedim", array, dim) for dim in dim_list("movedim", each)]
+            for each in (source, destination)
+        )
+        if not len(old) == len(new) == len(set(old)) == len(set(new)):
+            raise RuntimeError(f"movedim: cannot move dims {source} to {destination}")
+        others = (axis for axis in range(array.ndim) if axis not in old)
+        return permute(
+            input, [old[new.index(i)] if i in new else next(others) for i in range(array.ndim)]
+        )
     order = list(range(array.ndim))
     moved = order.pop(axis_of("movedim", array, source))
     order.insert(axis_of("movedim", array, destination), moved)

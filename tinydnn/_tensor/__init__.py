@@ -5,30 +5,29 @@ from __future__ import annotations
 import builtins
 import copy
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, TypeVar, overload
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import refresh_view
 from tinydnn._autograd.backward import backward
 from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.hooks import RemovableHandle
-from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Node, node_of, wrap
 from tinydnn._core import dtype as DType
-from tinydnn._display.printing import as_html, describe
 from tinydnn._numpy import array_to_numpy
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.formats import has_format
 from tinydnn._tensor.methods import Methods
-from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
+from tinydnn._tensor.protocols import Protocols
+from tinydnn._tensor.rare_methods import RareMethods
 from tinydnn._tensor.sharing import is_shared, share
-from tinydnn._types import Size
+from tinydnn._types import Size, check_device
 from tinydnn._types import device as Device
 from tinydnn._types import layout as Layout
 from tinydnn._types import memory_format as MemoryFormat
@@ -49,7 +48,7 @@ _TYPE_NAMES = {
 }
 
 
-class Tensor(Methods, _core.TensorBase):
+class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     """An array of numbers that can record the ops applied to it, and so has gradients.
 
     Make one with ``tinydnn.tensor``, ``zeros``, ``randn`` and their kin. As in PyTorch,
@@ -277,9 +276,9 @@ class Tensor(Methods, _core.TensorBase):
         """``to_sparse()``"""
         return self.to_sparse()
 
-    def to_dense(self) -> Tensor:
+    def to_dense(self, dtype: DType | None = None) -> Tensor:
         """The dense form of a sparse tensor. A dense one is returned as it is."""
-        return self
+        return self if dtype is None else self.to(dtype)
 
     def coalesce(self) -> Tensor:
         """A sparse tensor with each index once, in rising order."""
@@ -303,104 +302,7 @@ class Tensor(Methods, _core.TensorBase):
     def _sparse_product(self, other: Tensor, on_left: builtins.bool) -> Tensor:
         raise NotImplementedError
 
-    # To Python and NumPy
-
-    def item(self) -> Any:
-        """The one element, as a Python number."""
-        return self._array.item()
-
-    def tolist(self) -> Any:
-        """The elements, as nested lists of Python numbers."""
-        exact = self.detach().float() if self.dtype is DType.bfloat16 else self
-        return array_to_numpy(exact._array).tolist()
-
-    def numpy(self, *, force: builtins.bool = False) -> NDArray[Any]:
-        """A NumPy array that shares this tensor's memory."""
-        if self.requires_grad and mode.enabled and not force:
-            raise RuntimeError("numpy: the tensor requires grad; use tensor.detach().numpy()")
-        return array_to_numpy(self._array)
-
-    def to_numpy(self) -> NDArray[Any]:
-        """``numpy()``, but with bfloat16 as float32. matplotlib looks for this name."""
-        return (self.float() if self.dtype is DType.bfloat16 else self).numpy()
-
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: builtins.bool | None = None
-    ) -> NDArray[Any]:
-        values = self.numpy()
-        if copy is False and dtype is not None and values.dtype != dtype:
-            raise ValueError(f"numpy: converting {values.dtype} to {dtype} needs a copy")
-        return values.astype(values.dtype if dtype is None else dtype, copy=builtins.bool(copy))
-
-    def __array_wrap__(self, array: NDArray[Any], *_: object) -> Tensor:
-        """``numpy.exp(tensor)`` and its kin give a tensor."""
-        return creation.tensor(array)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        # Without this, `ndarray += tensor` would defer to __radd__ and leave the array unchanged.
-        return call_ufunc(self, ufunc, method, inputs, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_numpy(function, args, kwargs)
-
-    def __dlpack__(self, *, copy: builtins.bool | None = None, **options: Any) -> Any:
-        if self.requires_grad or self.is_sparse:
-            raise BufferError("dlpack: only a dense tensor off the tape can be shared; detach() it")
-        array = (self.clone() if copy else self)._array
-        if array.read_only and (options.get("max_version") or (0, 0))[0] < 1:
-            raise BufferError(
-                "dlpack: the tensor is read-only, which DLPack before 1.0 cannot say; clone() it"
-            )
-        return _core.to_dlpack(array).__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
-        return 1, 0  # the CPU
-
-    def __reversed__(self) -> Tensor:
-        return self.flip(0) if self.ndim else self
-
-    def __len__(self) -> builtins.int:
-        if not self.ndim:
-            raise TypeError("len() of a 0-d tensor")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Tensor]:
-        if not self.ndim:
-            raise TypeError("iteration over a 0-d tensor")
-        return iter(self.unbind(0))
-
-    def __contains__(self, value: Tensor | builtins.float) -> builtins.bool:
-        return builtins.bool(self.eq(value).sum())
-
-    def __bool__(self) -> builtins.bool:
-        if self.numel() != 1:
-            raise RuntimeError(f"bool: the truth of a tensor of {self.numel()} values is ambiguous")
-        return builtins.bool(self.item())
-
-    def __float__(self) -> builtins.float:
-        return builtins.float(self._only_element("float"))
-
-    def __int__(self) -> builtins.int:
-        return builtins.int(self._only_element("int"))
-
-    def _only_element(self, op: str) -> Any:
-        if self.numel() != 1:
-            raise ValueError(f"{op}: a tensor with {self.numel()} elements is not one number")
-        return self.item()
-
-    def __index__(self) -> builtins.int:
-        if self.is_floating_point() or self.numel() != 1:
-            raise TypeError("only an integer tensor of one element can be an index")
-        return builtins.int(self.item())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
-
-    def __repr__(self) -> str:
-        return describe(self)
-
-    def _repr_html_(self) -> str | None:
-        return None if self.is_sparse else as_html(self)
+    # Copies
 
     def __reduce__(self) -> tuple[Any, ...]:
         array = self._array
@@ -433,8 +335,9 @@ class Tensor(Methods, _core.TensorBase):
 
     # To other dtypes. These come last, since their names hide Python's own.
 
-    def new(self, *data: Any) -> Tensor:
+    def new(self, *data: Any, device: Device | str | None = None) -> Tensor:
         """What ``Tensor(*data)`` makes, with this tensor's dtype."""
+        check_device(device)
         return creation.from_sizes_or_data(data, self.dtype)
 
     def share_memory_(self: Self) -> Self:
@@ -461,8 +364,14 @@ class Tensor(Methods, _core.TensorBase):
     ) -> Any:
         """Convert to a dtype or to a class such as ``LongTensor``. Alone, that class's name."""
         if dtype is None:
-            return _TYPE_NAMES[self.dtype]
+            name = _TYPE_NAMES[self.dtype]
+            return name.replace(".", ".sparse.") if self.is_sparse else name
+        if isinstance(dtype, str) and ".cuda." in dtype:
+            check_device("cuda")
         named = {name: kind for kind, name in _TYPE_NAMES.items()}
+        dtype = (
+            dtype.replace(".sparse.", ".") if isinstance(dtype, str) and self.is_sparse else dtype
+        )
         return self.to(
             named.get(dtype) or getattr(dtype, "dtype", dtype), memory_format=memory_format
         )

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     Operator: TypeAlias = Callable[[Any, Any], Tensor]
 
 
-def _operator(op: Operator) -> Operator:
+def operator(op: Operator) -> Operator:
     """`op` as an operator, which leaves operands that it does not know to their own class."""
 
     def method(self: Any, other: Any) -> Any:
@@ -49,8 +49,8 @@ def _operator(op: Operator) -> Operator:
     return method
 
 
-def _reflected(op: Operator) -> Operator:
-    return _operator(lambda self, other: op(other, self))
+def reflected(op: Operator) -> Operator:
+    return operator(lambda self, other: op(other, self))
 
 
 def _matmul(a: Any, b: Any) -> Tensor:
@@ -209,7 +209,6 @@ class Methods:
     nonzero = ordering.nonzero
     sort = ordering.sort
     topk = ordering.topk
-    unique = ordering.unique
     bernoulli = random.bernoulli
     multinomial = random.multinomial
 
@@ -244,7 +243,7 @@ class Methods:
     reshape_as = views.reshape_as
     unflatten = views.unflatten
     view_as = views.view_as
-    broadcast_to, swapaxes = expand, transpose
+    broadcast_to, swapaxes = expand, views.swapaxes
     diag = rearrange.diag
     flip = rearrange.flip
     repeat = rearrange.repeat
@@ -268,22 +267,22 @@ class Methods:
     __abs__ = elementary.abs
     __invert__ = compare.bitwise_not
     __neg__ = elementary.neg
-    __add__, __radd__ = _operator(arithmetic.add), _reflected(arithmetic.add)
-    __sub__, __rsub__ = _operator(arithmetic.sub), _reflected(arithmetic.sub)
-    __mul__, __rmul__ = _operator(arithmetic.mul), _reflected(arithmetic.mul)
-    __truediv__, __rtruediv__ = _operator(arithmetic.div), _reflected(arithmetic.div)
-    __floordiv__ = _operator(arithmetic.floor_divide)
-    __rfloordiv__ = _reflected(arithmetic.floor_divide)
-    __mod__, __rmod__ = _operator(arithmetic.remainder), _reflected(arithmetic.remainder)
-    __pow__, __rpow__ = _operator(arithmetic.pow), _reflected(arithmetic.pow)
-    __matmul__, __rmatmul__ = _operator(_matmul), _reflected(_matmul)
-    __and__ = __rand__ = _operator(compare.bitwise_and)
-    __or__ = __ror__ = _operator(compare.bitwise_or)
-    __xor__ = __rxor__ = _operator(compare.bitwise_xor)
-    __eq__ = _operator(compare.eq)  # type: ignore[assignment]
-    __ne__ = _operator(compare.ne)  # type: ignore[assignment]
-    __lt__, __le__ = _operator(compare.lt), _operator(compare.le)
-    __gt__, __ge__ = _operator(compare.gt), _operator(compare.ge)
+    __add__, __radd__ = operator(arithmetic.add), reflected(arithmetic.add)
+    __sub__, __rsub__ = operator(arithmetic.sub), reflected(arithmetic.sub)
+    __mul__, __rmul__ = operator(arithmetic.mul), reflected(arithmetic.mul)
+    __truediv__, __rtruediv__ = operator(arithmetic.div), reflected(arithmetic.div)
+    __floordiv__ = operator(arithmetic.floor_divide)
+    __rfloordiv__ = reflected(arithmetic.floor_divide)
+    __mod__, __rmod__ = operator(arithmetic.remainder), reflected(arithmetic.remainder)
+    __pow__, __rpow__ = operator(arithmetic.pow), reflected(arithmetic.pow)
+    __matmul__, __rmatmul__ = operator(_matmul), reflected(_matmul)
+    __and__ = __rand__ = operator(compare.bitwise_and)
+    __or__ = __ror__ = operator(compare.bitwise_or)
+    __xor__ = __rxor__ = operator(compare.bitwise_xor)
+    __eq__ = operator(compare.eq)  # type: ignore[assignment]
+    __ne__ = operator(compare.ne)  # type: ignore[assignment]
+    __lt__, __le__ = operator(compare.lt), operator(compare.le)
+    __gt__, __ge__ = operator(compare.gt), operator(compare.ge)
     __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
     __ifloordiv__, __imod__, __ipow__ = floor_divide_, remainder_, pow_
     __iand__ = in_place(compare.bitwise_and)

@@ -117,9 +117,9 @@ class Sparse(Tensor):
 
     nelement = numel
 
-    def to_dense(self) -> Tensor:
+    def to_dense(self, dtype: DType | None = None) -> Tensor:
         """The whole tensor."""
-        return untake(self._joined()[1], self._shape, *self._coordinates())
+        return untake(self._joined()[1].to(dtype), self._shape, *self._coordinates())
 
     def is_coalesced(self) -> builtins.bool:
         """Whether it is known that no index repeats."""
@@ -189,7 +189,7 @@ class Sparse(Tensor):
             return arithmetic.div(self, other)
         return self._map(lambda rows: rows / other)
 
-    def __neg__(self) -> Tensor:
+    def __neg__(self) -> Tensor:  # type: ignore[override]
         return self * -1
 
     def __rmul__(self, other: Any) -> Tensor:
@@ -198,7 +198,7 @@ class Sparse(Tensor):
     def __sub__(self, other: Any) -> Tensor:
         return self + -other if self._is_like(other) else arithmetic.sub(self, other)
 
-    def mul(input, other: Any) -> Tensor:
+    def mul(input, other: Any) -> Tensor:  # type: ignore[override]
         return input.__mul__(other)
 
     def mul_(self, other: Any) -> Tensor:

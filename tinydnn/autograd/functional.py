@@ -1,4 +1,4 @@
-"""Whole matrices of derivatives, a backward pass for each row."""
+"""Derivatives of a function: whole matrices, a backward pass for each row, or one product."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tinydnn._ops.creation import zeros, zeros_like
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
 
-__all__ = ["hessian", "jacobian"]
+__all__ = ["hessian", "jacobian", "vjp"]
 
 
 def _tensors(op: str, role: str, given: Any) -> tuple[Tensor, ...]:
@@ -22,6 +22,13 @@ def _tensors(op: str, role: str, given: Any) -> tuple[Tensor, ...]:
         if not isinstance(value, Tensor):
             raise TypeError(f"{op}: {role} {index} must be a tensor, got {type(value).__name__}")
     return values
+
+
+def _tracked(op: str, inputs: Any, create_graph: bool) -> list[Tensor]:
+    return [
+        x.view(x.shape) if create_graph and x.requires_grad else x.detach().requires_grad_()
+        for x in _tensors(op, "input", inputs)
+    ]
 
 
 def _derivatives(
@@ -56,10 +63,7 @@ def jacobian(
     For tuples, ``result[i][j]`` is that of output i by input j. `strict` refuses an output that
     does not depend on an input, in place of zeros. `vectorize` changes nothing.
     """
-    given = [
-        x.view(x.shape) if create_graph and x.requires_grad else x.detach().requires_grad_()
-        for x in _tensors("jacobian", "input", inputs)
-    ]
+    given = _tracked("jacobian", inputs, create_graph)
     returned = func(*given)
     rows = [
         _derivatives(output, given, create_graph, strict)
@@ -88,3 +92,28 @@ def hessian(
         return jacobian(scalar, values if isinstance(inputs, tuple) else values[0], True, strict)
 
     return jacobian(slopes, inputs, create_graph, strict)
+
+
+@enable_grad()
+def vjp(
+    func: Callable[..., Any],
+    inputs: Tensor | tuple[Tensor, ...],
+    v: Tensor | tuple[Tensor, ...] | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> tuple[Any, Any]:
+    """``func(*inputs)``, and the product of `v` with its Jacobian. See ``jacobian``."""
+    given = _tracked("vjp", inputs, create_graph)
+    returned = func(*given)
+    outputs = _tensors("vjp", "output", returned)
+    seeds = (None,) * len(outputs) if v is None else _tensors("vjp", "v", v)
+    if len(seeds) != len(outputs):
+        raise RuntimeError(f"vjp: v has {len(seeds)} tensors for {len(outputs)} outputs")
+    kept = [i for i, output in enumerate(outputs) if output.requires_grad or strict]
+    roots, weights = [outputs[i] for i in kept], [seeds[i] for i in kept]
+    found = grad(roots, given, weights, None, create_graph, materialize_grads=not strict)
+    outputs = outputs if create_graph else tuple(each.detach() for each in outputs)
+    return (
+        outputs if isinstance(returned, tuple) else outputs[0],
+        found if isinstance(inputs, tuple) else found[0],
+    )

@@ -1,0 +1,55 @@
+"""What CPU runs of portable or older programs touch on their way."""
+
+import pytest
+
+import tinydnn as td
+from tinydnn.autograd.functional import vjp
+from tinydnn.autograd.variable import Variable
+
+
+def test_gpu_types_can_be_named_but_not_used():
+    x = td.ones(1)
+    assert not isinstance(x, td.cuda.FloatTensor)
+    for use in (
+        lambda: td.cuda.LongTensor([1]),
+        lambda: x.type(td.cuda.FloatTensor),
+        lambda: x.type("torch.cuda.FloatTensor"),
+        lambda: td.set_default_tensor_type(td.cuda.FloatTensor),
+        lambda: td.cuda.set_device(0),
+        td.cuda.current_device,
+    ):
+        with pytest.raises(RuntimeError, match="CPU only"):
+            use()
+
+
+def test_a_step_written_for_gpu_mixed_precision_runs_in_float32():
+    weight = td.ones(2, 2, requires_grad=True)
+    optimizer, scaler = td.optim.SGD([weight], lr=1), td.cuda.amp.GradScaler(enabled=True)
+    with pytest.warns(UserWarning, match="no GPU"):
+        autocast = td.cuda.amp.autocast()
+    with autocast, td.backends.cuda.sdp_kernel(enable_flash=False), td.backends.cudnn.flags():
+        product = td.ones(1, 2) @ weight
+    scaler.scale(product.sum()).backward()
+    scaler.step(optimizer)
+    td.cuda.synchronize()
+    assert (product.dtype, weight.tolist()) == (td.float32, [[0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize("kind", [td.DoubleTensor, "torch.DoubleTensor"])
+def test_the_default_dtype_is_set_by_a_type(kind):
+    try:
+        td.set_default_tensor_type(kind)
+        assert td.ones(1).dtype is td.float64
+    finally:
+        td.set_default_dtype(td.float32)
+
+
+def test_volatile_only_warns():
+    with pytest.warns(UserWarning, match="volatile has no effect"):
+        assert Variable(td.ones(1), volatile=True).tolist() == [1]
+
+
+def test_vjp_gives_the_result_and_the_product():
+    result, (by_x, unused) = vjp(lambda x, _: x**2, (td.tensor([1.0, 2]), td.ones(1)), td.ones(2))
+    assert (result.tolist(), by_x.tolist(), unused.tolist()) == ([1, 4], [2, 4], [0])
+    assert not result.requires_grad
