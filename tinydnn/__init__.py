@@ -288,6 +288,7 @@ from tinydnn._ops.statistics import (
     std,
     var,
 )
+from tinydnn._ops.storage import UntypedStorage, frombuffer
 from tinydnn._ops.strided import as_strided
 from tinydnn._ops.summaries import (
     aminmax,
@@ -328,6 +329,7 @@ from tinydnn._ops.views import (
 from tinydnn._ops.views import expand as broadcast_to
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.coo import sparse_coo_tensor
+from tinydnn._types import LackingDtype as _LackingDtype
 from tinydnn._types import (
     Size,
     device,
@@ -367,6 +369,7 @@ int32 = int = dtype.int32
 int64 = long = dtype.int64
 uint8 = dtype.uint8
 bool = dtype.bool
+complex64 = _LackingDtype("complex64")  # safetensors.torch cannot be imported without the name
 
 channels_last = memory_format.channels_last
 channels_last_3d = memory_format.channels_last_3d
@@ -381,7 +384,8 @@ _explain_missing_names()
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
     "Generator", "GradScaler", "HalfTensor", "IntTensor", "LongTensor", "OutOfMemoryError",
-    "ShortTensor", "Size", "Tensor", "__version__", "abs", "absolute", "accelerator", "acos",
+    "ShortTensor", "Size", "Tensor", "UntypedStorage", "__version__", "abs", "absolute",
+    "accelerator", "acos",
     "acosh", "add", "addcdiv", "addcmul", "addmm", "addmv", "addr", "all", "allclose", "amax",
     "amin", "aminmax", "amp", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "as_strided", "as_tensor",
@@ -400,6 +404,7 @@ __all__ = [
     "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "erfinv", "exp", "exp2",
     "expm1", "eye", "finfo", "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32",
     "float64", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy",
+    "frombuffer",
     "full", "full_like", "gather", "ge", "ger", "get_default_device", "get_default_dtype",
     "get_num_threads", "get_rng_state", "greater", "greater_equal", "group_norm", "gt", "half",
     "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add", "index_copy",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import Array, dtype
+from tinydnn._types import type_name
 
 DTYPES = {np.dtype(each.name): each for each in dtype if each is not dtype.bfloat16}
 
@@ -33,7 +34,7 @@ def dtype_from_numpy(op: str, given: np.dtype[Any]) -> dtype:
 
 def array_from_numpy(op: str, source: NDArray[Any]) -> Array:
     if not isinstance(source, np.ndarray):
-        raise TypeError(f"{op}: expected a NumPy array, got {type(source).__name__}")
+        raise TypeError(f"{op}: expected a NumPy array, got {type_name(source)}")
     if not source.dtype.isnative or not source.flags.aligned:
         raise ValueError(f"{op}: the array is unaligned or byte-swapped; tensor() copies it")
     ours = dtype_from_numpy(op, source.dtype)

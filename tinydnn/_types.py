@@ -76,17 +76,45 @@ def as_dtype(given: object, default: dtype | None = None) -> dtype:
     return _PYTHON_TYPES[given]
 
 
+class LackingDtype:
+    """A name that libraries put in their tables of dtypes, although no tensor can have it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"{self._name}, which tinydnn lacks"
+
+
+_LIBRARIES = {"torch": "PyTorch", "jax": "JAX", "jaxlib": "JAX", "tensorflow": "TensorFlow"}
+
+
+def other_library(value: object) -> str | None:
+    """The other framework that the class of `value` comes from, if any."""
+    packages = (base.__module__.partition(".")[0] for base in type(value).__mro__)
+    return next((_LIBRARIES[package] for package in packages if package in _LIBRARIES), None)
+
+
+def type_name(value: object) -> str:
+    """For errors, which would otherwise say that they expected a Tensor and got a Tensor."""
+    library = other_library(value)
+    return type(value).__name__ + (f" from {library}" if library else "")
+
+
 class device:
-    """Where a tensor lives. tinydnn has only ``device("cpu")``."""
+    """Where a tensor lives: always ``device("cpu")``. "meta" is there only to compare with."""
 
     type = "cpu"
     index = None
 
     def __init__(self, type: str | int | device = "cpu", index: int | None = None) -> None:
-        check_device(type)
+        if str(type) == "meta":
+            self.type = "meta"
+        else:
+            check_device(type)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device)
+        return isinstance(other, device) and other.type == self.type
 
     def __hash__(self) -> int:
         return hash(self.type)
@@ -95,7 +123,7 @@ class device:
         return self.type
 
     def __repr__(self) -> str:
-        return "device(type='cpu')"
+        return f"device(type={self.type!r})"
 
 
 Device = device | str | int | None

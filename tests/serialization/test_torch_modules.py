@@ -223,6 +223,21 @@ def test_a_whole_optimizer_from_pytorch(name, torch):
     np.testing.assert_allclose(step(*ours), step(*theirs), rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["BasicBlock", "Bottleneck", "VGG"])
+def test_a_model_from_pytorchs_torchvision(name, torch):
+    models = pytest.importorskip("torchvision.models")
+    if name == "VGG":
+        with torch.device("meta"):  # since its classifier is huge
+            theirs = models.VGG(torch.nn.Identity())
+        theirs.features, theirs.classifier = torch.nn.Conv2d(3, 1, 3), torch.nn.Linear(49, 2)
+    else:
+        theirs = models.ResNet(getattr(models.resnet, name), [1, 1, 1, 1], 2)
+    ours, images = taken_over(torch, theirs.eval()), torch.rand(1, 3, 16, 16)
+    assert type(ours).__module__.startswith("tinydnn.vision.")
+    expected = theirs(images).detach().numpy()
+    np.testing.assert_allclose(ours(td.as_tensor(images)).detach(), expected, atol=1e-5)
+
+
 def test_a_dataset_from_pytorch(torch):
     data = torch.utils.data
     whole = data.TensorDataset(torch.arange(4))

@@ -12,7 +12,7 @@ from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
-from tinydnn._types import HALVES
+from tinydnn._types import HALVES, other_library, type_name
 
 if TYPE_CHECKING:
     from typing import TypeAlias
@@ -116,7 +116,7 @@ def _finished(grad: Tensor, node: Node) -> Tensor:
         if changed is None:
             continue
         if not isinstance(changed, Tensor):
-            raise TypeError(f"hook: expected a tensor or None, got {type(changed).__name__}")
+            raise TypeError(f"hook: expected a tensor or None, got {type_name(changed)}")
         if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
             raise RuntimeError(
                 f"hook: it turned a {grad.dtype.name} gradient of shape {tuple(grad.shape)} into "
@@ -176,12 +176,15 @@ _core.set_backward_steps(
 
 
 def _as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, Tensor) else list(values)
+    is_one = isinstance(values, Tensor) or (
+        type(values) not in (list, tuple) and other_library(values)
+    )
+    return [values] if is_one else list(values)
 
 
 def _node_for(op: str, role: str, index: int, tensor: object) -> Node:
     if not isinstance(tensor, Tensor):
-        raise TypeError(f"{op}: {role} {index} must be a tensor, got {type(tensor).__name__}")
+        raise TypeError(f"{op}: {role} {index} must be a tensor, got {type_name(tensor)}")
     node = node_of(tensor)
     if node is None:
         raise RuntimeError(
@@ -220,7 +223,7 @@ def _roots(op: str, outputs: Tensors, gradients: Gradients) -> list[tuple[Node, 
                     f"{index} has shape {node._shape}; reduce it, or pass its gradient"
                 )
         elif not isinstance(grad, Tensor):
-            raise TypeError(f"{op}: gradient {index} must be a tensor, got {type(grad).__name__}")
+            raise TypeError(f"{op}: gradient {index} must be a tensor, got {type_name(grad)}")
         elif grad.shape != node._shape:
             raise RuntimeError(
                 f"{op}: gradient {index} has shape {tuple(grad.shape)}, but its output has shape "

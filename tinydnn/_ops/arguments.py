@@ -11,6 +11,7 @@ import numpy as np
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor
 from tinydnn._numpy import array_from_numpy
+from tinydnn._ops.foreign import refuse_other_library
 from tinydnn._types import check_strided, integers, sizes
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def unwrap(op: str, value: Tensor) -> Array:
     try:
         return value._array
     except AttributeError:
+        refuse_other_library(op, value)
         raise OperandError(f"{op}: expected a tensor, got {type(value).__name__}") from None
 
 
@@ -39,6 +41,7 @@ def number(op: str, value: object) -> float:
     if isinstance(value, (np.generic, Tensor)):
         value = value.item()
     if not isinstance(value, (int, float)):
+        refuse_other_library(op, value)
         raise OperandError(f"{op}: expected a tensor or a number, got {type(value).__name__}")
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise OverflowError(f"{op}: {value} does not fit in int64")

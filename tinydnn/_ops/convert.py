@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array as PythonArray
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import as_tensor
+from tinydnn._ops.foreign import from_pytorch, refuse_other_library
 from tinydnn._ops.formats import copy_as, has_format, preserves, suggested_format
+from tinydnn._ops.storage import UntypedStorage, frombuffer
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType
 from tinydnn._types import memory_format as MemoryFormat
@@ -36,6 +39,7 @@ def wanted_dtype(
         elif isinstance(value, (str, int, DeviceType)) and not isinstance(value, bool):
             check_device(value)
         elif value is not None and not isinstance(value, bool):  # the flag is non_blocking
+            refuse_other_library("to", value)
             raise TypeError(f"to: expected a dtype, a device or a tensor, got {value!r}")
     return dtype and as_dtype(dtype)
 
@@ -119,7 +123,10 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """``as_tensor``, where `copy` can demand a copy or forbid one."""
+    """``as_tensor``, where `copy` can demand a copy or forbid one. A buffer's bytes are kept."""
+    if isinstance(obj, (UntypedStorage, bytes, bytearray, memoryview, PythonArray)):
+        obj = frombuffer(obj, dtype=as_dtype(dtype))
+    obj = from_pytorch(obj)
     result = as_tensor(obj, dtype, device)
     is_shared = result is obj or (
         isinstance(obj, np.ndarray) and obj.dtype.name == result.dtype.name

@@ -17,6 +17,7 @@ from tinydnn._core import Array
 from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_from_numpy, array_to_numpy, dtype_from_numpy
 from tinydnn._ops.arguments import layout_keywords, number, unwrap
+from tinydnn._ops.foreign import from_pytorch
 from tinydnn._ops.formats import allocate, preserves
 from tinydnn._types import (
     HALVES,
@@ -57,6 +58,8 @@ def as_numpy_data(data: Any, nested: bool = False) -> Any:
         return data if plain else [as_numpy_data(item, True) for item in data]
     if isinstance(data, (int, float, np.ndarray, np.generic, str, bytes, range)):
         return data
+    if isinstance(data := from_pytorch(data), Tensor):
+        return as_numpy_data(data, nested)
     if hasattr(data, "__dlpack__") and (
         not hasattr(data, "__array__") or str(getattr(data, "dtype", "")).endswith("bfloat16")
     ):
@@ -148,7 +151,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> T
     """Like ``tensor``, but shares memory with a tensor or a NumPy array where it can."""
     if isinstance(data, np.ndarray) and getattr(dtype or data.dtype, "name", "") == data.dtype.name:
         data = from_numpy(data)
-    if isinstance(data, Tensor):
+    if isinstance(data := from_pytorch(data), Tensor):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 

@@ -6,23 +6,16 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, wrap
+from tinydnn._types import other_library
 
-_LIBRARIES = {"torch": "PyTorch", "jax": "JAX", "jaxlib": "JAX", "tensorflow": "TensorFlow"}
 
-
-def other_library(value: object) -> str | None:
-    """The library that `value` is a tensor of, if it is one of the well-known others."""
-    kind = type(value)
-    if hasattr(kind, "__dlpack__") and not isinstance(value, Tensor):
-        for base in kind.__mro__:
-            if library := _LIBRARIES.get(base.__module__.partition(".")[0]):
-                return library
-    return None
+def tensor_library(value: object) -> str | None:
+    """The other framework that `value` is a tensor of, if any."""
+    return other_library(value) if hasattr(type(value), "__dlpack__") else None
 
 
 def refuse_other_library(op: str, value: object) -> None:
-    """Without this, the error would say that it expected a tensor and got a Tensor."""
-    if library := other_library(value):
+    if library := tensor_library(value):
         raise TypeError(
             f"{op}: got a tensor from {library}, not tinydnn. Convert it with tinydnn.as_tensor"
         ) from None
@@ -33,7 +26,7 @@ def from_pytorch(value: Any) -> Any:
 
     The two share memory, unless it has to be fetched from a GPU.
     """
-    if other_library(value) != "PyTorch":
+    if isinstance(value, Tensor) or tensor_library(value) != "PyTorch":
         return value
     name = str(value.dtype).removeprefix("torch.")
     if name not in _core.dtype.__members__:

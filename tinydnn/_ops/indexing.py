@@ -20,6 +20,7 @@ from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import axis_of, number, unwrap
 from tinydnn._ops.convert import cast, clone
 from tinydnn._ops.creation import as_numpy_data, full, tensor, zeros
+from tinydnn._ops.foreign import refuse_other_library
 from tinydnn._ops.views import permute, reshape
 from tinydnn._ops.write import copy_
 
@@ -126,6 +127,7 @@ def _normalised(item: Any) -> Any:
     try:
         return operator.index(item)
     except TypeError:
+        refuse_other_library("index", item)
         raise IndexError(
             f"index: expected integers, slices, ..., None, lists or tensors, got {item!r}"
         ) from None

@@ -11,8 +11,10 @@ from tinydnn._autograd.aliasing import begin_write
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, record_view
 from tinydnn._core import Array
+from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
-from tinydnn._types import sizes
+from tinydnn._ops.storage import reinterpret
+from tinydnn._types import as_dtype, sizes
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -25,9 +27,18 @@ def _reshaped(name: str, input: Tensor, array: Array) -> Tensor:
     return record(name, array, (input, reshape, old.shape))
 
 
-def view(input: Tensor, *shape: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
-    """The same elements in another shape, without a copy. One size may be -1."""
+def view(
+    input: Tensor, *shape: Any, size: Sequence[int] | None = None, dtype: DType | None = None
+) -> Tensor:
+    """The same elements in another shape, without a copy. One size may be -1.
+
+    Given a dtype instead, it is the same bits as that dtype, off the tape.
+    """
     array = unwrap("view", input)
+    if dtype is not None or (shape and type(shape[0]) is DType):
+        if len(shape) + (size is not None) + (dtype is not None) > 1:
+            raise TypeError("view: expected either a shape or a dtype")
+        return reinterpret(input, as_dtype(dtype or shape[0]))
     return record_view("view", array.view(sizes("view", shape, size)), input, reshape, array.shape)
 
 

@@ -27,7 +27,7 @@ from tinydnn._tensor.methods import Methods
 from tinydnn._tensor.protocols import Protocols
 from tinydnn._tensor.rare_methods import RareMethods
 from tinydnn._tensor.sharing import is_shared, share
-from tinydnn._types import Size, check_device
+from tinydnn._types import Size, check_device, type_name
 from tinydnn._types import device as Device
 from tinydnn._types import layout as Layout
 from tinydnn._types import memory_format as MemoryFormat
@@ -194,7 +194,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         if value is not None and not isinstance(value, Tensor):
-            raise TypeError(f"grad: expected a tensor or None, got {type(value).__name__}")
+            raise TypeError(f"grad: expected a tensor or None, got {type_name(value)}")
         if value is not None and (value.shape, value.dtype) != (self.shape, self.dtype):
             raise RuntimeError(
                 f"grad: a {value.dtype.name} gradient of shape {tuple(value.shape)} does not fit "

@@ -19,6 +19,7 @@ from tinydnn._ops import (
     searching,
     special,
     statistics,
+    storage,
     strided,
     summaries,
     views,
@@ -53,6 +54,8 @@ class RareMethods:
     def storage_offset(self: Any) -> int:
         """How many elements into its storage the tensor starts."""
         return int(self._array.offset)
+
+    untyped_storage = storage.untyped_storage
 
     def get_device(self) -> int:
         """-1, which stands for the CPU."""

@@ -13,8 +13,9 @@ from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad, no_grad
 from tinydnn._core import Array, Updates, dtype, flush
 from tinydnn._ops.creation import full, zeros_like
+from tinydnn._ops.foreign import from_pytorch
 from tinydnn._tensor import Tensor
-from tinydnn._types import HALVES
+from tinydnn._types import HALVES, type_name
 from tinydnn.nn._given_order import has_given_place, in_given_order
 from tinydnn.nn._overrides import warn_of_ignored_overrides
 
@@ -63,7 +64,7 @@ class Optimizer:
         params = [each[1] if isinstance(each, tuple) else each for each in given]
         for param in params:
             if not isinstance(param, Tensor):
-                raise TypeError(f"optimizer: can only optimize tensors, got {type(param).__name__}")
+                raise TypeError(f"optimizer: can only optimize tensors, got {type_name(param)}")
             if not param.is_leaf:
                 raise ValueError("optimizer: can't optimize a non-leaf tensor")
         if not set(params).isdisjoint(self._params()):
@@ -138,7 +139,9 @@ class Optimizer:
                 params = self._in_unsorted_order(params) if saved["state"] else params
             for param, number in zip(params, settings.pop("params"), strict=True):
                 if number in saved["state"]:
-                    state[param] = saved["state"][number]
+                    state[param] = own = saved["state"][number]
+                    if isinstance(own, dict):
+                        own.update({name: from_pytorch(value) for name, value in own.items()})
         for group, settings in zip(self.param_groups, saved["param_groups"], strict=True):
             group.update(settings)
         Notes.generation += 1

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn._core import dtype
-from tinydnn._ops.foreign import other_library
+from tinydnn._ops.foreign import tensor_library
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import Sparse
 from tinydnn._types import Size, device
@@ -58,7 +58,7 @@ class Pickler(pickle.Pickler):
         return self._count - 1
 
     def reducer_override(self, value: Any) -> Any:
-        if library := other_library(value):
+        if library := tensor_library(value):
             raise TypeError(
                 f"save: {where(self._path)} holds a tensor from {library}. Convert it with "
                 "tinydnn.as_tensor"

@@ -36,6 +36,7 @@ LAYERS = {
 # These have the same attributes in both libraries.
 OPTIMIZERS = {"SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta"}
 _DATASETS = {"TensorDataset", "Subset", "ConcatDataset"}
+_MODELS = {"ResNet", "BasicBlock", "Bottleneck", "VGG"}
 _RENAMED = {
     "NonDynamicallyQuantizableLinear": "Linear",
     "_LinearWithBias": "Linear",
@@ -75,6 +76,8 @@ def counterpart(module: str, name: str) -> Any:
         return getattr(import_module("tinydnn.optim"), name)
     if module == "torch.utils.data.dataset" and name in _DATASETS:
         return getattr(import_module("tinydnn.utils.data"), name)
+    if module in ("torchvision.models.resnet", "torchvision.models.vgg") and name in _MODELS:
+        return getattr(import_module(module.replace("torchvision", "tinydnn.vision")), name, None)
     if (module, name) == ("torch._C", "_VariableFunctionsClass"):  # the owner of `torch.tanh`
         return import_module("tinydnn")
     return None
@@ -86,7 +89,7 @@ def adapt(objects: Iterable[object]) -> None:
     for module in {id(each): each for each in objects if isinstance(each, nn.Module)}.values():
         base = next(kind for kind in type(module).__mro__ if kind.__module__[:8] == "tinydnn.")
         try:
-            if base.__name__ not in LAYERS:
+            if base.__name__ not in LAYERS | _MODELS:
                 raise _Unfit(f"it is built on {base.__name__}")
             _adapt_module(module, registries)
             _adapt_layer(module, base)

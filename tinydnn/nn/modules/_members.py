@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from tinydnn._types import type_name
 from tinydnn.nn.modules._calling import note_hooks
 from tinydnn.nn.modules._registry import REGISTRIES, Registry, adopt, adopt_all
 
@@ -66,8 +67,7 @@ def _check(module: Any, key: str, kind: type, name: str, value: object) -> None:
         raise AttributeError(f"cannot assign {name!r} before calling super().__init__()")
     if value is not None and not isinstance(value, kind):
         raise TypeError(
-            f"cannot assign a {type(value).__name__} to {name!r}: expected a {kind.__name__} "
-            "or None"
+            f"cannot assign a {type_name(value)} to {name!r}: expected a {kind.__name__} or None"
         )
     if not isinstance(name, str):
         raise TypeError(f"a member's name must be a string, got {name!r}")

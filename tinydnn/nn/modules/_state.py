@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 from tinydnn._autograd.capturing import Notes
 from tinydnn._autograd.hooks import Hooks, RemovableHandle
 from tinydnn._autograd.modes import no_grad
+from tinydnn._ops.foreign import from_pytorch
 from tinydnn._tensor import Tensor
 from tinydnn.nn._given_order import inherit_given_place
 from tinydnn.nn._overrides import overrides, takes
@@ -129,7 +130,8 @@ class Stateful:
                         "a load_state_dict post-hook must return None; change its lists in place"
                     )
 
-        own: Any = OrderedDict(state_dict)  # since hooks and overrides may change it
+        # A copy, since hooks and overrides may change it.
+        own: Any = OrderedDict((key, from_pytorch(value)) for key, value in state_dict.items())
         if metadata is not None:
             own._metadata = metadata
         with _undone_on_failure(self, own, strict):

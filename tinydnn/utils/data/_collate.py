@@ -13,6 +13,7 @@ from tinydnn._numpy import dtype_from_numpy
 from tinydnn._ops.creation import tensor
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
+from tinydnn._types import type_name
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -41,7 +42,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return _sequence_like(first, [default_collate(each) for each in zip(*batch, strict=True)])
     raise TypeError(
         "default_collate: expected tensors, NumPy arrays, numbers or strings, in dicts, lists or "
-        f"tuples, got {type(first).__name__}; convert it in the dataset, or pass a collate_fn"
+        f"tuples, got {type_name(first)}; convert it in the dataset, or pass a collate_fn"
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from tinydnn._ops.random import Generator, default_generator, randperm
 from tinydnn._tensor import Tensor
+from tinydnn._types import type_name
 
 __all__ = [
     "ChainDataset",
@@ -60,7 +61,7 @@ class ChainDataset(IterableDataset[_Sample]):
     def __iter__(self) -> Iterator[_Sample]:
         for each in self.datasets:
             if not isinstance(each, IterableDataset):
-                raise TypeError(f"ChainDataset: {type(each).__name__} is not an IterableDataset")
+                raise TypeError(f"ChainDataset: {type_name(each)} is not an IterableDataset")
             yield from each
 
     def __len__(self) -> int:
@@ -95,7 +96,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         for each in tensors:
             if not isinstance(each, Tensor):
                 raise TypeError(
-                    f"TensorDataset: expected tensors, got {type(each).__name__}; use as_tensor"
+                    f"TensorDataset: expected tensors, got {type_name(each)}; use as_tensor"
                 )
         shapes = [tuple(each.shape) for each in tensors]
         if () in shapes or len({shape[0] for shape in shapes}) > 1:
