@@ -93,7 +93,7 @@ def test_a_matrix_of_terabytes_is_never_made_dense():
     sparse = td.sparse_coo_tensor([[n - 1, 0], [3, 3]], values, (n, n))
     assert (sparse.requires_grad, sparse.numel(), sparse.size(1)) == (True, n * n, n)
     moved = sparse.to("cpu").double().float().clone().coalesce()
-    with td.autocast("cpu", enabled=td.backends.onednn.enabled and td._core.onednn_has_bf16()):
+    with td.autocast("cpu"):
         total = td.mm(moved, x).sum()
     (total + Propagate.apply(sparse.detach(), x).sum() + td.sparse.sum(sparse)).backward()
     assert (values.grad.tolist(), x.grad[3].item(), x.grad.sum().item()) == ([2, 2], 4, 4)
@@ -127,6 +127,16 @@ def test_a_compiled_step_follows_its_matrix(speed_up):
         sparse, x = td.sparse_coo_tensor(indices, td.randn(6), (4, 3)), td.randn(3, 2)
         expected = (sparse @ x + fixed.to_dense() @ x).relu()
         assert_close(step(sparse, x), expected)
+
+
+def test_a_module_keeps_one_as_a_buffer(tmp_path):
+    saved, fresh = nn.Module(), nn.Module()
+    saved.register_buffer("edges", matrix())
+    fresh.register_buffer("edges", td.sparse_coo_tensor(size=(4, 3)))
+    td.save(saved.state_dict(), tmp_path / "model.pt")
+    fresh.double().load_state_dict(td.load(tmp_path / "model.pt"))
+    assert (fresh.edges.is_sparse, fresh.edges.dtype) == (True, td.float64)
+    assert (fresh.edges @ td.eye(3).double()).tolist() == DENSE
 
 
 def test_copies_and_pickles_stay_sparse():

@@ -30,6 +30,15 @@ def test_gradients_and_later_random_numbers_are_those_without_it(autocast):
     assert_close(*found, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("speed_up", [td.compile, td.capture])
+def test_it_runs_in_a_compiled_step(speed_up):
+    layers = model().eval()
+    weight = layers[0].weight
+    step = speed_up(lambda x: grad(checkpoint(layers, x).sum(), weight))
+    for x in td.randn(5, 8, 4):
+        assert_close(step(x.clone()), grad(layers(x).sum(), weight))
+
+
 def test_the_tape_inside_is_freed():
     calls = []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
 import warnings
 from collections.abc import Callable
@@ -22,6 +23,16 @@ def replayed(function: Function) -> Function:
     replayed without this. An op that is one kernel call gains too little to need it.
     """
     return cast(Function, functools.update_wrapper(_core.Replayed(function), function))
+
+
+def standing_for(op: Function, wrapper: Callable[..., Any]) -> Function:
+    """``functools.wraps`` for a wrapper that is made once, at import, and is to be replayed.
+
+    It gets code of its own, which a fingerprint knows by its address without reading the closure.
+    """
+    code = wrapper.__code__
+    wrapper.__code__ = code.replace(co_flags=code.co_flags & ~inspect.CO_NESTED)
+    return cast(Function, functools.update_wrapper(wrapper, op))
 
 
 def warn(message: str) -> None:

@@ -7,12 +7,12 @@ rules use the bare ops, and so do type checkers and editors.
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._autograd.replay import replayed
+from tinydnn._autograd.modes import mode
+from tinydnn._autograd.replay import replayed, standing_for
 from tinydnn._ops.activation import _sigmoid, _tanh
 from tinydnn._ops.destination import into
 from tinydnn._tensor import Tensor
@@ -25,7 +25,7 @@ _OUT = """
     dstack erfinv exp2 fmax fmin frac gather histc histogram hstack hypot index_add index_copy
     index_select inner isin isneginf isposinf kron kthvalue lerp lgamma log10 log2 log_softmax
     logaddexp logcumsumexp logit logsumexp masked_select matmul max median min mm mode multinomial
-    mv nan_to_num nextafter nonzero norm outer pow quantile rad2deg renorm scatter scatter_add
+    mv nan_to_num nextafter norm outer pow quantile rad2deg renorm scatter scatter_add
     scatter_reduce searchsorted signbit sinh softmax sort std take take_along_dim tan tensordot topk
     tril triu var vstack xlogy
 """
@@ -45,10 +45,7 @@ def accept_keywords(namespace: dict[str, Any]) -> None:
         for name in names.split():
             op = namespace[name]
             op = vars(op)["__wrapped__"] if type(op) is _core.Replayed else op
-            call: Any = functools.wraps(op)(wrapping(op))
-            # A fingerprint would walk through the closure of a nested function, on every call.
-            flags = call.__code__.co_flags & ~inspect.CO_NESTED
-            call.__code__ = call.__code__.replace(co_flags=flags, co_name=name)
+            call = standing_for(op, wrapping(op))
             call.__module__ = namespace["__name__"]  # where pickle looks for it
             namespace[name] = replayed(call)
 
@@ -60,7 +57,11 @@ def _stored(op: Op, sets_dtype: bool, out: Any, args: Any, kwargs: dict[str, Any
             raise RuntimeError(f"{name}: dtype is {kwargs['dtype']}, but out is {out.dtype}")
         kwargs["dtype"] = out.dtype
     requires_grad = kwargs.pop("requires_grad", False)
-    result = op(*args, **kwargs)
+    before, mode.autocast = mode.autocast, False  # as in PyTorch, `out` decides the precision
+    try:
+        result = op(*args, **kwargs)
+    finally:
+        mode.autocast = before
     if isinstance(result, Tensor):
         stored = into(name, out, result)
         return stored.requires_grad_() if requires_grad else stored

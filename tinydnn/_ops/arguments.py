@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from tinydnn import _core
+from tinydnn._autograd.replay import standing_for
 from tinydnn._autograd.tape import Tensor
 from tinydnn._numpy import array_from_numpy
 from tinydnn._ops.foreign import refuse_other_library
@@ -115,10 +116,9 @@ def numpy_keywords(op: Function) -> Function:
 def layout_keywords(op: Function) -> Function:
     """Let a factory take ``layout=strided`` and ``pin_memory=``, as PyTorch's do."""
 
-    @functools.wraps(op)
     def call(*args: Any, layout: Any = None, pin_memory: bool = False, **kwargs: Any) -> Any:
         if layout is not None:
             check_strided(op.__name__, layout)
         return op(*args, **kwargs)
 
-    return cast(Function, call)
+    return standing_for(op, call)

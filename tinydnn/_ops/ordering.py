@@ -12,6 +12,7 @@ from tinydnn._core import Array, dtype
 from tinydnn._ops.along import take_along, untake_along
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
 from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones
+from tinydnn._ops.destination import into
 from tinydnn._ops.indexing import true_positions
 from tinydnn._ops.reduction import ValuesIndices, among_ties
 
@@ -102,9 +103,13 @@ def searchsorted(
     return wrap(converted(places, dtype.int32) if out_int32 else places)
 
 
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """The index of each element that is not zero: as rows, or as a tensor for each dim."""
     array = unwrap("nonzero", input)
+    if out is not None:
+        if as_tuple:
+            raise TypeError("nonzero: as_tuple cannot go with out=")
+        return into("nonzero", out, nonzero(input))
     if as_tuple:
         return tuple(true_positions(input if array.ndim else input.view(1)))
     return wrap(_core.nonzero(array, False))

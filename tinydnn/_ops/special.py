@@ -80,7 +80,8 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
 
 def _logit_slope(grad: Tensor, p: Tensor, eps: float | None) -> Tensor:
     if eps is None:
-        return where((p < 0) | (p > 1), math.nan, grad / (p * (1 - p)))
+        spread = p * (1 - p)
+        return grad / where(spread < 0, math.nan, spread)
     outside = (p < eps) | (p > 1 - eps)
     return where(outside, 0, grad / where(outside, 1, p * (1 - p)))
 

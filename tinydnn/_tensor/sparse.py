@@ -223,6 +223,13 @@ class Sparse(Tensor):
 
     __iadd__, __imul__, __itruediv__ = add_, mul_, div_  # type: ignore[assignment]
 
+    def copy_(input: Self, src: Any, non_blocking: builtins.bool = False) -> Self:
+        if not input._is_like(src):
+            raise RuntimeError(
+                f"copy_: a sparse tensor takes only a sparse one of shape {input._shape}"
+            )
+        return input._become(src.to(input.dtype, copy=True))
+
     def zero_(self: Self) -> Self:
         nothing = self._pieces[0][0][..., :0].clone(), self._pieces[0][1][:0].detach().clone()
         return self._become(self._of(self._shape, [nothing], True))
