@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import copy
 import weakref
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from tinydnn._numpy import array_to_numpy
 from tinydnn._ops import creation
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.formats import has_format
+from tinydnn._tensor.casts import Casts
 from tinydnn._tensor.methods import Methods
 from tinydnn._tensor.protocols import Protocols
 from tinydnn._tensor.rare_methods import RareMethods
@@ -34,21 +34,8 @@ from tinydnn._types import memory_format as MemoryFormat
 
 Self = TypeVar("Self", bound="Tensor")
 
-_TYPE_NAMES = {
-    DType.bool: "torch.BoolTensor",
-    DType.uint8: "torch.ByteTensor",
-    DType.int8: "torch.CharTensor",
-    DType.int16: "torch.ShortTensor",
-    DType.float16: "torch.HalfTensor",
-    DType.int32: "torch.IntTensor",
-    DType.int64: "torch.LongTensor",
-    DType.bfloat16: "torch.BFloat16Tensor",
-    DType.float32: "torch.FloatTensor",
-    DType.float64: "torch.DoubleTensor",
-}
 
-
-class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
+class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
     """An array of numbers that can record the ops applied to it, and so has gradients.
 
     Make one with ``tinydnn.tensor``, ``zeros``, ``randn`` and their kin. As in PyTorch,
@@ -59,12 +46,12 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     _frozen_leaf: Node | None = None  # keeps the hooks while requires_grad is off
     _grad_sum: _core.Array | None = None  # in float32, once a 16-bit .grad has been added to
     # A place in the order, and a method to call once when a backward that filled .grad ends.
-    _after_backward: tuple[builtins.int, weakref.WeakMethod[Any]] | None = None
+    _after_backward: tuple[int, weakref.WeakMethod[Any]] | None = None
 
-    is_sparse: ClassVar[builtins.bool] = False
+    is_sparse: ClassVar[bool] = False
     layout: ClassVar[Layout] = Layout.strided
     device: ClassVar[Device] = Device()
-    is_cuda: ClassVar[builtins.bool] = False
+    is_cuda: ClassVar[bool] = False
     __array_priority__ = 1000  # `other * tensor` is ours to answer
 
     def __init__(self, *data: Any) -> None:
@@ -84,52 +71,52 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
         return self._array.dtype
 
     @property
-    def ndim(self) -> builtins.int:
+    def ndim(self) -> int:
         """The number of dims."""
         return self._array.ndim
 
-    def dim(self) -> builtins.int:
+    def dim(self) -> int:
         """The number of dims."""
         return self.ndim
 
-    def numel(self) -> builtins.int:
+    def numel(self) -> int:
         """The number of elements."""
         return self._array.numel
 
     nelement, ndimension = numel, dim
 
-    def element_size(self) -> builtins.int:
+    def element_size(self) -> int:
         """The bytes that one element takes."""
         return self.dtype.itemsize
 
     @overload
     def size(self, dim: None = None) -> Size: ...
     @overload
-    def size(self, dim: builtins.int) -> builtins.int: ...
-    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Size | int:
         """The shape, or the size of one dim."""
         if dim is None:
             return self.shape
         return _at_dim("size", self.shape if self.is_sparse else self._array.shape, dim)
 
     @overload
-    def stride(self, dim: None = None) -> tuple[builtins.int, ...]: ...
+    def stride(self, dim: None = None) -> tuple[int, ...]: ...
     @overload
-    def stride(self, dim: builtins.int) -> builtins.int: ...
-    def stride(self, dim: builtins.int | None = None) -> tuple[builtins.int, ...] | builtins.int:
+    def stride(self, dim: int) -> int: ...
+    def stride(self, dim: int | None = None) -> tuple[int, ...] | int:
         """How many elements apart neighbours lie along each dim, or along one."""
         strides = self._array.strides
         return strides if dim is None else _at_dim("stride", strides, dim)
 
-    def is_contiguous(self, *, memory_format: MemoryFormat | None = None) -> builtins.bool:
+    def is_contiguous(self, *, memory_format: MemoryFormat | None = None) -> bool:
         """Whether the strides are those of `memory_format`, by default row-major, without gaps."""
         return has_format("is_contiguous", self._array, memory_format)
 
-    def is_floating_point(self) -> builtins.bool:
+    def is_floating_point(self) -> bool:
         """Whether the dtype is a floating-point one."""
         return self.dtype.is_floating_point
 
-    def data_ptr(self) -> builtins.int:
+    def data_ptr(self) -> int:
         """The address of the first element."""
         return self._array.address
 
@@ -147,17 +134,17 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     # Gradients
 
     @property
-    def requires_grad(self) -> builtins.bool:
+    def requires_grad(self) -> bool:
         """Whether ops on this tensor are recorded."""
         return node_of(self) is not None
 
     @requires_grad.setter
-    def requires_grad(self, value: builtins.bool) -> None:
+    def requires_grad(self, value: bool) -> None:
         self.requires_grad_(value)
 
-    def requires_grad_(self: Self, requires_grad: builtins.bool = True) -> Self:
+    def requires_grad_(self: Self, requires_grad: bool = True) -> Self:
         """Start or stop recording the ops on a leaf."""
-        if builtins.bool(requires_grad) == self.requires_grad:
+        if bool(requires_grad) == self.requires_grad:
             return self
         if not self.is_leaf:
             raise RuntimeError("requires_grad_: only a leaf can change this; use detach()")
@@ -180,7 +167,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
         return None if node is None or node._is_leaf else node
 
     @property
-    def is_leaf(self) -> builtins.bool:
+    def is_leaf(self) -> bool:
         """Whether no recorded op made this tensor."""
         return self.grad_fn is None
 
@@ -232,8 +219,8 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     def backward(
         self,
         gradient: Tensor | None = None,
-        retain_graph: builtins.bool | None = None,
-        create_graph: builtins.bool = False,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
         inputs: Tensor | Sequence[Tensor] | None = None,
     ) -> None:
         """Add this tensor's gradient to the ``.grad`` of each leaf that it was computed from."""
@@ -267,7 +254,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
 
     # Sparse tensors
 
-    def to_sparse(self, sparse_dim: builtins.int | None = None) -> Tensor:
+    def to_sparse(self, sparse_dim: int | None = None) -> Tensor:
         """The elements that are not zero, beside their indices in the first `sparse_dim` dims."""
         coo = import_module("tinydnn._tensor.coo")  # by name, since it subclasses this class
         return coo.to_sparse(self, sparse_dim)  # type: ignore[no-any-return]
@@ -299,7 +286,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     def _values(self) -> Tensor:
         raise RuntimeError("_values: the tensor is not sparse")
 
-    def _sparse_product(self, other: Tensor, on_left: builtins.bool) -> Tensor:
+    def _sparse_product(self, other: Tensor, on_left: bool) -> Tensor:
         raise NotImplementedError
 
     # Copies
@@ -321,7 +308,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
     def __copy__(self: Self) -> Self:
         return _leaf(type(self), self._array, self.requires_grad, self._attributes())
 
-    def __deepcopy__(self: Self, memo: dict[builtins.int, Any]) -> Self:
+    def __deepcopy__(self: Self, memo: dict[int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied; detach() it first")
         array, attributes = _core.copy(self._array, self.dtype), self._attributes()
@@ -333,7 +320,7 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
         ours = ("_frozen_leaf", "_grad_sum", "_after_backward")
         return {name: value for name, value in vars(self).items() if name not in ours}
 
-    # To other dtypes. These come last, since their names hide Python's own.
+    # Memory
 
     def new(self, *data: Any, device: Device | str | None = None) -> Tensor:
         """What ``Tensor(*data)`` makes, with this tensor's dtype."""
@@ -347,77 +334,13 @@ class Tensor(Methods, RareMethods, Protocols, _core.TensorBase):
         share(self._array)
         return self
 
-    def is_shared(self) -> builtins.bool:
+    def is_shared(self) -> bool:
         """Whether the storage is in memory that processes can share."""
         return not self.is_sparse and is_shared(self._array)
 
     def pin_memory(self) -> Tensor:
         """This tensor: with no GPU, there is nothing to pin memory for."""
         return self
-
-    def type(
-        self,
-        dtype: Any = None,
-        non_blocking: builtins.bool = False,
-        *,
-        memory_format: MemoryFormat | None = None,
-    ) -> Any:
-        """Convert to a dtype or to a class such as ``LongTensor``. Alone, that class's name."""
-        if dtype is None:
-            name = _TYPE_NAMES[self.dtype]
-            return name.replace(".", ".sparse.") if self.is_sparse else name
-        if isinstance(dtype, str) and ".cuda." in dtype:
-            check_device("cuda")
-        named = {name: kind for kind, name in _TYPE_NAMES.items()}
-        dtype = (
-            dtype.replace(".sparse.", ".") if isinstance(dtype, str) and self.is_sparse else dtype
-        )
-        return self.to(
-            named.get(dtype) or getattr(dtype, "dtype", dtype), memory_format=memory_format
-        )
-
-    def _converted(self, dtype: DType, memory_format: MemoryFormat | None) -> Tensor:
-        return self.to(dtype, memory_format=memory_format) if memory_format else self._cast(dtype)
-
-    def char(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(int8)``"""
-        return self._converted(DType.int8, memory_format)
-
-    def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(int16)``"""
-        return self._converted(DType.int16, memory_format)
-
-    def half(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(float16)``"""
-        return self._converted(DType.float16, memory_format)
-
-    def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(bfloat16)``"""
-        return self._converted(DType.bfloat16, memory_format)
-
-    def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(float32)``"""
-        return self._converted(DType.float32, memory_format)
-
-    def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(float64)``"""
-        return self._converted(DType.float64, memory_format)
-
-    def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(int64)``"""
-        return self._converted(DType.int64, memory_format)
-
-    def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(int32)``"""
-        return self._converted(DType.int32, memory_format)
-
-    def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(uint8)``"""
-        return self._converted(DType.uint8, memory_format)
-
-    def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor:
-        """``to(bool)``"""
-        return self._converted(DType.bool, memory_format)
 
 
 _core.set_tensor_type(Tensor, np.ndarray, refresh_view)
