@@ -46,7 +46,6 @@ KNOWN = {
     "Tensor.to_dense": "masked_grad",
     "Tensor.to_sparse": "blocksize dense_dim layout",
     "Tensor.uniform_": "from_ to",
-    "Tensor.view": "dtype",
     "Tensor.vsplit": "indices sections",
 }
 
