@@ -7,13 +7,14 @@ import os
 from typing import Any, overload
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._types import as_dtype, device
+
+_BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 class UntypedStorage:
@@ -101,7 +102,7 @@ def frombuffer(
             f"frombuffer: {len(data)} bytes do not hold {'whole' if count < 0 else count} "
             f"{dtype.name} elements from offset {offset} on"
         )
-    bits = data[offset : offset + length].view(f"u{dtype.itemsize}")
+    bits = data[offset : offset + length].view(_BITS[dtype.itemsize])
     if not bits.flags.aligned:
         raise ValueError(
             f"frombuffer: the bytes from offset {offset} on are not aligned for {dtype.name}; "
@@ -114,25 +115,22 @@ def reinterpret(input: Tensor, dtype: DType) -> Tensor:
     """``input.view(dtype)``: the same bits, with the last dim resized to hold them."""
     array = _dense("view", input)
     old, new = array.dtype.itemsize, dtype.itemsize
-    shape, strides = list(array.shape), [stride * old for stride in array.strides]
     if old != new:
-        if not shape or strides[-1] != old:
+        shape, strides, offset = array.shape, array.strides, array.offset
+        if not shape or strides[-1] != 1:
             raise RuntimeError(
                 f"view: to view {array.dtype.name} as {dtype.name}, the last dim must have stride "
-                f"1; got shape {array.shape} and strides {array.strides}"
+                f"1; got shape {shape} and strides {strides}"
             )
-        if any(each % new for each in (shape[-1] * old, array.offset * old, *strides[:-1])):
+        if any(each * old % new for each in (shape[-1], offset, *strides[:-1])):
             raise RuntimeError(
                 f"view: to view {array.dtype.name} as {dtype.name}, the last size, the other "
-                f"strides and the offset must be multiples of {new // old}; got shape "
-                f"{array.shape}, strides {array.strides} and offset {array.offset}"
+                f"strides and the offset must be multiples of {new // old}; got shape {shape}, "
+                f"strides {strides} and offset {offset}"
             )
-        shape[-1], strides[-1] = shape[-1] * old // new, new
-    if dtype is array.dtype or not array.numel:
-        return wrap(array if dtype is array.dtype else _core.empty(shape, dtype))
-    source = _core.to_numpy(array)
-    first = as_strided(source, (max(new // old, 1),), (old,)).view(np.uint8)[:new].view(f"u{new}")
-    bits = as_strided(first, shape, strides)
+    if dtype is array.dtype:
+        return wrap(array)
+    bits = _core.to_numpy(array).view(_BITS[new])
     # Only borrowed memory can be unaligned, as in a safetensors file whose header has no padding.
     return _borrowing(bits if bits.flags.aligned else bits.copy(), dtype)
 
