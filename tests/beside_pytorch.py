@@ -15,9 +15,8 @@ def results_and_gradients(library, function, values):
     results = function(library.nn.functional, *inputs)
     results = list(results) if isinstance(results, (tuple, list)) else [results]
     tracked = [each for each in results if each.requires_grad]
-    if tracked:
+    if tracked and (wanted := [x for x in inputs if x.requires_grad]):
         seeds = [library.tensor(normal(*each.shape, seed=1)).to(each.dtype) for each in tracked]
-        wanted = [x for x in inputs if x.requires_grad]
         results += library.autograd.grad(tracked, wanted, seeds)
     return [each.detach().numpy() for each in results]
 

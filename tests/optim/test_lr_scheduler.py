@@ -26,8 +26,18 @@ SETTINGS = [
     ("OneCycleLR", {"max_lr": 1, "epochs": 3, "steps_per_epoch": 5, "three_phase": True}),
     ("OneCycleLR", {"max_lr": 1, "total_steps": 20, "anneal_strategy": "linear"}),
     ("OneCycleLR", {"max_lr": 1, "total_steps": 20, "cycle_momentum": False}),
+    ("ConstantLR", {"factor": 0.4, "total_iters": 4}),
+    ("PolynomialLR", {"total_iters": 10, "power": 2}),
+    ("MultiplicativeLR", {"lr_lambda": lambda epoch: 1 - 1 / (2 + epoch)}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 3}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": 2, "eta_min": 0.1}),
+    ("CyclicLR", {"base_lr": 0.1, "max_lr": [1, 2], "step_size_up": 2, "step_size_down": 3}),
+    ("CyclicLR", {"base_lr": 0.1, "max_lr": 1, "step_size_up": 2, "mode": "triangular2"}),
+    ("CyclicLR", {"base_lr": 0, "max_lr": 1, "step_size_up": 3, "mode": "exp_range", "gamma": 0.9}),
+    ("CyclicLR", {"base_lr": 0.1, "max_lr": 1, "step_size_up": 2, "scale_fn": lambda x: 1 / x}),
 ]
 COMPOUND = [
+    ("ChainedScheduler", {}),
     ("SequentialLR", {}),
     ("ReduceLROnPlateau", {"patience": 1, "cooldown": 2, "min_lr": [0.05, 0]}),
     ("ReduceLROnPlateau", {"patience": 0, "mode": "max", "threshold": 0.3, "eps": 1e-3}),
@@ -50,6 +60,9 @@ def make(lib, name, settings, optimizer=None):
             module.ExponentialLR(optimizer, 0.5),
         ]
         settings = {"schedulers": parts, "milestones": [3, 8]}
+    if name == "ChainedScheduler":
+        parts = [module.ConstantLR(optimizer, 0.1, 2), module.ExponentialLR(optimizer, 0.9)]
+        return module.ChainedScheduler(parts)
     return getattr(module, name)(optimizer, **settings)
 
 
@@ -101,6 +114,10 @@ def test_edits_jumps_and_last_epoch_match_pytorch(name, settings):
         ("CosineAnnealingLR", {"T_max": 3}, [1, 0.75, 0.25, 0, 0.25, 0.75]),
         ("LambdaLR", {"lr_lambda": lambda epoch: epoch + 2}, [2, 3, 4]),
         ("OneCycleLR", {"max_lr": 25, "total_steps": 6, "pct_start": 0.5}, [1, 13, 25, 18.750025]),
+        ("PolynomialLR", {"total_iters": 2, "power": 2}, [1, 0.25, 0, 0]),
+        ("CosineAnnealingWarmRestarts", {"T_0": 1, "T_mult": 2}, [1, 1, 0.5, 1]),
+        ("CyclicLR", {"base_lr": 1, "max_lr": 3, "step_size_up": 2}, [1, 2, 3, 2, 1, 2]),
+        ("ChainedScheduler", {}, [0.1, 0.09, 0.81]),
         ("SequentialLR", {}, [0.1, 0.4, 0.7, 1, (5 + 5**0.5) / 8]),
         ("ReduceLROnPlateau", {"patience": 1, "min_lr": 0.02}, [1] * 4 + [0.1] * 3 + [0.02]),
     ],
@@ -119,6 +136,15 @@ def test_a_saved_schedule_resumes_exactly(name, settings):
     second.optimizer.load_state_dict(optimizer_state)
     second.load_state_dict(state)
     assert run(first, 8) == run(second, 8)
+
+
+@pytest.mark.parametrize("growth", [1, 3])
+def test_warm_restarts_at_fractions_of_epochs_match_pytorch(growth):
+    def experiment(lib):
+        scheduler = make(lib, "CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": growth})
+        return [scheduler.step(n / 4) or scheduler.get_last_lr() for n in range(40)]
+
+    assert_same_as_pytorch(experiment)
 
 
 def test_a_callable_objects_attributes_are_restored():

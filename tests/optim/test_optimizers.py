@@ -23,6 +23,12 @@ SETTINGS = [
     ("Adadelta", {"lr": 0.5, "rho": 0.5, "eps": 0.01, "weight_decay": 0.1, "maximize": True}),
     ("RMSprop", {}),
     ("RMSprop", {"alpha": 0.8, "momentum": 0.5, "centered": True, "weight_decay": 0.1}),
+    ("Adamax", {}),
+    ("Adamax", {"lr": 0.1, "betas": (0.5, 0.6), "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {}),
+    ("NAdam", {"weight_decay": 0.1, "momentum_decay": 0.5, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.1}),
+    ("RAdam", {"lr": 0.1, "betas": (0.5, 0.9), "weight_decay": 0.1, "eps": 0.01}),
 ]
 every_optimizer = pytest.mark.parametrize(("name", "settings"), SETTINGS, ids=str)
 
@@ -122,6 +128,7 @@ def steady_descent(kind, sparse, settings):
         (optim.SGD, True, {}),
         (optim.Adam, False, {}),
         (optim.AdamW, False, {"weight_decay": 0}),
+        (optim.Adamax, False, {}),
         (optim.SparseAdam, True, {}),
         (optim.RMSprop, False, {"alpha": 0}),
         (optim.Adadelta, False, {"rho": 1}),

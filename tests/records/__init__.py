@@ -4,6 +4,7 @@ from records import (
     composed,
     elementwise,
     layers,
+    less_common,
     losses,
     networks,
     rearranging,
@@ -22,5 +23,6 @@ MODULES = (
     networks,
     spatial,
     composed,
+    less_common,
 )
 CASES = [case for module in MODULES for case in module.CASES]

@@ -94,6 +94,8 @@ def _softplus_curvature(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(x * beta > threshold, 0, beta * _bell(x * beta))
 
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 huber = _activation("huber", _huber_curvature)
 _relu = _activation("relu", _flat)
 _hardtanh = _activation("hardtanh", _flat)
@@ -101,6 +103,12 @@ _leaky_relu = _activation("leaky_relu", _flat)
 _hardsigmoid = _activation("hardsigmoid", _flat)
 _hardswish = _activation("hardswish", lambda x: cast(x.abs() < 3, x.dtype) / 3)
 _elu = _activation("elu", lambda x, alpha: where(x > 0, 0, alpha * exp(x.clamp(max=0))))
+_scaled_elu = _activation(
+    "scaled_elu", lambda x, alpha, scale: where(x > 0, 0, alpha * scale * exp(x.clamp(max=0)))
+)
+_celu = _activation("celu", lambda x, alpha: where(x > 0, 0, exp(x.clamp(max=0) / alpha) / alpha))
+_threshold = _activation("threshold", _flat)
+_shrink = _activation("shrink", _flat)
 _sigmoid = _activation("sigmoid", lambda y: 1 - 2 * y)
 _tanh = _activation("tanh", lambda y: -2 * y)
 _softplus = _activation("softplus", _softplus_curvature)
@@ -143,6 +151,51 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` where it is positive, else ``alpha * (exp(x) - 1)``."""
     return _elu(input, inplace, number("elu", alpha))
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``elu``, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return _scaled_elu(input, inplace, SELU_ALPHA, SELU_SCALE)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """``x`` where it is positive, else ``alpha * (exp(x / alpha) - 1)``."""
+    if not alpha:
+        raise RuntimeError("celu: alpha must not be 0")
+    return _celu(input, inplace, number("celu", alpha))
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """``x`` where it exceeds `threshold`, else `value`."""
+    if not unwrap("threshold", input).is_float:
+        fill = input.masked_fill_ if inplace else input.masked_fill
+        return fill(input <= int(threshold), int(value))
+    return _threshold(input, inplace, number("threshold", threshold), number("threshold", value))
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of zero, else ``x``."""
+    return _shrink(input, False, number("hardshrink", lambd), 0.0)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """``x``, moved towards zero by up to `lambd`."""
+    if (step := number("softshrink", lambd)) < 0:
+        raise RuntimeError(f"softshrink: lambd must not be negative, got {lambd}")
+    return _shrink(input, False, step, step)
+
+
+@replayed
+def tanhshrink(input: Tensor) -> Tensor:
+    """``x - tanh(x)``"""
+    return input - tanh(input)
+
+
+@replayed
+def softsign(input: Tensor) -> Tensor:
+    """``x / (1 + abs(x))``"""
+    unwrap("softsign", input)
+    return input / (input.abs() + 1)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from tinydnn import _core
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import Distribution
+from tinydnn._ops.activation import SELU_ALPHA, SELU_SCALE
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.random import draw
+from tinydnn._ops.statistics import precise
 
 
 def check_probability(op: str, p: float) -> float:
@@ -60,3 +64,39 @@ def dropout2d(
     return _drop(
         "dropout2d", input, p, training, inplace, max(unwrap("dropout2d", input).ndim - 2, 0)
     )
+
+
+@replayed
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """``dropout`` of whole channels of (batch, channels, depth, height, width)."""
+    rank = unwrap("dropout3d", input).ndim
+    return _drop("dropout3d", input, p, training, inplace, max(rank - 1 - (rank == 5), 0))
+
+
+def _alpha(op: str, input: Tensor, p: float, training: bool, inplace: bool, shared: int) -> Tensor:
+    if not check_probability(op, p) or not training:
+        return input
+    # Dropout about selu's lowest value, and then the scale that restores the variance.
+    lowest = -SELU_ALPHA * SELU_SCALE
+    kept = _drop(op, precise(op, input) - lowest, p, True, False, shared)
+    result = (kept + lowest) * math.sqrt((1 - p) / (1 + p * lowest**2))
+    return input.copy_(result) if inplace else result.to(input.dtype)
+
+
+@replayed
+def alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """The dropout that suits ``selu``: it keeps a mean of 0 and a variance of 1."""
+    return _alpha("alpha_dropout", input, p, training, inplace, 0)
+
+
+@replayed
+def feature_alpha_dropout(
+    input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """``alpha_dropout`` of whole channels (dim 1)."""
+    op = "feature_alpha_dropout"
+    return _alpha(op, input, p, training, inplace, max(unwrap(op, input).ndim - 2, 0))

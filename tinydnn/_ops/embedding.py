@@ -12,7 +12,7 @@ from tinydnn._autograd.tape import record, wrap
 from tinydnn._ops.along import untake_along
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
-from tinydnn._ops.creation import arange
+from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.indexing import untake
 from tinydnn._tensor.sparse import SparseTensor
 
@@ -31,13 +31,14 @@ def embedding(
     padding_idx: int | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
-    *,
+    scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
     """The rows of `weight` at the indices in `input`.
 
     The row at `padding_idx` gets no gradient. With `sparse`, the gradient holds only the rows that
     were looked up. Those that are longer than `max_norm` are first shortened, in `weight` itself.
+    With `scale_grad_by_freq`, a row's gradient is divided by how often it was looked up.
     """
     table, indices = unwrap("embedding", weight), unwrap("embedding", input)
     shape = table.shape
@@ -49,7 +50,18 @@ def embedding(
         lengths = wrap(out).norm(norm_type, -1, True)
         _core.mul(out, where(lengths > max_norm, max_norm / (lengths + 1e-7), 1), out)
         _core.scatter(table.unversioned(), [indices], out, False)
-    return record("embedding", out, (weight, _gradient, input, shape, padding, sparse))
+    if not scale_grad_by_freq:
+        return record("embedding", out, (weight, _gradient, input, shape, padding, sparse))
+    if sparse:
+        raise RuntimeError("embedding: scale_grad_by_freq does not work with a sparse gradient")
+    return record("embedding", out, (weight, _mean_gradient, input, shape, padding))
+
+
+def _mean_gradient(
+    grad: Tensor, indices: Tensor, shape: tuple[int, ...], padding: int | None
+) -> Tensor:
+    counts = untake(ones(indices.shape, dtype=_core.dtype.int64), shape[:1], indices).clamp(min=1)
+    return _gradient(grad, indices, shape, padding, False) / counts.unsqueeze(1)
 
 
 def padding_row(padding_idx: int, rows: int) -> int:
@@ -82,7 +94,9 @@ def embedding_bag(
     input: Tensor,
     weight: Tensor,
     offsets: Tensor | None = None,
-    *,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
     mode: str = "mean",
     sparse: bool = False,
     per_sample_weights: Tensor | None = None,
@@ -100,6 +114,10 @@ def embedding_bag(
         raise ValueError(f"embedding_bag: expected a matrix, or a vector and offsets; got {shape}")
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != shape):
         raise ValueError("embedding_bag: per_sample_weights need mode 'sum' and the input's shape")
+    if scale_grad_by_freq:
+        raise NotImplementedError("embedding_bag: tinydnn lacks scale_grad_by_freq")
+    if max_norm is not None:
+        embedding(input, weight.detach(), None, max_norm, norm_type)
     # A sparse gradient has a row for each index, so its rows are looked up first.
     looks_up = sparse and weight.requires_grad and grad_mode.enabled
     if looks_up and offsets is None and shape[1] and mode != "max" and padding_idx is None:

@@ -23,16 +23,36 @@ if TYPE_CHECKING:
 REDUCTIONS = dict(LossReduction.__members__)
 
 
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is None and reduce is None:
+        return reduction
+    total = "mean" if size_average is None or size_average else "sum"
+    return total if reduce is None or reduce else "none"
+
+
 def legacy_reduction(loss: Function) -> Function:
-    """Let a loss take ``size_average=`` and ``reduce=``, the keywords before ``reduction=``."""
+    """Let a loss take ``size_average`` and ``reduce``, the arguments before ``reduction``.
+
+    Its keyword-only arguments can then be given by position, among those two as in PyTorch.
+    """
+    code = loss.__code__
+    count, later = (
+        code.co_argcount,
+        list(code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]),
+    )
+    if later:
+        later.insert(later.index("reduction"), "reduce")
+        later.insert(0, "size_average")
 
     @functools.wraps(loss)
-    def call(
-        *args: Any, size_average: bool | None = None, reduce: bool | None = None, **kwargs: Any
-    ) -> Any:
-        if size_average is not None or reduce is not None:
-            total = "mean" if size_average is None or size_average else "sum"
-            kwargs["reduction"] = total if reduce is None or reduce else "none"
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if count < len(args) <= count + len(later):
+            named = dict(zip(later, args[count:], strict=False))
+            return call(*args[:count], **named, **kwargs)
+        if "size_average" in kwargs or "reduce" in kwargs:
+            old = kwargs.pop("size_average", None), kwargs.pop("reduce", None)
+            if reduction := chosen_reduction(*old, ""):
+                kwargs["reduction"] = reduction
         return loss(*args, **kwargs)
 
     return typing.cast(Function, call)
@@ -46,6 +66,21 @@ def check_reduction(op: str, reduction: str) -> None:
 def reduced(op: str, losses: Tensor, reduction: str) -> Tensor:
     check_reduction(op, reduction)
     return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def operands(op: str, *given: Tensor) -> list[Tensor]:
+    """A loss's tensors, which under autocast are in float32."""
+    for each in given:
+        unwrap(op, each)
+    return [widened(each) if mode.autocast else each for each in given]
+
+
+def _weighted(op: str, losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    if unwrap(op, weight).shape != losses.shape:
+        raise ValueError(f"{op}: weight has shape {tuple(weight.shape)}, not {tuple(losses.shape)}")
+    if reduction == "mean" and op != "huber_loss":  # whose mean, in PyTorch, is over the elements
+        return (losses * weight).sum() / weight.sum()
+    return reduced(op, losses * weight, reduction)
 
 
 def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
@@ -63,9 +98,13 @@ def _difference(op: str, input: Tensor, target: Tensor) -> Tensor:
 
 @replayed
 @legacy_reduction
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+def mse_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
     """The squared error."""
     error = _difference("mse_loss", input, target)
+    if weight is not None:
+        return _weighted("mse_loss", error.square(), weight, reduction)
     if reduction not in ("mean", "sum") or error.dtype not in (dtype.float32, dtype.float64):
         return reduced("mse_loss", error.square(), reduction)
     total = sum_of_powers(error, 2, (), False, "mse_loss")
@@ -74,9 +113,14 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tenso
 
 @replayed
 @legacy_reduction
-def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+def l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
     """The absolute error."""
-    return reduced("l1_loss", _difference("l1_loss", input, target).abs(), reduction)
+    losses = _difference("l1_loss", input, target).abs()
+    if weight is not None:
+        return _weighted("l1_loss", losses, weight, reduction)
+    return reduced("l1_loss", losses, reduction)
 
 
 def _huber(error: Tensor, delta: float, factor: float) -> Tensor:
@@ -100,13 +144,19 @@ def smooth_l1_loss(
 
 @replayed
 def huber_loss(
-    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
 ) -> Tensor:
     """Half the squared error within `delta` of zero, and a straight line beyond."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, got {delta}")
-    error = _difference("huber_loss", input, target)
-    return reduced("huber_loss", _huber(error, delta, 1), reduction)
+    losses = _huber(_difference("huber_loss", input, target), delta, 1)
+    if weight is not None:
+        return _weighted("huber_loss", losses, weight, reduction)
+    return reduced("huber_loss", losses, reduction)
 
 
 def _same_shape(op: str, input: Tensor, target: Tensor) -> None:

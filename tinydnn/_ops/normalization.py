@@ -1,4 +1,4 @@
-"""Batch, layer, group and RMS normalization."""
+"""Batch, instance, layer, group, RMS and local response normalization."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import python_scalar, unwrap
 from tinydnn._ops.formats import suggested_format
 from tinydnn._ops.fused import Arrays, Computed, fused, has_floats, like
+from tinydnn._ops.pooling import avg_pool2d
+from tinydnn._ops.rearrange import pad
 from tinydnn._ops.statistics import precise
 from tinydnn._types import finfo
 
@@ -164,6 +166,39 @@ def batch_norm(
     return y if len(shape) == 4 else y.view(shape)
 
 
+@replayed
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalize each channel (dim 1) of each sample.
+
+    With `use_input_stats` it uses the sample's statistics, and moves the running ones towards their
+    mean over the batch. Otherwise it uses the running ones.
+    """
+    op = "instance_norm"
+    shape, statistics = unwrap(op, input).shape, (running_mean, running_var)
+    _check(
+        op, shape[1:2], weight=weight, bias=bias, running_mean=running_mean, running_var=running_var
+    )
+    if not use_input_stats:
+        return batch_norm(input, *statistics, weight, bias, False, momentum, eps).contiguous()
+    if (count := math.prod(shape[2:])) == 1:
+        raise ValueError(f"{op}: expected more than 1 value per channel and sample, got {shape}")
+    y, *moments = _standardized(op, (input, weight, bias), (1, shape[0], shape[1], 1, count), eps)
+    for average, moment, scale in zip(statistics, moments, (1, count / (count - 1)), strict=True):
+        if average is not None and y.numel():
+            mean = moment.detach().view(shape[:2]).mean(0)
+            _move_average(average, mean, python_scalar(momentum), scale)
+    return y
+
+
 def _trailing(op: str, input: Tensor, normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
     shape = unwrap(op, input).shape
     tail = (normalized_shape,) if isinstance(normalized_shape, int) else tuple(normalized_shape)
@@ -245,3 +280,23 @@ def rms_norm(
     eps = finfo(x.dtype).eps if eps is None else eps
     y = _standardized("rms_norm", (x, weight, None), sizes, eps, centered=False)[0]
     return y.to(input.dtype).contiguous(memory_format=suggested_format(input._array))
+
+
+@replayed
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divide by ``(k + alpha * m) ** beta``, for the mean square m of `size` nearby channels."""
+    x = precise("local_response_norm", input)
+    if x.ndim < 3 or size < 1:
+        raise ValueError(
+            f"local_response_norm: expected 3 dims or more and a positive size, got shape "
+            f"{tuple(x.shape)} and size {size}"
+        )
+    if not x.numel():
+        return input
+    squares = pad(x.square().flatten(2), (0, 0, size // 2, (size - 1) // 2))
+    # The pixels stand in for channels, along which pooling's vectors run.
+    means = avg_pool2d(squares.unsqueeze(2).permute(0, 3, 1, 2), (size, 1), 1)
+    scale = (means.permute(0, 2, 3, 1).reshape(x.shape) * alpha + k) ** -beta
+    return (x * scale).to(input.dtype)

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinydnn import _core
-from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array
-from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.fused import Arrays, Computed, fused, will_differentiate
-from tinydnn._ops.precision import widened
 from tinydnn._ops.rearrange import pad
 from tinydnn._ops.taps import Taps, largest, mix
 from tinydnn._ops.windows import Pair, Sizes, Windows, as_images, image_like, pair
@@ -235,31 +232,3 @@ def adaptive_max_pool2d(
 ) -> Any:
     """The largest value of windows that are sized to give `output_size`."""
     return _adaptive("adaptive_max_pool2d", 2, input, output_size, _MAX, return_indices)
-
-
-@replayed
-def max_unpool2d(
-    input: Tensor,
-    indices: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    """Put each value back at the index where ``max_pool2d`` found it, among zeros."""
-    op = "max_unpool2d"
-    shape = unwrap(op, input).shape
-    if len(shape) not in (3, 4) or unwrap(op, indices).shape != shape:
-        raise RuntimeError(
-            f"{op}: expected images and their indices, got {shape} and {tuple(indices.shape)}"
-        )
-    size, step = (
-        pair(op, "kernel_size", kernel_size, 2),
-        pair(op, "stride", stride or kernel_size, 2),
-    )
-    sides = pair(op, "padding", padding, 2, 0)
-    usual = [(shape[axis] - 1) * step[axis] + size[axis] - 2 * sides[axis] for axis in (-2, -1)]
-    plane = usual if output_size is None else output_size[-2:]
-    input = widened(input) if mode.autocast else input
-    blank = input.new_zeros(*shape[:-2], math.prod(plane))
-    return blank.scatter_(-1, indices.flatten(-2), input.flatten(-2)).unflatten(-1, plane)

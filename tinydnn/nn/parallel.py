@@ -22,9 +22,27 @@ from tinydnn.distributed._group import current, is_initialized
 from tinydnn.distributed._rows import averaged
 from tinydnn.nn.modules.module import Module
 
-__all__ = ["DistributedDataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel"]
 
 _numbers = itertools.count(1)  # the same on every rank, so all average their models in one order
+
+
+class DataParallel(Module):
+    """Calls `module`, as PyTorch's does without a GPU. The devices and `dim` then mean nothing."""
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: Iterable[Any] | None = None,
+        output_device: Any = None,
+        dim: int = 0,
+    ) -> None:
+        super().__init__()
+        self.module = module
+        self.device_ids: list[int] = []
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.module(*inputs, **kwargs)
 
 
 class DistributedDataParallel(Module):

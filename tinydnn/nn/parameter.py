@@ -1,4 +1,4 @@
-"""Parameter: a tensor that a module owns and an optimizer updates."""
+"""The tensors that a module owns: parameters, which an optimizer updates, and buffers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import empty
 from tinydnn._tensor import Tensor
 
-__all__ = ["Parameter"]
+__all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
@@ -21,3 +21,13 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return "Parameter containing:\n" + super().__repr__()
+
+
+class Buffer(Tensor):
+    """A tensor over the memory of `data`. Assigning it to a module registers it as a buffer."""
+
+    def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
+        data = empty(0) if data is None else data
+        self._array, self.persistent = unwrap("Buffer", data), persistent
+        self._node = self._base = self._grad = None
+        self.requires_grad_(data.requires_grad)

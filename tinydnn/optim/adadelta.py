@@ -27,7 +27,10 @@ class Adadelta(Adaptive):
         foreach: bool | None = None,
         *,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(capturable=capturable, differentiable=differentiable)
         settings = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
         self._check_not_negative(**settings)
         if not 0 <= rho <= 1:

@@ -30,7 +30,9 @@ class Adagrad(Adaptive):
         *,
         maximize: bool = False,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(differentiable=differentiable)
         settings = {"lr": lr, "lr_decay": lr_decay, "weight_decay": weight_decay, "eps": eps}
         settings["initial_accumulator_value"] = initial_accumulator_value
         self._check_not_negative(**settings)

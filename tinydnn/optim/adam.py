@@ -31,7 +31,10 @@ class Adam(Optimizer):
         decoupled_weight_decay: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(capturable=capturable, differentiable=differentiable)
         settings = {"lr": lr, "eps": eps, "weight_decay": weight_decay}
         self._check_not_negative(**settings)
         self._check_betas(betas)

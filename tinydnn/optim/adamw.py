@@ -25,7 +25,10 @@ class AdamW(Adam):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(capturable=capturable, differentiable=differentiable)
         settings = lr, betas, eps, weight_decay, amsgrad
         super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
 

@@ -9,22 +9,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tinydnn.nn._overrides import overrides
+from tinydnn.optim._cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR, half_cosine
 from tinydnn.optim._plateau import ReduceLROnPlateau
 from tinydnn.optim._scheduler import LRScheduler
 from tinydnn.optim.optimizer import Optimizer
 
 __all__ = [
-    "CosineAnnealingLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "OneCycleLR",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-]
+    "ChainedScheduler", "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts",
+    "CyclicLR", "ExponentialLR", "LRScheduler", "LambdaLR", "LinearLR", "MultiStepLR",
+    "MultiplicativeLR", "OneCycleLR", "PolynomialLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
+]  # fmt: skip
 
 _LRScheduler = LRScheduler
 
@@ -127,9 +121,45 @@ class LinearLR(_Scaling):
         return self.start_factor + (self.end_factor - self.start_factor) * done
 
 
-def _half_cosine(done: float) -> float:
-    """Falls from 1 to 0 as `done` goes from 0 to 1."""
-    return (1 + math.cos(math.pi * done)) / 2
+class ConstantLR(_Scaling):
+    """Scales the rates by `factor` for the first `total_iters` epochs."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        factor: float = 1 / 3,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        self._require(0 <= factor <= 1, f"factor must be in [0, 1], got {factor}")
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self) -> float:
+        if self.last_epoch == 0:
+            return self.factor
+        return 1 / self.factor if self.last_epoch == self.total_iters else 1
+
+    def _total_factor(self) -> float:
+        return self.factor if self.last_epoch < self.total_iters else 1
+
+
+class PolynomialLR(_Scaling):
+    """Lowers the rates to 0 in `total_iters` epochs, as the share that is left to the `power`."""
+
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        self._require(total_iters > 0, f"total_iters must be positive, got {total_iters}")
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _factor(self) -> float:
+        left = self.total_iters - self.last_epoch
+        return 1 if self._is_initial or left < 0 else math.pow(left / (left + 1), self.power)
+
+    def _total_factor(self) -> float:
+        return math.pow(max(1 - self.last_epoch / self.total_iters, 0), self.power)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -145,14 +175,14 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         if self._step_count == 1:
             return self._rates()
-        now, before = (_half_cosine((self.last_epoch - back) / self.T_max) for back in (0, 1))
+        now, before = (half_cosine((self.last_epoch - back) / self.T_max) for back in (0, 1))
         if before == 0:  # at the bottom there is no height left to scale
             pairs = zip(self._rates(), self.base_lrs, strict=False)
             return [rate + (base - self.eta_min) * now for rate, base in pairs]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in self._rates()]
 
     def _get_closed_form_lr(self) -> list[float]:
-        height = _half_cosine(self.last_epoch / self.T_max)
+        height = half_cosine(self.last_epoch / self.T_max)
         return [self.eta_min + (base - self.eta_min) * height for base in self.base_lrs]
 
 
@@ -191,86 +221,34 @@ class LambdaLR(LRScheduler):
                 vars(each).update(attributes)
 
 
-class OneCycleLR(LRScheduler):
-    """Raises the rates to `max_lr`, then lowers them far below their start. Step it every batch.
-
-    With `cycle_momentum`, the momentum (or Adam's first beta) moves the opposite way.
-    """
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        max_lr: float | Sequence[float],
-        total_steps: int | None = None,
-        epochs: int | None = None,
-        steps_per_epoch: int | None = None,
-        pct_start: float = 0.3,
-        anneal_strategy: str = "cos",
-        cycle_momentum: bool = True,
-        base_momentum: float | Sequence[float] = 0.85,
-        max_momentum: float | Sequence[float] = 0.95,
-        div_factor: float = 25.0,
-        final_div_factor: float = 1e4,
-        three_phase: bool = False,
-        last_epoch: int = -1,
-    ) -> None:
-        self._attach(optimizer, last_epoch)
-        total = (epochs or 0) * (steps_per_epoch or 0) if total_steps is None else total_steps
-        self._require(total > 0, "give a positive total_steps, or epochs and steps_per_epoch")
-        self._require(0 <= pct_start <= 1, f"pct_start must be in [0, 1], got {pct_start}")
-        known = anneal_strategy in ("cos", "linear")
-        self._require(known, f"anneal_strategy must be 'cos' or 'linear', got {anneal_strategy!r}")
-        able = not cycle_momentum or bool({"momentum", "betas"} & optimizer.defaults.keys())
-        self._require(able, f"{type(optimizer).__name__} has no momentum; set cycle_momentum=False")
-        self.total_steps, self.cycle_momentum = total, cycle_momentum
-        self._linear = anneal_strategy == "linear"
-        # Each corner of the schedule: its step, and the group's keys for its rate and momentum.
-        self._corners = [
-            (0, "initial_lr", "max_momentum"),
-            (pct_start * total - 1, "max_lr", "base_momentum"),
-            *[(2 * pct_start * total - 2, "initial_lr", "max_momentum")] * three_phase,
-            (total - 1, "min_lr", "max_momentum"),
-        ]
-        given = {"max_lr": max_lr, "base_momentum": base_momentum, "max_momentum": max_momentum}
-        columns = {name: self._per_group(name, value) for name, value in given.items()}
-        for index, group in enumerate(optimizer.param_groups if last_epoch == -1 else ()):
-            group.update({name: column[index] for name, column in columns.items()})
-            group["initial_lr"] = group["max_lr"] / div_factor
-            group["min_lr"] = group["initial_lr"] / final_div_factor
-        super().__init__(optimizer, last_epoch)
+class MultiplicativeLR(LambdaLR):
+    """Multiplies each rate by ``lr_lambda(epoch)`` every epoch."""
 
     def get_lr(self) -> list[float]:
-        now, total = self.last_epoch, self.total_steps
-        self._require(now <= total, f"stepped {now} times, but total_steps is {total}")
-        phase = next((i for i, end in enumerate(self._corners[1:-1]) if now <= end[0]), None)
-        start, end = self._corners[-2:] if phase is None else self._corners[phase : phase + 2]
-        done = (now - start[0]) / (end[0] - start[0]) if end[0] != start[0] else 1
-        rates = []
-        for group in self.optimizer.param_groups:
-            rate, momentum = (
-                self._anneal_func(group[first], group[last], done)
-                for first, last in zip(start[1:], end[1:], strict=True)
-            )
-            rates.append(rate)
-            if self.cycle_momentum and "betas" in group:
-                group["betas"] = (momentum, *group["betas"][1:])
-            elif self.cycle_momentum:
-                group["momentum"] = momentum
-        return rates
-
-    def _anneal_func(self, start: float, end: float, pct: float) -> float:
-        return (self._annealing_linear if self._linear else self._annealing_cos)(start, end, pct)
-
-    @staticmethod
-    def _annealing_cos(start: float, end: float, pct: float) -> float:
-        return end + (start - end) * _half_cosine(pct)
-
-    @staticmethod
-    def _annealing_linear(start: float, end: float, pct: float) -> float:
-        return end + (start - end) * (1 - pct)
+        pairs = zip(self._rates(), self.lr_lambdas, strict=True)
+        return [rate * (1 if self._is_initial else each(self.last_epoch)) for rate, each in pairs]
 
 
-class SequentialLR(LRScheduler):
+class _Compound(LRScheduler):
+    def _adopt(self, schedulers: Sequence[LRScheduler]) -> None:
+        for each in schedulers:
+            self._require(each.optimizer is self.optimizer, "a scheduler has another optimizer")
+            self._require(not isinstance(each, ReduceLROnPlateau), "cannot run ReduceLROnPlateau")
+        self._schedulers = list(schedulers)
+
+    def state_dict(self) -> dict[str, Any]:
+        states = [each.state_dict() for each in self._schedulers]
+        return {**super().state_dict(), "_schedulers": states}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        states, count = state_dict["_schedulers"], len(self._schedulers)
+        self._require(len(states) == count, f"the state has {len(states)} schedulers, not {count}")
+        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
+        for each, state in zip(self._schedulers, states, strict=True):
+            each.load_state_dict(state)
+
+
+class SequentialLR(_Compound):
     """Runs `schedulers` in turn. At each of `milestones`, the next starts from its epoch 0."""
 
     _never_called = ("recursive_undo",)
@@ -285,10 +263,8 @@ class SequentialLR(LRScheduler):
         self._attach(optimizer, last_epoch + 1)
         counts = f"{len(schedulers)} schedulers and {len(milestones)} milestones"
         self._require(len(milestones) == len(schedulers) - 1, f"{counts} do not alternate")
-        for each in schedulers:
-            self._require(each.optimizer is optimizer, "a scheduler has another optimizer")
-            self._require(not isinstance(each, ReduceLROnPlateau), "cannot run ReduceLROnPlateau")
-        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        self._adopt(schedulers)
+        self._milestones = list(milestones)
         # Each scheduler changed the rates when it was made, but only the first has begun.
         self._set_rates(group["initial_lr"] for group in optimizer.param_groups)
         self.step(self.last_epoch)
@@ -306,13 +282,21 @@ class SequentialLR(LRScheduler):
             scheduler.step(elapsed)
         self._last_lr = self._rates()
 
-    def state_dict(self) -> dict[str, Any]:
-        states = [each.state_dict() for each in self._schedulers]
-        return {**super().state_dict(), "_schedulers": states}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        states, count = state_dict["_schedulers"], len(self._schedulers)
-        self._require(len(states) == count, f"the state has {len(states)} schedulers, not {count}")
-        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
-        for each, state in zip(self._schedulers, states, strict=True):
-            each.load_state_dict(state)
+class ChainedScheduler(_Compound):
+    """Steps all of `schedulers` every epoch, so that their effects multiply."""
+
+    def __init__(
+        self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None
+    ) -> None:
+        self._require(len(schedulers) > 0, "there is no scheduler to chain")
+        self._attach(optimizer or schedulers[0].optimizer, 0)
+        self._adopt(schedulers)
+
+    def step(self, epoch: int | None = None) -> None:
+        """Step each scheduler. They keep their own counts, so there can be no `epoch`."""
+        self._require(epoch is None, "step takes no epoch")
+        self.last_epoch += 1
+        for each in self._schedulers:
+            each.step()
+        self._last_lr = self._rates()

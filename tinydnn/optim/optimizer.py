@@ -19,11 +19,19 @@ from tinydnn._types import HALVES, type_name
 from tinydnn.nn._given_order import has_given_place, in_given_order
 from tinydnn.nn._overrides import warn_of_ignored_overrides
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "required"]
 
 _Group = dict[str, Any]
 _Params = Iterable[Tensor] | Iterable[_Group] | Iterable[tuple[str, Tensor]]
 _SORTED = "sorted_parameter_dicts"  # marks a saved group whose order a ParameterDict has set
+
+
+class _RequiredParameter:
+    def __repr__(self) -> str:
+        return "<required parameter>"
+
+
+required = _RequiredParameter()  # as a default, it makes each group give its own value
 
 
 def _was_sorted(params: list[Tensor]) -> bool:
@@ -71,7 +79,8 @@ class Optimizer:
             raise ValueError("optimizer: some parameters appear in more than one group")
         param_group["params"] = params
         for name, value in self.defaults.items():
-            param_group.setdefault(name, value)
+            if param_group.setdefault(name, value) is required:
+                raise ValueError(f"optimizer: a parameter group has no value for {name}")
         Notes.generation += bool(self.param_groups)
         self.param_groups.append(param_group)
 
@@ -196,6 +205,11 @@ class Optimizer:
         for name, value in settings.items():
             if not value >= 0:
                 raise ValueError(f"{type(self).__name__}: {name} must not be negative, got {value}")
+
+    def _refuse(self, **options: bool) -> None:
+        for name, wanted in options.items():
+            if wanted:
+                raise NotImplementedError(f"{type(self).__name__}: tinydnn lacks {name}=True")
 
     def _check_betas(self, betas: tuple[float, float]) -> None:
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):

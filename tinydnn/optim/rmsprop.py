@@ -27,10 +27,12 @@ class RMSprop(Adaptive):
         weight_decay: float = 0,
         momentum: float = 0,
         centered: bool = False,
-        *,
+        capturable: bool = False,
         foreach: bool | None = None,
         maximize: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(capturable=capturable, differentiable=differentiable)
         settings = {"lr": lr, "alpha": alpha, "eps": eps}
         settings.update(weight_decay=weight_decay, momentum=momentum)
         self._check_not_negative(**settings)

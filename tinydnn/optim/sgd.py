@@ -36,7 +36,9 @@ class SGD(Optimizer):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        self._refuse(differentiable=differentiable)
         settings = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
         self._check_not_negative(**settings)
         if nesterov and (momentum == 0 or dampening != 0):

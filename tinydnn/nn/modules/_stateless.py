@@ -46,3 +46,12 @@ class Stateless(Module):
             for name, value in settings
             if value is not None and value is not False and not isinstance(value, Tensor)
         )
+
+
+def alias(setting: str) -> Any:
+    """PyTorch's name for a setting that the function takes under another."""
+    return property(
+        lambda module: getattr(module, setting),
+        lambda module, value: setattr(module, setting, value),
+        doc="The setting of this name.",
+    )

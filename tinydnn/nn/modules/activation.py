@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
+from tinydnn._core import dtype as DType
+from tinydnn._ops.creation import empty
 from tinydnn._tensor import Tensor
+from tinydnn._types import Device
 from tinydnn.nn import functional as F
+from tinydnn.nn.init import constant_
 from tinydnn.nn.modules._stateless import Stateless
+from tinydnn.nn.modules.attention import MultiheadAttention
+from tinydnn.nn.modules.module import Module
+from tinydnn.nn.parameter import Parameter
 
 __all__ = [
-    "ELU",
-    "GELU",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Mish",
-    "ReLU",
-    "ReLU6",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Softplus",
-    "Tanh",
-]
+    "CELU", "ELU", "GELU", "GLU", "SELU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh",
+    "LeakyReLU", "LogSigmoid", "LogSoftmax", "Mish", "MultiheadAttention", "PReLU", "RReLU", "ReLU",
+    "ReLU6", "SiLU", "Sigmoid", "Softmax", "Softmax2d", "Softmin", "Softplus", "Softshrink",
+    "Softsign", "Tanh", "Tanhshrink", "Threshold",
+]  # fmt: skip
 
 
 class _Plain(Stateless):
@@ -122,3 +117,104 @@ class LogSoftmax(Stateless, function=F.log_softmax):
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__(dim=dim)
+
+
+class Softmin(Stateless, function=F.softmin):
+    """``softmax(-x)``"""
+
+    def __init__(self, dim: int | None = None) -> None:
+        super().__init__(dim=dim)
+
+
+class SELU(_MaybeInPlace, function=F.selu):
+    """``ELU``, scaled so that it keeps a mean of 0 and a variance of 1."""
+
+
+class CELU(Stateless, function=F.celu):
+    """``x`` where it is positive, else ``alpha * (exp(x / alpha) - 1)``."""
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(alpha=alpha, inplace=inplace)
+
+
+class GLU(Stateless, function=F.glu):
+    """The first half along `dim`, times the sigmoid of the second."""
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__(dim=dim)
+
+
+class Threshold(Stateless, function=F.threshold):
+    """``x`` where it exceeds `threshold`, else `value`."""
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(threshold=threshold, value=value, inplace=inplace)
+
+
+class _Shrink(Stateless):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(lambd=lambd)
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Hardshrink(_Shrink, function=F.hardshrink):
+    """0 within `lambd` of zero, else ``x``."""
+
+
+class Softshrink(_Shrink, function=F.softshrink):
+    """``x``, moved towards zero by up to `lambd`."""
+
+
+class Tanhshrink(_Plain, function=F.tanhshrink):
+    """``x - tanh(x)``"""
+
+
+class Softsign(_Plain, function=F.softsign):
+    """``x / (1 + abs(x))``"""
+
+
+class RReLU(Stateless, function=F.rrelu):
+    """``LeakyReLU`` with random slopes in training, and their mean otherwise."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(lower=lower, upper=upper, inplace=inplace)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class Softmax2d(Module):
+    """``Softmax`` over the channels of each pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d: expected 4 dims or 3, got shape {tuple(input.shape)}")
+        return F.softmax(input, -3)
+
+
+class PReLU(Module):
+    """``LeakyReLU`` with a learned slope: one for all, or one for each channel."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: Device = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = Parameter(empty(num_parameters, dtype=dtype, device=device))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set every slope to `init`."""
+        constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return f"num_parameters={self.num_parameters}"

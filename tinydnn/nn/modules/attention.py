@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops.attention import as_bias, attend, attention_weights
 from tinydnn._ops.creation import empty, zeros
+from tinydnn._ops.multihead import attended, merged_mask, projected_heads, with_extra_keys
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
-from tinydnn.nn import functional as F
 from tinydnn.nn import init
 from tinydnn.nn._overrides import call_from_constructor, overrides
 from tinydnn.nn.modules.linear import Linear
@@ -23,7 +22,9 @@ class MultiheadAttention(Module):
     """Attention with learned projections, over (time, batch, features) unless `batch_first`."""
 
     _never_called = ("merge_masks",)
-    bias_k = bias_v = None  # overrides read these, although there is no add_bias_kv
+    bias_k: Parameter | None = None
+    bias_v: Parameter | None = None
+    add_zero_attn = False
 
     def __init__(
         self,
@@ -31,7 +32,8 @@ class MultiheadAttention(Module):
         num_heads: int,
         dropout: float = 0.0,
         bias: bool = True,
-        *,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
@@ -57,6 +59,9 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
+        self.add_zero_attn = add_zero_attn
+        for name in ("bias_k", "bias_v") if add_bias_kv else ():
+            setattr(self, name, Parameter(init.xavier_normal_(empty(1, 1, embed_dim, dtype=dtype))))
         if overrides(self, MultiheadAttention, "_reset_parameters"):  # ours would only draw again
             call_from_constructor(self, MultiheadAttention, "_reset_parameters")
 
@@ -71,6 +76,9 @@ class MultiheadAttention(Module):
         for bias in (self.in_proj_bias, self.out_proj.bias):
             if bias is not None:
                 init.zeros_(bias)
+        for bias in (self.bias_k, self.bias_v):
+            if bias is not None:
+                init.xavier_normal_(bias)
 
     def forward(
         self,
@@ -84,55 +92,17 @@ class MultiheadAttention(Module):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """The output, and the attention weights. Bool masks are True where it may not look."""
-        if query.ndim not in (2, 3) or not query.ndim == key.ndim == value.ndim:
-            shapes = ", ".join(str(tuple(each.shape)) for each in (query, key, value))
-            raise AssertionError(f"MultiheadAttention: expected 3 dims or 2, got shapes {shapes}")
-        batched = query.ndim == 3
-        q, k, v = (self._heads(each, batched) for each in self._project(query, key, value))
-        mask = self._mask(attn_mask, key_padding_mask, q, k.shape[2])
-        is_causal = attn_mask is None and is_causal
-        order = (2, 0, 1, 3) if batched and not self.batch_first else (0, 2, 1, 3)
-        if not need_weights:
-            mixed = attend(q, k, v, mask, self.dropout if self.training else 0.0, is_causal)
-            return self.out_proj(mixed.permute(order).reshape(query.shape)), None
-        weights = F.dropout(attention_weights(q, k, mask, is_causal), self.dropout, self.training)
-        output = self.out_proj((weights @ v).permute(order).reshape(query.shape))
-        weights = weights.mean(1, dtype=weights.dtype) if average_attn_weights else weights
-        return output, weights if batched else weights.squeeze(0)
-
-    def _project(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        weight, bias = self.in_proj_weight, self.in_proj_bias
-        if weight is not None and inputs[0] is inputs[1] is inputs[2]:
-            return F.linear(inputs[0], weight, bias).chunk(3, -1)
-        apart = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-        weights = apart if weight is None else weight.chunk(3)
-        return tuple(map(F.linear, inputs, weights, [None] * 3 if bias is None else bias.chunk(3)))
-
-    def _heads(self, x: Tensor, batched: bool) -> Tensor:
-        """As (batch, head, time, features)."""
-        x = (x if self.batch_first else x.transpose(0, 1)) if batched else x.unsqueeze(0)
-        return x.unflatten(2, (self.num_heads, self.head_dim)).transpose(1, 2)
-
-    @staticmethod
-    def _mask(pairs: Tensor | None, padding: Tensor | None, q: Tensor, keys: int) -> Tensor | None:
-        batch, heads, queries, _ = q.shape
-        total = None
-        for name, mask, shapes in (
-            (
-                "attn_mask",
-                pairs,
-                {(queries, keys): (1, 1), (batch * heads, queries, keys): (batch, heads)},
-            ),
-            ("key_padding_mask", padding, {(batch, keys): (batch, 1), (keys,): (1, 1)}),
-        ):
-            if mask is None:
-                continue
-            if mask.shape not in shapes:
-                raise RuntimeError(
-                    f"MultiheadAttention: {name} has shape {tuple(mask.shape)}, not one of "
-                    f"{list(shapes)}"
-                )
-            bias = mask.to(q.dtype) if mask.is_floating_point() else as_bias(mask.bool(), q.dtype)
-            bias = bias.reshape(*shapes[mask.shape], -1, keys)
-            total = bias if total is None else total + bias
-        return total
+        weight = self.in_proj_weight
+        if weight is None:
+            weight = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
+        heads, batch_first = self.num_heads, self.batch_first
+        q, k, v = projected_heads(
+            (query, key, value), weight, self.in_proj_bias, heads, batch_first
+        )
+        mask = merged_mask(attn_mask, key_padding_mask, q, k.shape[2])
+        if self.bias_k is not None or self.add_zero_attn:
+            k, v, mask = with_extra_keys(k, v, mask, self.bias_k, self.bias_v, self.add_zero_attn)
+        p, is_causal = self.dropout if self.training else 0.0, attn_mask is None and is_causal
+        settings = (batch_first, p, is_causal, need_weights, average_attn_weights)
+        mixed, weights = attended((q, k, v, mask), query.shape, *settings)
+        return self.out_proj(mixed), weights

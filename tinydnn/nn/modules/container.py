@@ -290,3 +290,17 @@ class ParameterDict(_OfParameters, _MemberDict):
         if len(new) > 1:
             note_given_order([self._parameters.get(key) for key in new])
         return None
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The member `key`, or else `default`."""
+        return self[key] if self._holds(key) else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The member `key`, which is first set to `default` if there is none."""
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def copy(self) -> ParameterDict:
+        """A new dict of the same parameters."""
+        return ParameterDict([(key, self[key]) for key in self])

@@ -13,11 +13,16 @@ from tinydnn._types import Device
 from tinydnn.nn import functional as F
 from tinydnn.nn.modules._weighted import Weighted
 
-__all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
+__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+_PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
+# The settings with a size for each dim, and the size for which a repr leaves each out.
+_DEFAULTS = {"kernel_size": None, "stride": None, "padding": 0, "dilation": 1, "output_padding": 0}
 
 
-class _Convolution(Weighted):
-    _dims: ClassVar[int]
+class _ConvNd(Weighted):
+    _dims = 0  # a subclass that does not say takes them from its kernel_size
+    _assigned_pad: Sequence[int] | None = None
     _function: ClassVar[Callable[..., Tensor]]
     in_channels: int
     out_channels: int
@@ -29,36 +34,75 @@ class _Convolution(Weighted):
         if function:
             cls._dims, cls._function = dims, staticmethod(function)
 
-    def _configure(
-        self, in_channels: int, out_channels: int, groups: int, **sizes: Sizes | str
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Sizes,
+        padding: Sizes | str,
+        dilation: Sizes,
+        transposed: bool,
+        output_padding: Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: DType | None = None,
     ) -> None:
+        super().__init__()
         name = type(self).__name__
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"{name}: {groups} groups do not divide {in_channels} and {out_channels} channels"
             )
+        if padding_mode not in _PADDING_MODES[: 1 if transposed else None]:
+            raise ValueError(f"{name}: there is no padding_mode {padding_mode!r}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self._sizes = tuple(sizes)
-        for key, value in sizes.items():
-            least = int("padding" not in key)
-            numbers = (
-                value if isinstance(value, str) else per_dim(name, key, value, self._dims, least)
-            )
-            setattr(self, key, numbers)
+        self.transposed, self.padding_mode = transposed, padding_mode
+        self._dims = self._dims or len(kernel_size)
+        sizes = (kernel_size, stride, padding, dilation, output_padding)
+        for (key, default), value in zip(_DEFAULTS.items(), sizes, strict=True):
+            if not isinstance(value, str):
+                value = per_dim(name, key, value, self._dims, int(default != 0))
+            setattr(self, key, value)
+        if (
+            isinstance(padding, str)
+            and padding != "valid"
+            and (padding, max(self.stride)) != ("same", 1)
+        ):
+            raise ValueError(f"{name}: padding {padding!r} does not work with stride {stride}")
+        rows, columns = (in_channels, out_channels) if transposed else (out_channels, in_channels)
+        shape = (rows, columns // groups, *self.kernel_size)
+        self._create(shape, out_channels if bias else None, device, dtype)
+
+    @property
+    def _reversed_padding_repeated_twice(self) -> Sequence[int]:
+        """What ``F.pad`` takes, under the name that PyTorch's users read and assign."""
+        if self._assigned_pad is not None:
+            return self._assigned_pad
+        dims = self._dims
+        size, gaps = (pair("pad", "", n, dims) for n in (self.kernel_size, self.dilation))
+        before, after = sides("pad", self.padding, dims, size, gaps)
+        return tuple(side[-axis] for axis in range(1, dims + 1) for side in (before, after))
+
+    @_reversed_padding_repeated_twice.setter
+    def _reversed_padding_repeated_twice(self, sizes: Sequence[int]) -> None:
+        self._assigned_pad = sizes
 
     def extra_repr(self) -> str:
         parts = [str(self.in_channels), str(self.out_channels)]
-        for key in self._sizes:
-            default = {"kernel_size": None, "stride": None, "dilation": 1}.get(key, 0)
+        for key, default in _DEFAULTS.items():
             if set(getattr(self, key)) != {default}:
                 parts.append(f"{key}={getattr(self, key)}")
         parts += [f"groups={self.groups}"] * (self.groups > 1)
-        return ", ".join(parts + ["bias=False"] * (self.bias is None))
+        parts += ["bias=False"] * (self.bias is None)
+        parts += [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros")
+        return ", ".join(parts)
 
 
-class _Direct(_Convolution):
+class _Direct(_ConvNd):
     transposed = False
-    _assigned_pad: Sequence[int] | None = None
 
     def __init__(
         self,
@@ -74,23 +118,10 @@ class _Direct(_Convolution):
         device: Device = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        sizes = {"kernel_size": kernel_size, "stride": stride}
-        self._configure(
-            in_channels, out_channels, groups, **sizes, padding=padding, dilation=dilation
+        sizes = (kernel_size, stride, padding, dilation)
+        super().__init__(
+            in_channels, out_channels, *sizes, False, 0, groups, bias, padding_mode, device, dtype
         )
-        name = type(self).__name__
-        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
-            raise ValueError(f"{name}: there is no padding_mode {padding_mode!r}")
-        if (
-            isinstance(padding, str)
-            and padding != "valid"
-            and (padding, max(self.stride)) != ("same", 1)
-        ):
-            raise ValueError(f"{name}: padding {padding!r} does not work with stride {stride}")
-        self.padding_mode, self.output_padding = padding_mode, (0,) * self._dims
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
-        self._create(shape, out_channels if bias else None, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -103,21 +134,8 @@ class _Direct(_Convolution):
         function = type(self)._function
         return function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
-    @property
-    def _reversed_padding_repeated_twice(self) -> Sequence[int]:
-        """What ``F.pad`` takes, under the name that PyTorch's users read and assign."""
-        if self._assigned_pad is not None:
-            return self._assigned_pad
-        size, gaps = (pair("pad", "", n, self._dims) for n in (self.kernel_size, self.dilation))
-        (top, left), (bottom, right) = sides("pad", self.padding, self._dims, size, gaps)
-        return (left, right, top, bottom)[: 2 * self._dims]
 
-    @_reversed_padding_repeated_twice.setter
-    def _reversed_padding_repeated_twice(self, sizes: Sequence[int]) -> None:
-        self._assigned_pad = sizes
-
-
-class _Transposed(_Convolution):
+class _ConvTransposeNd(_ConvNd):
     transposed = True
     padding_mode = "zeros"
 
@@ -132,16 +150,14 @@ class _Transposed(_Convolution):
         groups: int = 1,
         bias: bool = True,
         dilation: Sizes = 1,
-        *,
+        padding_mode: str = "zeros",
         device: Device = None,
         dtype: DType | None = None,
     ) -> None:
-        super().__init__()
-        sizes = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
-        sizes.update(dilation=dilation, output_padding=output_padding)
-        self._configure(in_channels, out_channels, groups, **sizes)
-        shape = (in_channels, out_channels // groups, *self.kernel_size)
-        self._create(shape, out_channels if bias else None, device, dtype)
+        sizes = (kernel_size, stride, padding, dilation, True, output_padding)
+        super().__init__(
+            in_channels, out_channels, *sizes, groups, bias, padding_mode, device, dtype
+        )
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` chooses among the sizes that the stride allows."""
@@ -196,9 +212,17 @@ class Conv2d(_Direct, dims=2, function=F.conv2d):
     """Convolution over (batch, channels, height, width)."""
 
 
-class ConvTranspose1d(_Transposed, dims=1, function=F.conv_transpose1d):
+class Conv3d(_Direct, dims=3, function=F.conv3d):
+    """Convolution over (batch, channels, depth, height, width)."""
+
+
+class ConvTranspose1d(_ConvTransposeNd, dims=1, function=F.conv_transpose1d):
     """Transposed convolution over (batch, channels, length)."""
 
 
-class ConvTranspose2d(_Transposed, dims=2, function=F.conv_transpose2d):
+class ConvTranspose2d(_ConvTransposeNd, dims=2, function=F.conv_transpose2d):
     """Transposed convolution over (batch, channels, height, width)."""
+
+
+class ConvTranspose3d(_ConvTransposeNd, dims=3, function=F.conv_transpose3d):
+    """Transposed convolution over (batch, channels, depth, height, width)."""

@@ -30,7 +30,7 @@ from tinydnn.nn.modules._members import (
 from tinydnn.nn.modules._registry import REGISTRIES, intercepts_members, look_up, refresh_all
 from tinydnn.nn.modules._state import Stateful, paths
 from tinydnn.nn.modules._state import _IncompatibleKeys as _IncompatibleKeys  # pickles name it here
-from tinydnn.nn.parameter import Parameter
+from tinydnn.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
@@ -94,6 +94,9 @@ class Module(Calling, Stateful):
         elif isinstance(value, Module) or name in state.get("_modules", ()):
             if make_room(self, "_modules", Module, name, value):
                 return register(self, "_modules", Module, name, value)
+        elif type(value) is Buffer:
+            if make_room(self, "_buffers", Tensor, name, value):
+                return self.register_buffer(name, value, getattr(value, "persistent", True))
         elif name in state.get("_buffers", ()):
             usual = type(value) is Tensor and state.get(name) is state["_buffers"][name] is not None
             if usual and type(self).register_buffer is _REGISTER_BUFFER:  # as on every step

@@ -8,22 +8,15 @@ from tinydnn._ops.windows import Sizes
 from tinydnn._tensor import Tensor
 from tinydnn.nn import functional as F
 from tinydnn.nn.modules._stateless import Stateless
-from tinydnn.nn.modules.module import Module
 
 __all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxUnpool2d",
-]
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d", "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d",
+    "MaxPool2d", "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d",
+]  # fmt: skip
 
 
-class _MaxPool(Stateless):
+class _MaxPoolNd(Stateless):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -43,7 +36,7 @@ class _MaxPool(Stateless):
         )
 
 
-class _AvgPool(Stateless):
+class _AvgPoolNd(Stateless):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -63,56 +56,86 @@ class _AvgPool(Stateless):
         )
 
 
-class _AdaptivePool(Stateless):
+class _AdaptiveAvgPoolNd(Stateless):
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__(output_size=output_size)
 
 
-class MaxPool1d(_MaxPool, function=F.max_pool1d):
+class _AdaptiveMaxPoolNd(Stateless):
+    def __init__(
+        self, output_size: int | Sequence[int | None], return_indices: bool = False
+    ) -> None:
+        super().__init__(output_size=output_size, return_indices=return_indices)
+
+
+class _MaxUnpoolNd(Stateless):
+    _settings = ("kernel_size", "stride", "padding")  # for older pickles
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__(kernel_size=kernel_size, stride=stride or kernel_size, padding=padding)
+
+    def forward(  # type: ignore[override]
+        self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
+    ) -> Tensor:
+        settings = (self.kernel_size, self.stride, self.padding, output_size)
+        return type(self)._function(input, indices, *settings)
+
+
+class MaxPool1d(_MaxPoolNd, function=F.max_pool1d):
     """The largest value of each window of (batch, channels, length)."""
 
 
-class MaxPool2d(_MaxPool, function=F.max_pool2d):
+class MaxPool2d(_MaxPoolNd, function=F.max_pool2d):
     """The largest value of each window of (batch, channels, height, width)."""
 
 
-class AvgPool1d(_AvgPool, function=F.avg_pool1d):
+class AvgPool1d(_AvgPoolNd, function=F.avg_pool1d):
     """The mean of each window of (batch, channels, length)."""
 
 
-class AvgPool2d(_AvgPool, function=F.avg_pool2d):
+class AvgPool2d(_AvgPoolNd, function=F.avg_pool2d):
     """The mean of each window of (batch, channels, height, width)."""
 
 
-class AdaptiveAvgPool1d(_AdaptivePool, function=F.adaptive_avg_pool1d):
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool1d):
     """Average pooling to a given length."""
 
 
-class AdaptiveAvgPool2d(_AdaptivePool, function=F.adaptive_avg_pool2d):
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool2d):
     """Average pooling to a given height and width."""
 
 
-class AdaptiveMaxPool1d(_AdaptivePool, function=F.adaptive_max_pool1d):
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool1d):
     """Max pooling to a given length."""
 
 
-class AdaptiveMaxPool2d(_AdaptivePool, function=F.adaptive_max_pool2d):
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool2d):
     """Max pooling to a given height and width."""
 
 
-class MaxUnpool2d(Module):
+class MaxPool3d(_MaxPoolNd, function=F.max_pool3d):
+    """The largest value of each window of (batch, channels, depth, height, width)."""
+
+
+class AvgPool3d(_AvgPoolNd, function=F.avg_pool3d):
+    """The mean of each window of (batch, channels, depth, height, width)."""
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool3d):
+    """Average pooling to a given depth, height and width."""
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool3d):
+    """Max pooling to a given depth, height and width."""
+
+
+class MaxUnpool1d(_MaxUnpoolNd, function=F.max_unpool1d):
+    """Puts each value back where a ``MaxPool1d`` with `return_indices` found it, among zeros."""
+
+
+class MaxUnpool2d(_MaxUnpoolNd, function=F.max_unpool2d):
     """Puts each value back where a ``MaxPool2d`` with `return_indices` found it, among zeros."""
 
-    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
-        super().__init__()
-        self.kernel_size, self.stride, self.padding = kernel_size, stride or kernel_size, padding
 
-    def forward(
-        self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
-    ) -> Tensor:
-        return F.max_unpool2d(
-            input, indices, self.kernel_size, self.stride, self.padding, output_size
-        )
-
-    def extra_repr(self) -> str:
-        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
+class MaxUnpool3d(_MaxUnpoolNd, function=F.max_unpool3d):
+    """Puts each value back where a ``MaxPool3d`` with `return_indices` found it, among zeros."""

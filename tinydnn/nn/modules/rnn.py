@@ -22,10 +22,10 @@ from tinydnn.nn.modules.module import Module
 from tinydnn.nn.parameter import Parameter
 from tinydnn.nn.utils.rnn import PackedSequence
 
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 _NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-_Self = TypeVar("_Self", bound="_Layers")
+_Self = TypeVar("_Self", bound="RNNBase")
 
 
 def _plain_mode(nonlinearity: str) -> str:
@@ -80,7 +80,9 @@ class _Recurrent(Module):
         return ", ".join([str(self.input_size), str(self.hidden_size), *settings])
 
 
-class _Layers(_Recurrent):
+class RNNBase(_Recurrent):
+    """The base of RNN, LSTM and GRU."""
+
     _never_called = ("_init_flat_weights", "_update_flat_weights", "_weights_have_changed")
 
     def __init__(
@@ -263,7 +265,7 @@ class _Layers(_Recurrent):
         return x, [stack(parts) for parts in zip(*finals, strict=True)]
 
 
-class RNN(_Layers):
+class RNN(RNNBase):
     """Layers of ``h = tanh(W x + U h + b)``, or relu, over (time, batch, features)."""
 
     def __init__(
@@ -279,7 +281,7 @@ class RNN(_Layers):
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
 
-class LSTM(_Layers):
+class LSTM(RNNBase):
     """Long short-term memory layers over (time, batch, features). The state is ``(h, c)``."""
 
     mode = "LSTM"
@@ -294,13 +296,15 @@ class LSTM(_Layers):
         self.check_hidden_size(hidden[1], self.get_expected_cell_size(input, batch_sizes))
 
 
-class GRU(_Layers):
+class GRU(RNNBase):
     """Gated recurrent layers over (time, batch, features)."""
 
     mode = "GRU"
 
 
-class _Cell(_Recurrent):
+class RNNCellBase(_Recurrent):
+    """The base of RNNCell, LSTMCell and GRUCell."""
+
     def __init__(
         self,
         input_size: int,
@@ -336,7 +340,7 @@ class _Cell(_Recurrent):
         return new if len(new) > 1 else new[0]
 
 
-class RNNCell(_Cell):
+class RNNCell(RNNCellBase):
     """One step of ``RNN``."""
 
     def __init__(
@@ -352,13 +356,13 @@ class RNNCell(_Cell):
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
-class LSTMCell(_Cell):
+class LSTMCell(RNNCellBase):
     """One step of ``LSTM``."""
 
     mode = "LSTM"
 
 
-class GRUCell(_Cell):
+class GRUCell(RNNCellBase):
     """One step of ``GRU``."""
 
     mode = "GRU"

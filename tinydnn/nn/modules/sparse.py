@@ -21,12 +21,27 @@ _Self = TypeVar("_Self", bound="_Table")
 
 
 class _Table(Module):
-    def __init__(self, weight: Tensor, padding_idx: int | None, sparse: bool) -> None:
-        super().__init__()
+    max_norm: float | None = None  # older pickles lack these
+    norm_type, scale_grad_by_freq = 2.0, False
+
+    def _create(
+        self,
+        shape: tuple[int, int],
+        given: Tensor | None,
+        padding_idx: int | None,
+        device: Device,
+        dtype: DType | None,
+    ) -> None:
+        weight = empty(shape, dtype=dtype, device=device) if given is None else given
+        if weight.shape != shape:
+            raise AssertionError(
+                f"{type(self).__name__}: _weight has shape {tuple(weight.shape)}, not {shape}"
+            )
         self.num_embeddings, self.embedding_dim = weight.shape
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, len(weight))
-        self.sparse, self.weight = sparse, Parameter(weight)
-        self.reset_parameters()
+        self.weight = Parameter(weight)
+        if given is None:
+            self.reset_parameters()
 
     @classmethod
     def from_pretrained(
@@ -69,18 +84,22 @@ class Embedding(_Table):
         padding_idx: int | None = None,
         max_norm: float | None = None,
         norm_type: float = 2.0,
-        *,
+        scale_grad_by_freq: bool = False,
         sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
         device: Device = None,
         dtype: DType | None = None,
     ) -> None:
-        weight = empty(num_embeddings, embedding_dim, dtype=dtype, device=device)
-        super().__init__(weight, padding_idx, sparse)
+        super().__init__()
         self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self._create((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype)
+        self.weight.requires_grad_(not _freeze)
 
     def forward(self, input: Tensor) -> Tensor:
-        settings = (self.padding_idx, self.max_norm, self.norm_type)
-        return F.embedding(input, self.weight, *settings, sparse=self.sparse)
+        settings = (self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
+        return F.embedding(input, self.weight, *settings, self.sparse)
 
 
 class EmbeddingBag(_Table):
@@ -90,16 +109,21 @@ class EmbeddingBag(_Table):
         self,
         num_embeddings: int,
         embedding_dim: int,
-        *,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
         mode: str = "mean",
         sparse: bool = False,
+        _weight: Tensor | None = None,
         include_last_offset: bool = False,
         padding_idx: int | None = None,
         device: Device = None,
         dtype: DType | None = None,
     ) -> None:
-        weight = empty(num_embeddings, embedding_dim, dtype=dtype, device=device)
-        super().__init__(weight, padding_idx, sparse)
+        super().__init__()
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self._create((num_embeddings, embedding_dim), _weight, padding_idx, device, dtype)
         self.mode, self.include_last_offset = mode, include_last_offset
 
     def forward(
@@ -109,6 +133,9 @@ class EmbeddingBag(_Table):
             input,
             self.weight,
             offsets,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
             mode=self.mode,
             sparse=self.sparse,
             per_sample_weights=per_sample_weights,

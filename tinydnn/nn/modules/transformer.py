@@ -232,6 +232,7 @@ class TransformerEncoder(Module):
         num_layers: int,
         norm: Module | None = None,
         enable_nested_tensor: bool = True,
+        mask_check: bool = True,
     ) -> None:
         super().__init__()
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
@@ -305,7 +306,8 @@ class Transformer(Module):
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
         activation: str | _Block = "relu",
-        *,
+        custom_encoder: Module | None = None,
+        custom_decoder: Module | None = None,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -334,6 +336,9 @@ class Transformer(Module):
         norms = [LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype) for _ in range(2)]
         self.encoder: Module = TransformerEncoder(encoding, num_encoder_layers, norms[0])
         self.decoder: Module = TransformerDecoder(decoding, num_decoder_layers, norms[1])
+        for name, custom in (("encoder", custom_encoder), ("decoder", custom_decoder)):
+            if custom is not None:
+                setattr(self, name, custom)
         call_from_constructor(self, Transformer, "_reset_parameters")
 
     def _reset_parameters(self) -> None:

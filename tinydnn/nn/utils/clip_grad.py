@@ -12,7 +12,10 @@ from tinydnn._ops.creation import zeros
 from tinydnn._ops.join import cat, stack
 from tinydnn._tensor import Tensor
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = [
+    "clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_",
+    "get_total_norm",
+]  # fmt: skip
 
 _BATCH = 64  # gradients in one replay
 
@@ -46,6 +49,37 @@ def clip_grad_norm_(
     for batch in batches:
         _scale(batch, scale)
     return total
+
+
+clip_grad_norm = clip_grad_norm_  # its old name
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the tensors' elements together."""
+    given = [tensors] if isinstance(tensors, Tensor) else [each for each in tensors if each.numel()]
+    if not given:
+        return zeros(())
+    total = stack([each.norm(float(norm_type)) for each in given]).norm(float(norm_type))
+    if error_if_nonfinite:
+        check_range(total, 0, sys.float_info.max, "get_total_norm: the norm is {}")
+    return total
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    total_norm: Tensor,
+    foreach: bool | None = None,
+) -> None:
+    """``clip_grad_norm_`` for gradients whose norm is known."""
+    _scale(_gradients(parameters), (max_norm / (total_norm + 1e-6)).clamp(max=1))
 
 
 @replayed

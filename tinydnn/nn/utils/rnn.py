@@ -11,12 +11,9 @@ from tinydnn._ops.rearrange import pad
 from tinydnn._tensor import Tensor
 
 __all__ = [
-    "PackedSequence",
-    "pack_padded_sequence",
-    "pack_sequence",
-    "pad_packed_sequence",
-    "pad_sequence",
-]
+    "PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence",
+    "pad_sequence", "unpack_sequence", "unpad_sequence",
+]  # fmt: skip
 
 
 class PackedSequence(NamedTuple):
@@ -105,3 +102,16 @@ def pad_packed_sequence(
     if undo is not None:
         padded, lengths = padded.index_select(1, undo), lengths[undo]
     return padded.transpose(0, 1) if batch_first else padded, lengths
+
+
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Tensor, batch_first: bool = False
+) -> list[Tensor]:
+    """Undo ``pad_sequence``."""
+    sequences = padded_sequences.unbind(0 if batch_first else 1)
+    return [each[: int(n)].clone() for each, n in zip(sequences, lengths, strict=True)]
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Undo ``pack_sequence``."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
