@@ -19,6 +19,7 @@ WIDENED = (
     r"(sum|mean|var|std|norm|linalg|logsumexp|cumsum|cumprod|"
     r"nansum|cosine_sim|pairwise|log_softmax)"
 )
+WIDENED += "|multilabel_soft_margin_loss|gaussian_nll_loss"
 
 
 def run(case, library, low):
@@ -53,7 +54,9 @@ def test_dtypes_are_pytorchs_but_for_reductions_and_recurrent_layers(case):
         ours = [out.dtype.name for out in run(case, tinydnn, low)[1]]
         if re.match(WIDENED, case.name) and not case.name.startswith("normalize"):
             assert set(ours) == {"float32"}
-        elif case.name in ("RNN", "GRU", "LSTM"):
+        elif case.name == "affine_grid":  # PyTorch's bfloat16 grid cannot tell pixels apart
+            assert ours == ["bfloat16" if 0 in low else "float32"]
+        elif case.name in ("RNN", "GRU", "LSTM", "bilinear"):
             assert set(ours) == {"bfloat16"}
         else:
             with contextlib.suppress(RuntimeError):  # PyTorch refuses some mixes

@@ -142,3 +142,10 @@ def test_gradients_that_cancel_to_nan_are_named_and_a_failed_comparison_is_no_an
     assert "adding up gradients at" in blamed(lambda: (x.sqrt() - x.sqrt()).backward())
     with autograd.detect_anomaly(), pytest.raises(AssertionError):
         td.testing.assert_close(td.tensor([1.0, 0]), td.tensor([2.0, 0]))
+
+
+def test_a_convolutions_result_can_be_viewed_flat():
+    x, weight = td.ones(2, 2, 3, 3), td.ones(4, 2, 2, 2)
+    with autograd.detect_anomaly():
+        flat = F.conv2d(x, weight).view(2, -1) + 1
+    assert flat.tolist() == [[9] * 16] * 2

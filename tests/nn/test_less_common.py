@@ -224,6 +224,27 @@ def test_the_underscored_activations_work_in_place(name):
     assert x.equal(expected)
 
 
+def lazy_model():
+    convolutions = nn.LazyConv2d(6, 3, groups=2), nn.LazyConvTranspose2d(4, kernel_size=2, groups=2)
+    return nn.Sequential(*convolutions, nn.LazyBatchNorm2d(), nn.Flatten(), nn.LazyLinear(2))
+
+
+def test_lazy_layers_become_ordinary_ones_that_an_earlier_optimizer_trains():
+    model, x = lazy_model(), td.randn(3, 4, 5, 5)
+    optimizer = td.optim.SGD(model.parameters(), 0.1)
+    model(x).square().sum().backward()
+    convolutions = nn.Conv2d(4, 6, 3, groups=2), nn.ConvTranspose2d(6, 4, 2, groups=2)
+    ordinary = nn.Sequential(*convolutions, nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 2))
+    assert repr(model) == repr(ordinary)
+    assert 0.1 < model[4].weight.max() <= 1 / 8 and model[4].bias.all()
+    ordinary.load_state_dict(model.state_dict())
+    optimizer.step()
+    assert not model[0].weight.equal(ordinary[0].weight)
+    loaded = lazy_model()
+    loaded.load_state_dict(ordinary.state_dict())
+    assert loaded(x).equal(ordinary(x))
+
+
 def test_an_assigned_buffer_is_registered():
     model = nn.Module()
     model.kept, model.passing = nn.Buffer(td.ones(2)), nn.Buffer(td.ones(1), persistent=False)

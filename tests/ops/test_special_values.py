@@ -35,6 +35,11 @@ EXCEPTIONS = [
     ("interpolate bilinear", "nan gradient", True),  # a weight of 0 may be multiplied
     ("norm inf", "nan gradient", True),  # it multiplies the other elements' 0
     ("cosine_similarity", "tiny", True),  # its gradient ignores eps
+    ("grid_sample of volumes", "(nan|-?inf) in 1", False),  # it gives 0, though for images NaN
+    ("tanhshrink", "tiny", False),  # only the rounding of tanh is left
+    ("soft_margin_loss", "-?inf in 0|all -inf|huge", False),  # its exponential overflows
+    ("multi_margin_loss", "nan gradient", True),  # it multiplies the closed hinges' 0
+    ("multi_margin_loss", "(nan|-?inf) in 0|all -inf", False),  # it loses the NaN
     (".*max_pool.*", "nan in 0|-inf in 0|all -inf", True),  # which element gets the gradient
 ]
 

@@ -54,13 +54,6 @@ def test_pooling_matches_pytorch(seed):
         assert_like_pytorch(function, x)
 
 
-def test_results_show_the_format_of_their_input():
-    x, w = td.randn(2, 3, 4, 5, 6), td.randn(4, 3, 2, 2, 2)
-    for layer in (lambda x: F.conv3d(x, w), lambda x: F.max_pool3d(x, 2)):
-        for wanted in (td.contiguous_format, td.channels_last_3d):
-            assert layer(x.contiguous(memory_format=wanted)).is_contiguous(memory_format=wanted)
-
-
 def test_an_empty_batch_gives_an_empty_result():
     x = td.ones(0, 3, 4, 4, 4)
     assert F.conv3d(x, td.ones(2, 3, 3, 3, 3)).shape == (0, 2, 2, 2, 2)

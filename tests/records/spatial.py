@@ -35,7 +35,7 @@ def volumes(a, b, c):
 
 
 def photos(a, b, c):
-    return [(1 + a // 24, 3, 2 + b, 1 + c)]
+    return [(1 + a // 24, 3, 2 + b, 3 + c)]
 
 
 def resize(mode, weigh, size, shapes, antialias=False):

@@ -103,7 +103,9 @@ def _inspect(
     outputs: list[_core.Array | None],
     inputs: list[_core.Array | None],
 ) -> Callable[[], None] | None:
-    if detector.in_rule:
+    # A copy makes no NaN. Looking at the one that restores a storage's order would count as a
+    # write, and so start it again.
+    if detector.in_rule or kernel.name == "copy":
         return None
     given = has_nan(inputs + outputs if kernel.reads_outputs else inputs)
     return lambda: check_results(op, outputs, given)

@@ -28,7 +28,7 @@ def margin_ranking_loss(
     op = "margin_ranking_loss"
     first, second, target = operands(op, input1, input2, target)
     _same_rank(op, first, second, target)
-    return reduced(op, ((second - first) * target + margin).clamp(min=0), reduction)
+    return reduced(op, (target * (second - first) + margin).clamp(min=0), reduction)
 
 
 @replayed

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import Array, dtype
@@ -299,4 +300,4 @@ def local_response_norm(
     # The pixels stand in for channels, along which pooling's vectors run.
     means = avg_pool2d(squares.unsqueeze(2).permute(0, 3, 1, 2), (size, 1), 1)
     scale = (means.permute(0, 2, 3, 1).reshape(x.shape) * alpha + k) ** -beta
-    return (x * scale).to(input.dtype)
+    return x * scale if mode.autocast else (x * scale).to(input.dtype)

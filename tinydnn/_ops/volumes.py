@@ -19,7 +19,6 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.formats import suggested_format
 from tinydnn._ops.precision import lowered, widened
 from tinydnn._ops.windows import Sizes, per_dim
-from tinydnn._types import memory_format
 
 
 class _Depth(NamedTuple):
@@ -82,15 +81,17 @@ def _each_slice(batch: int, length: int) -> _Depth:
 
 
 def _as_volumes(op: str, input: Tensor, layer: Callable[[Tensor], Any]) -> Any:
-    """Apply a layer to input that may lack the batch, and give its results the input's format."""
+    """Apply a layer to input that may lack the batch."""
     x = unwrap(op, input)
     if x.ndim not in (4, 5) or 0 in x.shape[-3:]:
         raise RuntimeError(
             f"{op}: expected volumes of 5 dims, or 4 without a batch, got shape {x.shape}"
         )
+    # Of these layers, only max pooling always keeps a channels-last format in PyTorch.
+    wanted = suggested_format(x) if op == "max_pool3d" else None
 
     def finished(y: Tensor) -> Tensor:
-        return y.contiguous(memory_format=suggested_format(x)) if x.ndim == 5 else y.squeeze(0)
+        return y.contiguous(memory_format=wanted) if x.ndim == 5 else y.squeeze(0).contiguous()
 
     result = layer(input if x.ndim == 5 else input.unsqueeze(0))
     return tuple(map(finished, result)) if isinstance(result, tuple) else finished(result)
@@ -103,12 +104,6 @@ def _operands(
         input, weight, bias = lowered(input), lowered(weight), lowered(bias)
     convolution.check(op, 3, unwrap(op, input), unwrap(op, weight), bias, groups, transposed)
     return input, weight, bias
-
-
-def _like_weight(result: Tensor, weight: Tensor) -> Tensor:
-    wanted = suggested_format(weight._array)
-    keeps = wanted is memory_format.contiguous_format or result.ndim == 4
-    return result if keeps else result.contiguous(memory_format=wanted)
 
 
 @replayed
@@ -145,7 +140,8 @@ def conv3d(
         images = convolution.conv2d(_to_images(volumes, depth), kernel, bias, *settings, groups)
         return _to_volumes(images, _each_slice(batch, count))
 
-    return _like_weight(_as_volumes(op, input, layer), weight)
+    result: Tensor = _as_volumes(op, input, layer)
+    return result
 
 
 @replayed
@@ -185,7 +181,8 @@ def conv_transpose3d(
         y = _to_volumes(convolution.conv_transpose2d(images, kernel, None, *settings), depth)
         return y if bias is None else y.add_(bias.view(-1, 1, 1, 1))
 
-    return _like_weight(_as_volumes(op, input, layer), weight)
+    result: Tensor = _as_volumes(op, input, layer)
+    return result
 
 
 def _pool(op: str, input: Tensor, pool: Callable[..., Any], flat: Any, deep: Any) -> Any:
