@@ -18,6 +18,7 @@ from torch_files import (
     Name,
     Opcodes,
     Storage,
+    WithState,
     archive,
     legacy,
     parameter,
@@ -43,7 +44,7 @@ def loaded(data):
 
 def ours(value):
     """One of tinydnn's own files, with this pickle and the right checksums."""
-    data = value if isinstance(value, bytes) else pickled(value)[0]
+    data = value if isinstance(value, bytes) else pickled(value, 3)[0]
     writer = Writer({"p": ("uint8", np.frombuffer(data, np.uint8)), "t": ("float64", np.ones(2))})
     tensors = '{"t":{"parameter":false,"requires_grad":false}}'
     contents = f'{{"tree":{{"object":0}},"tensors":{tensors},"pickles":"p"}}'
@@ -184,6 +185,12 @@ def test_a_storage_without_values_is_refused():
     keys = pickle.dumps(["0"], 2)
     with pytest.raises(RuntimeError, match="storages are not those"):
         loaded(data.replace(keys, pickle.dumps([], 2)))
+
+
+def test_a_storage_gets_its_values_even_if_the_pickle_changes_it():
+    first, second = Storage(np.arange(4.0)), Storage(np.ones(4))
+    changed = WithState(first, (second, 0, (4,), (0,)))
+    assert loaded(legacy([tensor(first), changed]))[0].tolist() == [0, 1, 2, 3]
 
 
 @both_formats

@@ -105,8 +105,7 @@ def _load(f: File, trusted: bool, encoding: str, may_be_index: bool = False) -> 
     name = repr(os.fspath(f)) if isinstance(f, (str, os.PathLike)) else "the file"
     try:
         if not isinstance(f, (str, os.PathLike)):
-            size = len(f.getbuffer()) - f.tell() if type(f) is io.BytesIO else None
-            return _read(f, size, trusted, encoding)
+            return _read(f, _remaining(f), trusted, encoding)
         with open(f, "rb") as file:
             path, status = os.fsdecode(f), os.fstat(file.fileno())
             is_json = path.endswith(".json") and not starts_safetensors(file.peek()[:START_BYTES])
@@ -118,6 +117,14 @@ def _load(f: File, trusted: bool, encoding: str, may_be_index: bool = False) -> 
     except Unreadable as error:
         kind = _Refusal if isinstance(error, NotAllowed) else RuntimeError
         raise kind(f"load: {name} {error}") from error.__cause__
+
+
+def _remaining(file: IO[bytes]) -> int | None:
+    """The bytes that are left to read, where that is cheap to learn."""
+    if type(file) is not io.BytesIO:
+        return None
+    position = file.tell()
+    return file.seek(0, io.SEEK_END) - file.seek(position)
 
 
 def _read(file: IO[bytes], size: int | None, trusted: bool, encoding: str) -> Any:

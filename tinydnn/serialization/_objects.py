@@ -33,7 +33,7 @@ class Pickler(pickle.Pickler):
 
     def __init__(self, encoder: Encoder, protocol: int) -> None:
         self.file = io.BytesIO()
-        super().__init__(self.file, protocol)
+        super().__init__(self.file, protocol, fix_imports=False)
         self._encoder, self._count = encoder, 0
         self._path: Path = ()
         self._member_paths: dict[int, Path] = {}

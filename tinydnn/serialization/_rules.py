@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _compat_pickle
 import io
 import pickle
 from collections import Counter, OrderedDict, defaultdict
@@ -58,9 +57,6 @@ class Rules:
         raise ValueError("a tensor is out of place")
 
     def find_class(self, module: str, name: str) -> Any:
-        module, name = _compat_pickle.NAME_MAPPING.get(
-            (module, name), (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
-        )
         path = f"{module}.{name}"
         if path in self._plain.names and not self.trusted:
             return self._plain.names[path]

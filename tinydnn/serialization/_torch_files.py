@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from tinydnn._autograd.tape import wrap
-from tinydnn._core import dtype
+from tinydnn._core import Array, dtype
 from tinydnn._tensor import Tensor
 from tinydnn.serialization import _torch_tensors
 from tinydnn.serialization._plain import count, expect
@@ -72,7 +72,8 @@ class _Format:
     def __init__(self, file: IO[bytes], end: int, trusted: bool, encoding: str) -> None:
         self._file, self._end, self._trusted, self._encoding = file, end, trusted, encoding
         self._unclaimed = end - file.tell()
-        self._storages: dict[str, Tensor] = {}
+        # Arrays, since a pickle can give a tensor other memory before the values are read into it.
+        self._storages: dict[str, Array] = {}
 
     def _rules(self, size: int) -> TorchRules:
         return TorchRules(size, self._trusted, self._encoding, self._storage)
@@ -88,11 +89,11 @@ class _Format:
                 "is truncated or damaged, since its tensors are larger than the file; copy it "
                 "again, or use an earlier one"
             )
-        self._storages[key] = storage = wrap(allocate("a tensor", (numel,), kind))
-        return storage
+        self._storages[key] = allocate("a tensor", (numel,), kind)
+        return wrap(self._storages[key])
 
     def _known_storage(self, key: str, kind: Any, numel: Any) -> Tensor:
-        storage = self._storages[key]
+        storage = wrap(self._storages[key])
         if storage.dtype is kind and storage.numel() == count(numel):
             return storage
         if storage.numel() or numel:
@@ -162,9 +163,9 @@ class _Pickled(_Format):
             if sorted(expect(key, str) for key in expect(keys, list)) != sorted(self._storages):
                 raise ValueError("its storages are not those that its tensors use")
         for key in keys:
-            if self._integers(1) != (self._storages[key].numel(),):
+            if self._integers(1) != (self._storages[key].numel,):
                 raise damaged("a storage has two sizes")
-            self._fill_storage(self._storages[key])
+            self._fill_storage(wrap(self._storages[key]))
         with blaming_the_file():
             for step in waiting:
                 step()
@@ -224,7 +225,7 @@ class _Tarred(_Format):
         for part in expect(self._next(), list):
             key, whole, offset, length = expect(part, tuple)
             view = _torch_tensors.tensor(self._storage(whole), offset, (length,), (1,))
-            self._storages[_key(key)] = view
+            self._storages[_key(key)] = view._array
 
     def _read_tensors(self) -> None:
         for _ in range(count(self._next())):
@@ -235,10 +236,10 @@ class _Tarred(_Format):
             *sizes, offset = self._integers(2 * rank + 1)
             shape, strides = (sizes[:rank], sizes[rank:]) if rank else ([0], [1])  # no dims: empty
             view = _torch_tensors.tensor(self._storage(storage), offset, shape, strides)
-            self._storages[_key(key)] = view
+            self._storages[_key(key)] = view._array
 
     def _storage(self, key: Any) -> Tensor:
-        return self._storages[_key(key)]
+        return wrap(self._storages[_key(key)])
 
 
 def _key(key: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _compat_pickle
 import functools
 from collections.abc import Callable
 from importlib import import_module
@@ -78,6 +79,10 @@ class TorchRules(Rules):
         return self._storage(key)
 
     def find_class(self, module: str, name: str) -> Any:
+        # Protocol 2 has Python 2's names, whichever Python wrote it.
+        module, name = _compat_pickle.NAME_MAPPING.get(
+            (module, name), (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
+        )
         package = module.partition(".")[0]
         if package not in ("torch", "torchvision"):
             found = super().find_class(module, name)

@@ -74,7 +74,7 @@ class Unpickler:
         try:
             return self._run()
         except _FAULTS as error:
-            if self._file.tell() >= self._end and not self._rules.trusted:
+            if self._file.tell() >= self._end:
                 raise truncated(self._end) from error
             if self._rules.trusted:  # the fault may well be in the user's classes
                 raise
