@@ -45,10 +45,11 @@ from torch.utils.data.dataloader import DataLoader
 from torch.optim.lr_scheduler import StepLR
 from torch.utils.data._utils.collate import default_collate
 from torch.multiprocessing.spawn import ProcessException
-from torch.utils import model_zoo
+from torch.utils import hooks, model_zoo
 from model import layer
 assert callable(torch.multiprocessing.spawn) and default_collate is torch.utils.data.default_collate
 assert model_zoo.load_url is torch.hub.load_state_dict_from_url
+assert type(layer.register_forward_hook(lambda *_: None)) is hooks.RemovableHandle
 assert torch is tinydnn and F is tinydnn.nn.functional and isinstance(layer, tinydnn.nn.Module)
 torch.backends.cudnn.benchmark = True
 torch.cuda.manual_seed_all(1)

@@ -9,43 +9,29 @@ from tinydnn._tensor import Tensor
 
 # A name that gets a definition need not be taken out, since that is found first.
 _OF_TENSOR = """
-    H absolute absolute_ acosh acosh_ addbmm addbmm_ addmm_ addmv addmv_ addr addr_ adjoint aminmax
-    angle apply_ arccos arccos_ arccosh arccosh_ arcsin arcsin_ arcsinh arcsinh_ arctan arctan2
-    arctan2_ arctan_ arctanh arctanh_ argwhere as_strided as_strided_ as_strided_scatter as_subclass
-    asinh asinh_ baddbmm baddbmm_ bitwise_and_ bitwise_left_shift bitwise_left_shift_ bitwise_not_
-    bitwise_or_ bitwise_right_shift bitwise_right_shift_ bitwise_xor_ cauchy_ ccol_indices cdouble
-    cfloat chalf char cholesky cholesky_inverse cholesky_solve col_indices conj conj_physical
-    conj_physical_ const_data_ptr copysign copysign_ corrcoef cov cross crow_indices cummax cummin
-    cumprod_ cumsum_ deg2rad deg2rad_ dense_dim dequantize det diag_embed diagflat diagonal_scatter
-    diff digamma digamma_ dim_order dist divide divide_ dsplit eq_ erfc erfc_ erfinv erfinv_ exp2
-    exp2_ exponential_ fill_diagonal_ fix fix_ fliplr flipud float_power float_power_ fmax fmin frac
-    frac_ frexp gcd gcd_ ge_ geometric_ geqrf ger get_device grad_dtype greater greater_
-    greater_equal greater_equal_ gt_ half hardshrink hash_tensor heaviside heaviside_ histc
-    histogram hsplit hypot hypot_ i0 i0_ igamma igamma_ igammac igammac_ imag index_copy index_copy_
-    index_fill index_put index_put_ index_reduce index_reduce_ inner int_repr inverse ipu
-    is_coalesced is_complex is_conj is_cpu is_distributed is_inference is_ipu is_maia is_meta
-    is_mkldnn is_mps is_mtia is_neg is_nested is_nonzero is_pinned is_quantized is_same_size
-    is_set_to is_signed is_sparse_csr is_vulkan is_xla is_xpu isneginf isposinf isreal istft
-    itemsize kron kthvalue lcm lcm_ ldexp ldexp_ le_ less less_ less_equal less_equal_ lgamma
-    lgamma_ log_normal_ logaddexp2 logcumsumexp logdet logical_and_ logical_not_ logical_or_
-    logical_xor_ logit logit_ lt_ lu lu_solve mH map2_ map_ masked_scatter masked_scatter_
-    matrix_exp matrix_power mode module_load moveaxis msort mtia multiply multiply_ mvlgamma
-    mvlgamma_ nanmean nanmedian nanquantile nansum narrow_copy nbytes ne_ negative negative_
-    new_empty_strided nextafter nextafter_ nonzero_static not_equal not_equal_ orgqr ormqr output_nr
-    pinverse polygamma polygamma_ positive prelu put put_ q_per_channel_axis q_per_channel_scales
-    q_per_channel_zero_points q_scale q_zero_point qr qscheme quantile rad2deg rad2deg_ real
-    record_stream register_post_accumulate_grad_hook renorm renorm_ resize resize_ resize_as
-    resize_as_ resize_as_sparse_ resolve_conj resolve_neg retains_grad rot90 row_indices
-    scatter_reduce scatter_reduce_ select_scatter set_ sgn sgn_ short signbit sinc sinc_
-    slice_inverse slice_scatter slogdet smm sparse_dim sparse_mask sparse_resize_
-    sparse_resize_and_clear_ split_with_sizes sspaddmm stft storage storage_offset storage_type
-    subtract subtract_ sum_to_size svd swapaxes_ swapdims swapdims_ t_ take take_along_dim
-    tensor_split to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr to_sparse_csc to_sparse_csr
-    transpose_ triangular_solve true_divide true_divide_ unfold unique_consecutive unsafe_chunk
-    unsafe_split unsafe_split_with_sizes untyped_storage vdot vsplit xlogy xlogy_ xpu
+    H absolute_ addbmm addbmm_ adjoint angle apply_ arccos_ arccosh_ arcsin_ arcsinh_ arctan2_
+    arctan_ arctanh_ as_strided_ as_strided_scatter as_subclass bitwise_left_shift_
+    bitwise_right_shift_ ccol_indices cdouble cfloat chalf cholesky cholesky_inverse cholesky_solve
+    col_indices conj_physical conj_physical_ const_data_ptr copysign_ crow_indices deg2rad_
+    dense_dim dequantize det diagonal_scatter dim_order dsplit erfc erfc_ fix fix_ float_power
+    float_power_ frexp gcd gcd_ geqrf grad_dtype greater_ greater_equal_ hardshrink hash_tensor
+    heaviside heaviside_ histogram hypot_ i0 i0_ igamma igamma_ igammac igammac_ imag index_reduce
+    index_reduce_ int_repr inverse ipu is_coalesced is_conj is_distributed is_inference is_ipu
+    is_maia is_mkldnn is_mtia is_neg is_nonzero is_same_size is_set_to is_signed is_sparse_csr
+    is_vulkan is_xla is_xpu isreal istft lcm lcm_ ldexp ldexp_ less_ less_equal_ logaddexp2 logdet
+    lu lu_solve mH map2_ map_ matrix_exp matrix_power module_load msort mtia mvlgamma mvlgamma_
+    nanmedian nanquantile narrow_copy negative_ new_empty_strided nextafter_ nonzero_static
+    not_equal_ orgqr ormqr output_nr pinverse polygamma polygamma_ positive prelu put put_
+    q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qr
+    qscheme rad2deg_ record_stream register_post_accumulate_grad_hook resize resize_as
+    resize_as_sparse_ resolve_conj resolve_neg retains_grad row_indices select_scatter set_ sgn_
+    sinc sinc_ slice_inverse slice_scatter slogdet smm sparse_dim sparse_mask sparse_resize_
+    sparse_resize_and_clear_ split_with_sizes sspaddmm stft storage storage_type sum_to_size svd
+    swapaxes_ swapdims_ to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr to_sparse_csc
+    to_sparse_csr triangular_solve unsafe_chunk unsafe_split unsafe_split_with_sizes vdot xlogy_ xpu
 """
 _OF_MODULE = """
-    dump_patches half ipu mtia register_backward_hook to_empty xpu
+    dump_patches ipu mtia register_backward_hook to_empty xpu
 """
 
 
