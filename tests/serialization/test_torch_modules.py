@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import sys
 import types
 
@@ -31,6 +32,12 @@ CASES = {
         "RNN(6, 3, 2, 'relu', bidirectional=True)", "GRU(6, 3, bias=False, batch_first=True)",
         "LSTM(6, 3, 2, bidirectional=True)", ENCODING,
         f"TransformerEncoder({ENCODING}, 2, LayerNorm(6), False)",
+        "CELU(0.3)", "GLU(1)", "SELU()", "Hardshrink(2)", "PReLU(4, 0.4)", "RReLU(0.3, 0.3)",
+        "Softmin(1)", "Softshrink(2)", "Softsign()", "Tanhshrink()", "Threshold(1, -2)",
+        "AlphaDropout(0.0)", "FeatureAlphaDropout(0.0)", "InstanceNorm1d(4, 0.1, 0.5, True, True)",
+        "LocalResponseNorm(3, 0.5, 0.6, 2)", "CircularPad1d((1, 2))", "ConstantPad1d(1, 3.0)",
+        "ReflectionPad1d(2)", "ReplicationPad1d((0, 2))", "ZeroPad1d(1)", "Fold((3, 4), 2)",
+        "AdaptiveMaxPool1d(4, True)", "utils.weight_norm(Linear(6, 2))",
     ],
     (IMAGE,): [
         "Conv2d(4, 6, (3, 2), 2, 1, 2, 2)",
@@ -41,42 +48,61 @@ CASES = {
         "BatchNorm2d(4, momentum=0.5)", "BatchNorm2d(4, track_running_stats=False)",
         "Upsample(scale_factor=1.5, mode='bilinear', align_corners=True)", "Upsample((4, 9))",
         "ReflectionPad2d((1, 2, 0, 3))", "ZeroPad2d((1, -1, 0, 2))",
+        "ChannelShuffle(2)", "CircularPad2d(1)", "ConstantPad2d((1, 0, 2, 0), 3.0)", "Softmax2d()",
+        "InstanceNorm2d(4)", "PixelShuffle(2)", "PixelUnshuffle(3)", "ReplicationPad2d(1)",
+        "Unfold(2, 2, 1, 3)", "UpsamplingBilinear2d(9)", "UpsamplingNearest2d(scale_factor=2)",
+        "Upsample(scale_factor=1.3, mode='bilinear', recompute_scale_factor=True)",
+    ],
+    (VOLUME,): [
+        "Conv3d(4, 2, 3, 2, (1, 0, 2), padding_mode='replicate')", "ConvTranspose3d(4, 2, 2, 2)",
+        "AdaptiveAvgPool3d(3)", "AdaptiveMaxPool3d(3)", "AvgPool3d(2, divisor_override=3)",
+        "MaxPool3d(3, 2, 1)", "BatchNorm3d(4)", "InstanceNorm3d(4, affine=True)", "Dropout3d(1.0)",
+        "CircularPad3d(1)", "ConstantPad3d(1, 3.0)", "ReflectionPad3d(1)", "ReplicationPad3d(1)",
+        "ZeroPad3d(1)",
     ],
     ((2, 6),): ["RNNCell(6, 3, nonlinearity='relu')", "GRUCell(6, 3)", "LSTMCell(6, 3, False)"],
-    (TOKENS,): ["Embedding(6, 3, 1, 1.0, 1.0)", "EmbeddingBag(6, 3, mode='max', padding_idx=2)"],
+    (TOKENS,): [
+        "Embedding(6, 3, 1, 1.0, 1.0)", "Embedding(6, 3, scale_grad_by_freq=True)",
+        "EmbeddingBag(6, 3, mode='max', padding_idx=2)", "EmbeddingBag(6, 3, 0.5, 1.0)",
+    ],
     (SIGNAL, SIGNAL): [
         DECODING, f"TransformerDecoder({DECODING}, 2)",
         "Transformer(6, 2, 1, 1, 8, 0.0, batch_first=True)", "MSELoss(reduction='sum')",
         "L1Loss(reduction='none')", "SmoothL1Loss(beta=0.3)", "HuberLoss(delta=0.3)",
         "KLDivLoss(reduction='batchmean', log_target=True)", "CosineSimilarity(2, 0.1)",
         "BCEWithLogitsLoss(torch.rand(6), pos_weight=torch.rand(6))", "PairwiseDistance(1, 0.1)",
+        "Bilinear(6, 6, 2)", "SoftMarginLoss()",
     ],
-    ("chances", "chances"): ["BCELoss(torch.rand(6))"],
+    ((6,), "signs"): ["HingeEmbeddingLoss(2.0)"],
+    ((6,), (6,), "signs"): ["MarginRankingLoss(2.0)"],
+    ((6, 2), (6, 2), "signs"): ["CosineEmbeddingLoss(0.3)"],
+    ((6, 6), "classes"): ["MultiMarginLoss(2, 0.5, torch.rand(6))"],
+    (SIGNAL, SIGNAL, "chances"): ["GaussianNLLLoss(full=True, eps=0.3)"],
+    ("chances", "chances"): [
+        "BCELoss(torch.rand(6))", "MultiLabelSoftMarginLoss(torch.rand(6))",
+        "PoissonNLLLoss(False, eps=0.1)",
+    ],
     ((2, 6, 4), TOKENS): [
         "NLLLoss(ignore_index=2)", "CrossEntropyLoss(torch.rand(6), label_smoothing=0.2)",
     ],
     ((1, 1, 2, 4), "places"): ["MaxUnpool2d(2)"],
-    (SIGNAL, SIGNAL, SIGNAL): ["MultiheadAttention(6, 2, batch_first=True)"],
-    (SIGNAL, (3, 4, 2), (3, 4, 5)): ["MultiheadAttention(6, 3, bias=False, kdim=2, vdim=5)"],
-}  # fmt: skip
-# Some of these have a setting that tinydnn lacks.
-DOUBTFUL = {
-    (SIGNAL,): ["LSTM(6, 3, proj_size=2)", "AdaptiveMaxPool1d(4, True)"],
-    (IMAGE,): ["Upsample(scale_factor=1.3, mode='bilinear', recompute_scale_factor=True)"],
-    (TOKENS,): [
-        "Embedding(6, 3, scale_grad_by_freq=True)", "EmbeddingBag(6, 3, 0.5, 1.0)",
-    ],
+    ((1, 1, 8), "places in a row"): ["MaxUnpool1d(4)"],
+    ((1, 1, 2, 2, 2), "places in a cube"): ["MaxUnpool3d(2)"],
     (SIGNAL, SIGNAL, SIGNAL): [
-        "MultiheadAttention(6, 2, add_bias_kv=True)",
-        "MultiheadAttention(6, 2, add_zero_attn=True)",
+        "MultiheadAttention(6, 2, batch_first=True)", "MultiheadAttention(6, 2, 0.0, True, True)",
+        "MultiheadAttention(6, 2, add_zero_attn=True)", "TripletMarginLoss(2.0, 1, swap=True)",
+        "TripletMarginWithDistanceLoss(distance_function=CosineSimilarity(), margin=2.0)",
+        "TripletMarginWithDistanceLoss()",
     ],
+    (SIGNAL, (3, 4, 2), (3, 4, 5)): ["MultiheadAttention(6, 3, bias=False, kdim=2, vdim=5)"],
 }  # fmt: skip
 CONTAINERS = {"Module", "ModuleList", "ModuleDict", "ParameterList", "ParameterDict"}
 
 
-def listed(cases):
-    pairs = [(text, inputs) for inputs, texts in cases.items() for text in texts]
-    return pytest.mark.parametrize(("text", "inputs"), pairs, ids=[text for text, _ in pairs])
+every_case = pytest.mark.parametrize(
+    ("text", "inputs"),
+    [pytest.param(text, inputs, id=text) for inputs, texts in CASES.items() for text in texts],
+)
 
 
 @pytest.fixture
@@ -106,6 +132,10 @@ def behaviour(lib, layer, inputs):
         TOKENS: random.integers(0, 6, (2, 4)),
         "chances": random.random(SIGNAL, np.float32),
         "places": np.arange(0, 32, 4).reshape(1, 1, 2, 4),
+        "places in a row": np.arange(0, 32, 4).reshape(1, 1, 8),
+        "places in a cube": np.arange(0, 32, 4).reshape(1, 1, 2, 2, 2),
+        "signs": np.array([1, -1, -1] * 2, np.float32),
+        "classes": random.integers(0, 6, 6),
     }
     arrays = [special[n] if n in special else random.normal(0, 3, n).astype("f4") for n in inputs]
     found = []
@@ -127,10 +157,11 @@ def assert_same_behaviour(torch, ours, theirs, inputs):
 
 def test_every_layer_that_is_taken_over_has_a_case():
     names = {text.partition("(")[0] for texts in CASES.values() for text in texts}
-    assert names | CONTAINERS == _torch_modules.LAYERS
+    assert names - {"utils.weight_norm"} | CONTAINERS == _torch_modules.LAYERS
 
 
-@listed(CASES)
+@pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
+@every_case
 def test_a_layer_from_pytorch(text, inputs, torch):
     theirs, fresh = made(torch, text), made(td, text)
     ours = taken_over(torch, theirs)
@@ -140,15 +171,14 @@ def test_a_layer_from_pytorch(text, inputs, torch):
     assert_same_behaviour(torch, ours, theirs, inputs)
 
 
-@listed(DOUBTFUL)
-def test_a_setting_from_pytorch_is_honoured_or_refused(text, inputs, torch):
-    theirs = made(torch, text)
-    try:
-        ours = taken_over(torch, theirs)
-    except RuntimeError as error:
-        assert "has no" in str(error) and "state_dict()" in str(error)
-    else:
-        assert_same_behaviour(torch, ours, theirs, inputs)
+@every_case
+def test_the_same_layer_of_ours_survives_a_save(text, inputs):
+    before = made(td, text)
+    td.save(before, file := io.BytesIO())
+    assert not re.search(rb"tinydnn[\w.]*\._", file.getvalue())  # no private path is promised
+    after = td.load(io.BytesIO(file.getvalue()), weights_only=False)
+    pairs = zip(behaviour(td, after, inputs), behaviour(td, before, inputs), strict=True)
+    assert all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 SOURCE = """
@@ -254,8 +284,9 @@ def test_what_would_act_differently_than_in_pytorch_is_refused(torch):
         hooked,
         clipped,
         torch.nn.ParameterList([1]),
+        torch.nn.LSTM(2, 2, proj_size=1),
         torch.nn.LazyLinear(2),
-        torch.nn.utils.weight_norm(torch.nn.Linear(2, 2)),
+        torch.nn.utils.spectral_norm(torch.nn.Linear(2, 2)),
         torch.optim.lr_scheduler.StepLR(torch.optim.SGD([torch.ones(1)]), 1),
     ]:
         with pytest.raises(RuntimeError, match=r"cannot take over from PyTorch.*state_dict"):

@@ -20,21 +20,33 @@ from tinydnn.serialization._safetensors import Unreadable
 STATE_DICT_INSTEAD = "In PyTorch, save a state_dict() or plain data instead"
 
 LAYERS = {
-    "Module", "Identity", "Linear", "Sequential", "ModuleList", "ModuleDict", "ParameterList",
-    "ParameterDict", "ELU", "GELU", "Hardsigmoid", "Hardswish", "Hardtanh", "LeakyReLU",
-    "LogSigmoid", "LogSoftmax", "Mish", "ReLU", "ReLU6", "SiLU", "Sigmoid", "Softmax", "Softplus",
-    "Tanh", "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d", "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d",
-    "MaxPool1d", "MaxPool2d", "MaxUnpool2d", "BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm",
-    "RMSNorm", "Dropout", "Dropout1d", "Dropout2d", "Embedding", "EmbeddingBag", "Flatten",
-    "Unflatten", "Upsample", "ReflectionPad2d", "ZeroPad2d", "RNN", "GRU", "LSTM", "RNNCell",
-    "GRUCell", "LSTMCell", "MultiheadAttention", "Transformer", "TransformerEncoder",
-    "TransformerEncoderLayer", "TransformerDecoder", "TransformerDecoderLayer", "BCELoss",
-    "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss", "L1Loss", "MSELoss",
-    "NLLLoss", "SmoothL1Loss", "CosineSimilarity", "PairwiseDistance",
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d", "AdaptiveMaxPool3d", "AlphaDropout", "AvgPool1d", "AvgPool2d", "AvgPool3d",
+    "BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "BCELoss", "BCEWithLogitsLoss", "Bilinear", "CELU",
+    "ChannelShuffle", "CircularPad1d", "CircularPad2d", "CircularPad3d", "ConstantPad1d",
+    "ConstantPad2d", "ConstantPad3d", "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d",
+    "ConvTranspose2d", "ConvTranspose3d", "CosineEmbeddingLoss", "CosineSimilarity",
+    "CrossEntropyLoss", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "ELU", "Embedding",
+    "EmbeddingBag", "FeatureAlphaDropout", "Flatten", "Fold", "GaussianNLLLoss", "GELU", "GLU",
+    "GroupNorm", "GRU", "GRUCell", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh",
+    "HingeEmbeddingLoss", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
+    "InstanceNorm3d", "KLDivLoss", "L1Loss", "LayerNorm", "LeakyReLU", "Linear",
+    "LocalResponseNorm", "LogSigmoid", "LogSoftmax", "LSTM", "LSTMCell", "MarginRankingLoss",
+    "MaxPool1d", "MaxPool2d", "MaxPool3d", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d", "Mish",
+    "Module", "ModuleDict", "ModuleList", "MSELoss", "MultiheadAttention",
+    "MultiLabelSoftMarginLoss", "MultiMarginLoss", "NLLLoss", "PairwiseDistance", "ParameterDict",
+    "ParameterList", "PixelShuffle", "PixelUnshuffle", "PoissonNLLLoss", "PReLU", "ReflectionPad1d",
+    "ReflectionPad2d", "ReflectionPad3d", "ReLU", "ReLU6", "ReplicationPad1d", "ReplicationPad2d",
+    "ReplicationPad3d", "RMSNorm", "RNN", "RNNCell", "RReLU", "SELU", "Sequential", "Sigmoid",
+    "SiLU", "SmoothL1Loss", "SoftMarginLoss", "Softmax", "Softmax2d", "Softmin", "Softplus",
+    "Softshrink", "Softsign", "Tanh", "Tanhshrink", "Threshold", "Transformer",
+    "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder",
+    "TransformerEncoderLayer", "TripletMarginLoss", "TripletMarginWithDistanceLoss", "Unflatten",
+    "Unfold", "Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d", "ZeroPad1d", "ZeroPad2d",
+    "ZeroPad3d",
 }  # fmt: skip
 # These have the same attributes in both libraries.
-OPTIMIZERS = {"SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta"}
+OPTIMIZERS = {"SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam"}
 _DATASETS = {"TensorDataset", "Subset", "ConcatDataset"}
 _MODELS = {"ResNet", "BasicBlock", "Bottleneck", "VGG"}
 _RENAMED = {
@@ -44,15 +56,9 @@ _RENAMED = {
 }
 # Settings of PyTorch's layers that some of ours lack, each with the value that changes nothing.
 _NEUTRAL: dict[str, dict[str, object]] = {
-    "AdaptiveMaxPool": {"return_indices": False},
-    "ConvTranspose": {"padding_mode": "zeros"},
-    "Embedding": {"scale_grad_by_freq": False, "max_norm": None},
     "LSTM": {"proj_size": 0},
-    "MultiheadAttention": {"bias_k": None, "add_zero_attn": False},
     "ReLU6": {"min_val": 0, "max_val": 6},
-    "Upsample": {"recompute_scale_factor": None},
     "ZeroPad": {"value": 0},
-    "Loss": {"size_average": True, "reduce": True},
 }
 # Settings that files from before they existed lack. They take the constructor's default.
 _ADDED_LATER = (
@@ -72,6 +78,8 @@ def counterpart(module: str, name: str) -> Any:
         return getattr(nn, name)
     if module in ("torch.nn.functional", "torch._C._nn") and name in functional.__all__:
         return getattr(functional, name)
+    if (module, name) == ("torch.nn.utils.weight_norm", "WeightNorm"):
+        return import_module("tinydnn.nn.utils.weight_norm").WeightNorm
     if module.startswith("torch.optim.") and name in OPTIMIZERS:
         return getattr(import_module("tinydnn.optim"), name)
     if module == "torch.utils.data.dataset" and name in _DATASETS:
@@ -163,10 +171,9 @@ def _adapt_stateless(module: nn.Module, base: type, settings: Any) -> None:
 def _convolution(module: Any, name: str) -> None:
     state = vars(module)
     pad = state.pop("_reversed_padding_repeated_twice", None)
-    module._sizes = ("kernel_size", "stride", "padding", "dilation")
-    if "Transpose" in name:
-        module._sizes += ("output_padding",)
-    elif module.padding_mode != "zeros":
+    if module.padding_mode != "zeros":
+        if "Transpose" in name:
+            raise _Unfit(f"tinydnn's {name} pads only with zeros")
         if pad is None:
             raise _Unfit(f"padding_mode {module.padding_mode!r} had another meaning then")
         if tuple(pad) != tuple(module._reversed_padding_repeated_twice):
@@ -197,6 +204,8 @@ def _attention(module: Any, name: str) -> None:
         module.kdim = module.vdim = module.embed_dim
     for part in ("in", "q", "k", "v"):
         module._parameters.setdefault(f"{part}_proj_weight", None)
+    for key in ("bias_k", "bias_v"):  # the class's defaults would hide these
+        vars(module)[key] = _stored(module, key, None)
 
 
 def _transformer(module: Any, name: str) -> None:
