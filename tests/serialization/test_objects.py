@@ -99,6 +99,16 @@ def test_an_object_comes_back_only_with_permission(value, protocol):
             td.load(io.BytesIO(data), **options)
 
 
+def test_pytorchs_environment_variables_change_the_default_or_forbid_objects(monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    assert restored(Point(1, 2), None) == (1, 2)
+    with pytest.raises(pickle.UnpicklingError):
+        restored(Point(1, 2), True)
+    monkeypatch.setenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "True")
+    with pytest.raises(pickle.UnpicklingError):
+        restored(Point(1, 2), False)
+
+
 def test_safe_globals_allow_only_what_they_list_and_only_while_they_last():
     assert serialization.get_safe_globals() == []
     with safe_globals([argparse.Namespace, Point, Settings, Phase, deque]):

@@ -89,7 +89,16 @@ def load(
     codecs.lookup(encoding)
     if isinstance(f, (str, os.PathLike)) and os.path.isdir(f):
         f = _shards.find_in(os.fspath(f))
-    return _load(f, weights_only is not None and not weights_only, encoding, may_be_index=True)
+    return _load(f, _is_trusted(weights_only), encoding, may_be_index=True)
+
+
+def _is_trusted(weights_only: bool | None) -> bool:
+    """PyTorch's two variables serve programs that cannot be edited. The safer one wins."""
+    never, by_default = (
+        os.environ.get(f"TORCH_FORCE_{name}_LOAD", "").lower() in ("1", "y", "yes", "true")
+        for name in ("WEIGHTS_ONLY", "NO_WEIGHTS_ONLY")
+    )
+    return not never and (by_default if weights_only is None else not weights_only)
 
 
 def _check_arguments(op: str, f: object, method: str, pickle_module: object) -> None:
