@@ -245,10 +245,15 @@ std::optional<Array> run_layer(const Kernel& layer, const MaybeArrays& outputs,
 
   int64_t bytes = 0;
   if (has_workspace) {
+    // The plan that runs is the one for the order in which the operands are stored.
+    Layouts stored;
+    stored.reserve(written.size() + read.size());
     OperandLayouts all;
-    all.append(written);
-    all.push_back(nullptr);
-    all.append(read);
+    for (const Operands* side : {&written, &read}) {
+      if (side == &read) all.push_back(nullptr);
+      for (const Array* x : *side)
+        all.push_back(x ? &stored.emplace_back(x->stored_layout()) : nullptr);
+    }
     bytes = plan_for(layer, all, written.size() + 1, attributes)->plan.workspace;
   }
   Array workspace = Array::empty({bytes}, DType::UInt8);

@@ -116,3 +116,14 @@ def test_batch_norm_on_ragged_channels_is_a_loop(shape, training, affine, dtype,
     for ours, theirs in zip(found, results(td.float64, td.float64), strict=True):
         limit = tolerance * theirs.abs().max().item()
         np.testing.assert_allclose(ours.double().numpy(), theirs.numpy(), rtol=0, atol=limit)
+
+
+@pytest.mark.parametrize("channels", [4, 8, 12, 21, 64])
+@pytest.mark.parametrize("size", [2, 5, 10])
+def test_a_convolutions_result_is_max_pooled_as_a_plain_image_is(channels, size):
+    """The stored order has a say in whether oneDNN pools it, and so needs a workspace."""
+    stored = F.conv2d(td.randn(2, 3, 10, 10), td.randn(channels, 3, 1, 1)).requires_grad_()
+    plain = td.empty(stored.shape).copy_(stored.detach()).requires_grad_()
+    for x in (stored, plain):
+        F.max_pool2d(x, size).square().sum().backward()
+    assert stored.grad.equal(plain.grad)

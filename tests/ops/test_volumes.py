@@ -65,3 +65,5 @@ def test_errors_speak_of_volumes():
         F.conv3d(td.ones(1, 1, 2, 4, 4), td.ones(1, 1, 3, 3, 3))
     with pytest.raises(RuntimeError, match="max_pool3d: expected volumes"):
         F.max_pool3d(td.ones(4, 4, 4), 2)
+    with pytest.raises(RuntimeError, match=r"avg_pool3d of shape \(1, 2, 4, 4\).*does not fit"):
+        F.avg_pool3d(td.ones(1, 2, 4, 4), 3)

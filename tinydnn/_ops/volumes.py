@@ -201,7 +201,14 @@ def _pool(op: str, input: Tensor, pool: Callable[..., Any], flat: Any, deep: Any
         places = places // (plane[0] * plane[1]) * (height * width) + within
         return second[0].unflatten(3, plane), places.view(*second[1].shape[:3], *plane)
 
-    return _as_volumes(op, widened(input) if mode.autocast else input, layer)
+    def explained(volumes: Tensor) -> Any:
+        try:
+            return layer(volumes)
+        except RuntimeError as error:
+            error.args = (f"{op} of shape {tuple(input.shape)}, done in two passes: {error}",)
+            raise
+
+    return _as_volumes(op, widened(input) if mode.autocast else input, explained)
 
 
 def _split(

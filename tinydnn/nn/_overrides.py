@@ -89,6 +89,8 @@ def warn_of_ignored_overrides(kind: type) -> None:
 
     Our classes list such methods in ``_never_called``.
     """
+    if kind.__module__.startswith("tinydnn."):  # checking our own would only slow the import
+        return
     listed = {name for base in kind.__mro__ for name in vars(base).get("_never_called", ())}
     # The other bases were checked when they were defined, but a plain mixin was not.
     new = [kind, *(base for base in kind.__mro__ if not hasattr(base, "_never_called"))]

@@ -25,8 +25,8 @@ class _Pad(Stateless, function=F.pad):
             cls._dims = dims
 
     def __init__(self, padding: Sizes, **settings: Any) -> None:
-        sides = tuple(padding) if hasattr(padding, "__iter__") else (padding,) * 2 * self._dims
-        super().__init__(pad=sides, **settings)
+        sides = tuple(padding) if hasattr(padding, "__iter__") else (padding,)
+        super().__init__(pad=sides * 2 * self._dims if len(sides) == 1 else sides, **settings)
 
     def extra_repr(self) -> str:
         return str(self.padding)
