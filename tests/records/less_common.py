@@ -156,13 +156,7 @@ CASES = [
         kinks=(1,),
     ),
     loss(
-        "cosine_embedding_loss",
-        cosine_loss,
-        matrices(2),
-        lambda n, _: signs(n),
-        -2,
-        domain=(1, 3),
-        roundings=12,
+        "cosine_embedding_loss", cosine_loss, matrices(2), lambda n, _: signs(n), -2, domain=(1, 3)
     ),
     loss(
         "triplet_margin_loss",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tinydnn import _core
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._ops.activation import logsigmoid
@@ -11,6 +12,7 @@ from tinydnn._ops.arithmetic import minimum
 from tinydnn._ops.compare import where
 from tinydnn._ops.distance import pairwise_distance
 from tinydnn._ops.loss import legacy_reduction, operands, reduced
+from tinydnn._ops.statistics import precise
 
 
 def _same_rank(op: str, *tensors: Tensor) -> None:
@@ -55,10 +57,11 @@ def cosine_embedding_loss(
             f"{op}: expected two matrices and a vector, or two vectors and a number, got shapes "
             f"{tuple(a.shape)}, {tuple(b.shape)} and {tuple(target.shape)}"
         )
+    kind, a, b = _core.result_type(a, b), precise(op, a), precise(op, b)  # float16 would overflow
     squares = ((a * a).sum(-1) + 1e-12) * ((b * b).sum(-1) + 1e-12)
     cosine = (a * b).sum(-1) / squares.sqrt()
     apart = where(target == -1, (cosine - margin).clamp(min=0), 0)
-    return reduced(op, where(target == 1, 1 - cosine, apart), reduction)
+    return reduced(op, where(target == 1, 1 - cosine, apart), reduction).to(kind)
 
 
 def triplet_margin_with_distance_loss(
