@@ -1,4 +1,4 @@
-// Turning a scalar formula into vector loops, for arithmetic.cpp and activations.cpp.
+// Turning a scalar formula into vector loops.
 #pragma once
 
 #include <utility>
@@ -53,6 +53,7 @@ Formula op(const char* name, F) {
 }
 
 std::vector<Formula> arithmetic();
+std::vector<Formula> rare();
 
 // An activation's formula, its gradient's, and its traits.
 struct ActivationEntry {
