@@ -131,10 +131,11 @@ std::vector<Formula> rare() {
       op<FloatOnly, 1>("frac", [](auto x) { return x - std::trunc(x); }),
       op<Float, 2>("hypot", [](auto a, auto b) { return hypot(a, b); }),
       op<Float, 2>("copysign", [](auto a, auto b) { return std::copysign(a, b); }),
-      op<Float, 2>("xlogy", [](auto x, auto y) { return (x == 0) & (y == y) ? 0 : x * math::log(y); }),
+      op<Float, 2>("xlogy",
+                   [](auto x, auto y) { return (x == 0) & (y == y) ? 0 : x * math::log(y); }),
       op<FloatOnly, 3, 2>("nextafter", [](auto... operands) { return nextafter(operands...); }),
-      op<IntOnly, 2>("left_shift", [](auto x, auto places) { return left_shift(x, places); }),
-      op<IntOnly, 2>("right_shift", [](auto x, auto places) { return right_shift(x, places); }),
+      op<IntOnly, 2>("bitwise_left_shift", [](auto x, auto places) { return left_shift(x, places); }),
+      op<IntOnly, 2>("bitwise_right_shift", [](auto x, auto places) { return right_shift(x, places); }),
   };
 }
 

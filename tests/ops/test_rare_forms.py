@@ -198,7 +198,7 @@ X, INDEX = td.ones(3, 4), td.zeros(3, 4, dtype=td.int64)
         (lambda: td.baddbmm(td.ones(2, 3, 3), X[None], X.T[None]), "expand"),
         (lambda: td.searchsorted(X[0], 1, side="left", right=True), "contradicts"),
         (lambda: X.clone().requires_grad_().resize_(2), "requires grad"),
-        (lambda: X << 1, "expected integers"),
+        (lambda: X << 1, "not defined for float32"),
         (lambda: td.zeros(2, layout=td.sparse_coo), "layout must be strided"),
     ],
 )

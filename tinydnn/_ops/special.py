@@ -211,9 +211,9 @@ def isneginf(input: Tensor) -> Tensor:
 
 def bitwise_left_shift(input: Operand, other: Operand) -> Tensor:
     """``input << other``"""
-    return wrap(_core.left_shift(input, other))
+    return wrap(_core.bitwise_left_shift(input, other))
 
 
 def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
     """``input >> other``"""
-    return wrap(_core.right_shift(input, other))
+    return wrap(_core.bitwise_right_shift(input, other))
