@@ -30,7 +30,6 @@ from tinydnn._autograd.modes import (
     set_grad_enabled,
 )
 from tinydnn._compat.keywords import accept_keywords as _accept_keywords
-from tinydnn._compat.keywords import sigmoid, tanh
 from tinydnn._compat.launcher import install_as_torch
 from tinydnn._compat.launcher import load_ipython_extension as load_ipython_extension
 from tinydnn._compat.legacy import (
@@ -66,7 +65,7 @@ from tinydnn._config import (
     use_deterministic_algorithms,
 )
 from tinydnn._display.printing import set_printoptions
-from tinydnn._ops.activation import log_softmax, relu, softmax
+from tinydnn._ops.activation import log_softmax, relu, sigmoid, softmax, tanh
 from tinydnn._ops.arithmetic import (
     add,
     atan2,
@@ -346,6 +345,15 @@ from tinydnn._types import (
 )
 from tinydnn.amp import GradScaler, autocast, is_autocast_enabled
 from tinydnn.cuda import OutOfMemoryError
+from tinydnn.nn.functional import (
+    bilinear,
+    celu,
+    hardshrink,
+    pixel_shuffle,
+    pixel_unshuffle,
+    prelu,
+    selu,
+)
 from tinydnn.serialization import load, save
 
 _accept_keywords(globals())
@@ -391,12 +399,12 @@ __all__ = [
     "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere",
     "as_strided", "as_tensor", "asarray", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d",
     "atleast_2d", "atleast_3d", "autocast", "autograd", "avg_pool1d", "backends", "baddbmm",
-    "bernoulli", "bfloat16", "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "block_diag", "bmm", "bool",
+    "bernoulli", "bfloat16", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "block_diag", "bmm", "bool",
     "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "capture",
-    "cartesian_prod", "cat", "cdist", "ceil", "channels_last", "channels_last_3d", "chunk", "clamp",
-    "clamp_", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "combinations", "compile",
-    "concat", "concatenate", "conj", "contiguous_format", "conv1d", "conv2d", "conv3d",
+    "cartesian_prod", "cat", "cdist", "ceil", "celu", "channels_last", "channels_last_3d", "chunk",
+    "clamp", "clamp_", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "combinations",
+    "compile", "concat", "concatenate", "conj", "contiguous_format", "conv1d", "conv2d", "conv3d",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos",
     "cosh", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin",
     "cumprod", "cumsum", "default_generator", "deg2rad", "detach", "device", "diag", "diag_embed",
@@ -407,8 +415,8 @@ __all__ = [
     "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy", "frombuffer",
     "full", "full_like", "gather", "ge", "ger", "get_default_device", "get_default_dtype",
     "get_num_threads", "get_rng_state", "greater", "greater_equal", "group_norm", "gt", "half",
-    "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add", "index_copy",
-    "index_fill", "index_put", "index_put_", "index_select", "inf", "inference_mode",
+    "hardshrink", "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add",
+    "index_copy", "index_fill", "index_put", "index_put_", "index_select", "inf", "inference_mode",
     "initial_seed", "inner", "install_as_torch", "int", "int8", "int16", "int32", "int64",
     "is_anomaly_enabled", "is_autocast_enabled", "is_complex", "is_floating_point",
     "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
@@ -421,20 +429,21 @@ __all__ = [
     "mps", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nanmean", "nansum",
     "narrow", "ne", "neg", "negative", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "norm",
     "normal", "not_equal", "numel", "ones", "ones_like", "optim", "outer", "pairwise_distance",
-    "permute", "pi", "pow", "preserve_format", "prod", "profiler", "promote_types", "quantile",
-    "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random",
-    "randperm", "ravel", "real", "reciprocal", "relu", "relu_", "remainder", "renorm",
-    "repeat_interleave", "reshape", "result_type", "rms_norm", "roll", "rot90", "round",
-    "row_stack", "rsqrt", "save", "scatter", "scatter_add", "scatter_reduce", "searchsorted",
-    "seed", "select", "serialization", "set_default_device", "set_default_dtype",
-    "set_default_tensor_type", "set_float32_matmul_precision", "set_grad_enabled",
-    "set_num_threads", "set_printoptions", "set_rng_state", "sgn", "short", "show_config",
-    "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sinh", "softmax", "sort", "sparse",
-    "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt", "square", "squeeze", "stack", "std",
-    "std_mean", "strided", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take",
-    "take_along_dim", "tan", "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "testing",
-    "tile", "topk", "trace", "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu",
-    "triu_indices", "true_divide", "trunc", "uint8", "unbind", "unflatten", "unique",
-    "unique_consecutive", "unsqueeze", "use_deterministic_algorithms", "utils", "var", "var_mean",
-    "vdot", "vsplit", "vstack", "where", "xlogy", "zeros", "zeros_like",
+    "permute", "pi", "pixel_shuffle", "pixel_unshuffle", "pow", "prelu", "preserve_format", "prod",
+    "profiler", "promote_types", "quantile", "rad2deg", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "real", "reciprocal",
+    "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "result_type",
+    "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "save", "scatter", "scatter_add",
+    "scatter_reduce", "searchsorted", "seed", "select", "selu", "serialization",
+    "set_default_device", "set_default_dtype", "set_default_tensor_type",
+    "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads", "set_printoptions",
+    "set_rng_state", "sgn", "short", "show_config", "sigmoid", "sigmoid_", "sign", "signbit", "sin",
+    "sinh", "softmax", "sort", "sparse", "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt",
+    "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum",
+    "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tanh_", "tensor",
+    "tensor_split", "tensordot", "testing", "tile", "topk", "trace", "transpose", "trapezoid",
+    "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint8",
+    "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
+    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vsplit", "vstack", "where",
+    "xlogy", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -31,6 +31,7 @@ v.repeat_interleave(2, output_size=10), x.swapaxes(axis0=0, axis1=2)
 x.movedim((0, 1), (2, 0)), T.moveaxis(x, [-1], [0]), x.swapdims(0, 1)
 T.arccos(m / 9), m.arctan(), T.arctan2(m, v), T.arcsinh(m), (m / 9).arctanh(), T.absolute(m)
 m.greater(v), T.less_equal(m, 0), T.not_equal(i, 1), m.real, T.real(m), i.sgn()
+T.prelu(m, v), T.selu(m), T.celu(m, 0.5), T.hardshrink(m, 1.0), m.clone().sgn_()
 T.logit(m, 0.1), T.xlogy(i, m.abs()), T.xlogy(2, m.abs()), T.xlogy(m, 3), T.special.expit(m)
 T.lgamma(m), T.digamma(m), T.lgamma(i), T.digamma(i - 1), T.asinh(i), T.exp2(i), T.erfinv(i / 2)
 T.fmin(n, v), T.fmax(v, n), T.copysign(m, -0.0), T.signbit(m * 0), T.signbit(i)
@@ -205,3 +206,19 @@ X, INDEX = td.ones(3, 4), td.zeros(3, 4, dtype=td.int64)
 def test_bad_input_is_named(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+def test_older_programs_pass_the_scale_first_and_use_bytes_as_masks():
+    x, a, b = td.tensor([1.0, 2.0]), td.tensor([3.0, 4.0]), td.tensor([2.0, 8.0])
+    assert x.clone().addcmul_(0.5, a, b).tolist() == td.addcmul(x, 0.5, a, b).tolist() == [4, 18]
+    assert x.clone().addcdiv_(-2, a, b).tolist() == [-2, 1]
+    assert td.where(td.ByteTensor([2, 0]), a, b).tolist() == [3, 8]
+
+
+@pytest.mark.parametrize("dtype", [td.float16, td.bfloat16])
+def test_nextafter_steps_through_every_16_bit_float(dtype):
+    count = td.full((1,), math.inf, dtype=dtype).view(td.int16).item()
+    rising = td.arange(count + 1).short().view(dtype)
+    for x in (rising, -rising):
+        assert td.equal(td.nextafter(x[:-1], x[-1]), x[1:])
+        assert td.equal(td.nextafter(x[1:], -x[-1]), x[:-1])

@@ -13,7 +13,6 @@ from typing import Any
 from tinydnn import _core
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed, standing_for
-from tinydnn._ops.activation import _sigmoid, _tanh
 from tinydnn._ops.destination import into
 from tinydnn._tensor import Tensor
 from tinydnn._types import check_strided
@@ -86,13 +85,3 @@ def _with_layout_and_out(op: Op) -> Op:
         return op(*args, **kwargs) if out is None else _stored(op, True, out, args, kwargs)
 
     return call
-
-
-def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """``1 / (1 + exp(-x))``"""
-    return _sigmoid(input) if out is None else into("sigmoid", out, _sigmoid(input))
-
-
-def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The hyperbolic tangent."""
-    return _tanh(input) if out is None else into("tanh", out, _tanh(input))

@@ -18,13 +18,13 @@ _OF_TENSOR = """
     heaviside heaviside_ histogram hypot_ i0 i0_ igamma igamma_ igammac igammac_ imag index_reduce
     index_reduce_ int_repr inverse ipu is_coalesced is_conj is_distributed is_inference is_ipu
     is_maia is_mkldnn is_mtia is_neg is_nonzero is_same_size is_set_to is_signed is_sparse_csr
-    is_vulkan is_xla is_xpu isreal istft lcm lcm_ ldexp ldexp_ less_ less_equal_ logaddexp2 logdet
+    is_vulkan is_xla isreal istft lcm lcm_ ldexp ldexp_ less_ less_equal_ logaddexp2 logdet
     lu lu_solve mH map2_ map_ matrix_exp matrix_power module_load msort mtia mvlgamma mvlgamma_
     nanmedian nanquantile narrow_copy negative_ new_empty_strided nextafter_ nonzero_static
     not_equal_ orgqr ormqr output_nr pinverse polygamma polygamma_ positive prelu put put_
     q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qr
     qscheme rad2deg_ record_stream register_post_accumulate_grad_hook resize resize_as
-    resize_as_sparse_ resolve_conj resolve_neg retains_grad row_indices select_scatter set_ sgn_
+    resize_as_sparse_ resolve_conj resolve_neg retains_grad row_indices select_scatter set_
     sinc sinc_ slice_inverse slice_scatter slogdet smm sparse_dim sparse_mask sparse_resize_
     sparse_resize_and_clear_ split_with_sizes sspaddmm stft storage storage_type sum_to_size svd
     swapaxes_ swapdims_ to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr to_sparse_csc

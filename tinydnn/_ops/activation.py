@@ -15,6 +15,7 @@ from tinydnn._core import dtype
 from tinydnn._ops.arguments import number, numpy_keywords, unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.convert import cast
+from tinydnn._ops.destination import into
 from tinydnn._ops.elementary import exp, zero_gradient
 from tinydnn._ops.precision import widened
 
@@ -208,14 +209,14 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return _hardswish(input, inplace)
 
 
-def sigmoid(input: Tensor) -> Tensor:
+def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """``1 / (1 + exp(-x))``"""
-    return _sigmoid(input)
+    return _sigmoid(input) if out is None else into("sigmoid", out, _sigmoid(input))
 
 
-def tanh(input: Tensor) -> Tensor:
+def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent."""
-    return _tanh(input)
+    return _tanh(input) if out is None else into("tanh", out, _tanh(input))
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

@@ -116,6 +116,8 @@ def where(
     if out is not None and input is not None and other is not None:
         return into("where", out, where(condition, input, other))
     if mask.dtype is not dtype.bool:
+        if mask.dtype is dtype.uint8:  # older programs' masks
+            return where(condition.bool(), input, other)  # type: ignore[arg-type]
         raise RuntimeError(f"where: the condition must be a bool tensor, got {mask.dtype.name}")
     return record(
         "where",

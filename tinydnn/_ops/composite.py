@@ -9,7 +9,7 @@ from tinydnn import _core
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, record, wrap
 from tinydnn._ops.activation import sigmoid
-from tinydnn._ops.arguments import unwrap
+from tinydnn._ops.arguments import number, unwrap
 from tinydnn._ops.arithmetic import add, clamp, div, mul, sub
 from tinydnn._ops.compare import eq, gt, lt, where
 from tinydnn._ops.destination import into
@@ -106,14 +106,32 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 
 
 @replayed
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """``input + value * tensor1 * tensor2``"""
+def addcmul(
+    input: Tensor,
+    tensor1: Operand,
+    tensor2: Tensor,
+    last: Tensor | None = None,
+    *,
+    value: float = 1,
+) -> Tensor:
+    """``input + value * tensor1 * tensor2``. Older programs pass `value` before the tensors."""
+    if last is not None:
+        return addcmul(input, tensor2, last, value=value * number("addcmul", tensor1))
     return add(input, mul(tensor1, tensor2), alpha=value)
 
 
 @replayed
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """``input + value * tensor1 / tensor2``"""
+def addcdiv(
+    input: Tensor,
+    tensor1: Operand,
+    tensor2: Tensor,
+    last: Tensor | None = None,
+    *,
+    value: float = 1,
+) -> Tensor:
+    """``input + value * tensor1 / tensor2``. Older programs pass `value` before the tensors."""
+    if last is not None:
+        return addcdiv(input, tensor2, last, value=value * number("addcdiv", tensor1))
     return add(input, div(tensor1, tensor2), alpha=value)
 
 

@@ -77,7 +77,7 @@ def _gradient(
         # With a bag for each index, long sums stay precise without a float64 copy of the table.
         bags = (count, shape[0], -1 if padding is None else padding, False)
         rows = grad.reshape(count, shape[1])
-        return _sums(rows, None, indices.reshape(count), arange(count), bags, True)
+        return bag_sums(rows, None, indices.reshape(count), arange(count), bags, True)
     if padding is not None and sparse and capturing.notes is None:  # capture needs fixed sizes
         indices, grad = indices[indices != padding], grad[indices != padding]
     elif padding is not None:
@@ -138,7 +138,7 @@ def embedding_bag(
         return record("embedding_bag", out, (weight, _to_chosen, wrap(chosen), table.shape))
     weights = None if per_sample_weights is None else per_sample_weights.reshape(-1)
     bags = (count, len(weight), padding, mode == "mean")
-    return _sums(weight, weights, indices, starts, bags, False)
+    return bag_sums(weight, weights, indices, starts, bags, False)
 
 
 def _to_chosen(grad: Tensor, chosen: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -147,7 +147,7 @@ def _to_chosen(grad: Tensor, chosen: Tensor, shape: tuple[int, ...]) -> Tensor:
     return untake_along(where(chosen < 0, 0, grad), "embedding_bag", 0, chosen.clamp(min=0), shape)
 
 
-def _sums(
+def bag_sums(
     source: Tensor,
     weights: Tensor | None,
     indices: Tensor,
@@ -159,7 +159,7 @@ def _sums(
     given = None if weights is None else weights._array
     array = unwrap("embedding_bag", source)
     out = _core.bag_sums(array, indices._array, starts._array, given, *bags, transposed)
-    branch = (source, _sums, weights, indices, starts, bags, not transposed)
+    branch = (source, bag_sums, weights, indices, starts, bags, not transposed)
     if weights is None:
         return record("embedding_bag", out, branch)
     return record(
@@ -184,4 +184,4 @@ def _dots(
 def _weighted_by(
     weights: Tensor, source: Tensor, indices: Tensor, starts: Tensor, bags: Bags, transposed: bool
 ) -> Tensor:
-    return _sums(source, weights, indices, starts, bags, transposed)
+    return bag_sums(source, weights, indices, starts, bags, transposed)

@@ -38,6 +38,7 @@ class RareMethods:
     is_cpu: ClassVar[bool] = True
     is_meta: ClassVar[bool] = False
     is_mps: ClassVar[bool] = False
+    is_xpu: ClassVar[bool] = False
     is_nested: ClassVar[bool] = False
     is_quantized: ClassVar[bool] = False
 
@@ -86,7 +87,8 @@ class RareMethods:
     divide, divide_ = true_divide, true_divide_ = arithmetic.div, write.div_
     multiply, multiply_ = arithmetic.mul, write.mul_
     subtract, subtract_ = arithmetic.sub, write.sub_
-    negative, sgn = elementary.neg, elementary.sign
+    negative = elementary.neg
+    sgn, sgn_ = elementary.sign, in_place(elementary.sign)
     greater, greater_equal, not_equal = compare.gt, compare.ge, compare.ne
     less, less_equal = compare.lt, compare.le
     moveaxis, swapdims, ger = views.movedim, views.transpose, linalg.outer

@@ -19,6 +19,7 @@ from tinydnn._tensor import Tensor
 from tinydnn._types import Size, device
 from tinydnn.nn.parameter import Parameter
 from tinydnn.serialization._safetensors import NUMPY_NAMES, Entry, damaged
+from tinydnn.torch_version import TorchVersion
 
 Path = tuple[object, ...]  # the keys and indices that lead to a value
 
@@ -51,7 +52,7 @@ class Encoder:
         kind = type(value)
         if kind is float and not math.isfinite(value):
             return {"float": str(value)}
-        if value is None or kind in (bool, int, float, str, np.str_):
+        if value is None or kind in (bool, int, float, str, np.str_, TorchVersion):
             return value
         if is_entry(value) and isinstance(value, Tensor):
             name = self.add(path, value.dtype.name, shared_bits(value._array))

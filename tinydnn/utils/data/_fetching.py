@@ -10,14 +10,9 @@ import numpy as np
 from tinydnn._core import dtype
 from tinydnn._ops.creation import tensor
 from tinydnn._tensor import Tensor
+from tinydnn.utils.data._batches import read_samples
 from tinydnn.utils.data._collate import default_collate
-from tinydnn.utils.data.dataset import (
-    Dataset,
-    IterableDataset,
-    Subset,
-    TensorDataset,
-    _read_samples,
-)
+from tinydnn.utils.data.dataset import Dataset, IterableDataset, Subset, TensorDataset
 
 
 class Fetcher:
@@ -45,7 +40,7 @@ class Fetcher:
         gathers = self._collate is default_collate and reads_like(dataset, TensorDataset)
         if gathers and (rows := _as_integers(indices)):
             return list(dataset[tensor(rows, dtype=dtype.int64)])
-        return self._collate(_read_samples(dataset, indices))
+        return self._collate(read_samples(dataset, indices))
 
 
 def reads_like(dataset: object, kind: type[Dataset[Any]]) -> bool:

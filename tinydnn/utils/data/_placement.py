@@ -21,6 +21,7 @@ import numpy as np
 
 from tinydnn._core import dtype
 from tinydnn._tensor import Tensor
+from tinydnn.utils.data._batches import reads_batches
 from tinydnn.utils.data._collate import default_collate, default_convert
 from tinydnn.utils.data._fetching import reads_like
 from tinydnn.utils.data._worker_info import get_worker_info
@@ -47,11 +48,6 @@ _QUICK = _words("""
     uint8 unsqueeze utils values view zeros zeros_like zip T
 """)
 _SEEDING = _words("get_state initial_seed int manual_seed random seed")
-# The transforms that `tinydnn.vision` runs on a whole batch in about the time of a copy.
-_BATCH_TRANSFORMS = _words("""
-    CenterCrop ConvertImageDtype Normalize Pad PILToTensor RandomCrop RandomHorizontalFlip
-    RandomVerticalFlip ToDtype ToImage ToPureTensor ToTensor
-""")
 _DICTS = dict, collections.OrderedDict, collections.defaultdict
 _MOST_DEPTH = 8
 _NEVER_ASK = _words("numpy pandas PIL scipy sklearn tinydnn") | sys.stdlib_module_names - {
@@ -88,22 +84,10 @@ def _is_in_memory(value: Any, depth: int = 0) -> bool:
     if reads_like(value, StackDataset):
         parts = value.datasets
         return all(map(inner, parts.values() if isinstance(parts, dict) else parts))
+    if reads_batches(value):
+        return bool(value._batches_are_quick())
     read_many = inspect.getattr_static(value, "__getitems__", None)
-    if isinstance(read_many, property) and _is_vision(read_many.fget):
-        steps = value.transform, value.target_transform
-        return _is_vision(kind.__getitem__) and all(map(_runs_on_batches, steps))
     return _uses_only(_QUICK, read_many or getattr(kind, "__getitem__", None), value, depth + 1)
-
-
-def _is_vision(definition: Any) -> bool:
-    return str(definition.__module__).startswith("tinydnn.vision.")
-
-
-def _runs_on_batches(transform: Any) -> bool:
-    kind = type(transform)
-    if _is_vision(kind) and kind.__name__ == "Compose":
-        return all(map(_runs_on_batches, transform.transforms))
-    return transform is None or (_is_vision(kind) and kind.__name__ in _BATCH_TRANSFORMS)
 
 
 def _uses_only(allowed: frozenset[str], function: Any, owner: Any = None, depth: int = 0) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from tinydnn._ops.random import Generator, default_generator, randperm
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name
+from tinydnn.utils.data._batches import read_samples
 
 __all__ = [
     "ChainDataset",
@@ -38,11 +39,6 @@ class Dataset(Generic[_Sample]):
 
     def __add__(self, other: Dataset[_Sample]) -> ConcatDataset[_Sample]:
         return ConcatDataset([self, other])
-
-
-def _read_samples(dataset: Any, indices: Sequence[Any]) -> Any:
-    read_many = getattr(dataset, "__getitems__", None)
-    return read_many(indices) if read_many else [dataset[index] for index in indices]
 
 
 class IterableDataset(Dataset[_Sample], Iterable[_Sample]):
@@ -128,7 +124,7 @@ class Subset(Dataset[_Sample]):
             type(self).__getitems__ is Subset.__getitems__
         ):
             return [self[index] for index in indices]
-        return _read_samples(self.dataset, [self.indices[index] for index in indices])
+        return read_samples(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import operator
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ from PIL import Image
 
 import tinydnn
 from tinydnn import Tensor
+from tinydnn.utils.data._batches import ReadsBatches
 from tinydnn.vision.datasets.vision import VisionDataset
-from tinydnn.vision.transforms._batches import transform_batch
+from tinydnn.vision.transforms._batches import is_quick, transform_batch
 
 
-class InMemory(VisionDataset):
+class InMemory(VisionDataset, ReadsBatches):
     """Nothing is cached, so a program may edit or replace `data`, the labels and the transforms."""
 
     data: Any
@@ -37,16 +37,6 @@ class InMemory(VisionDataset):
             raise TypeError(f"{type(self).__name__}: data must stay uint8, got {pixels.dtype}")
         return self._transformed(Image.fromarray(pixels), self._labels([index])[0])
 
-    @property
-    def __getitems__(self) -> Callable[[Sequence[Any]], list[Any]]:
-        # torchvision's datasets lack this, so programs do not expect a loader to go around their
-        # __getitem__: neither a subclass's, nor that of a wrapper that forwards other attributes.
-        asker = sys._getframe(1).f_globals.get("__name__", "")
-        overridden = type(self).__getitem__ is not _GETITEM
-        if overridden or not asker.startswith("tinydnn.utils.data."):
-            raise AttributeError("__getitems__")
-        return self._read_batch
-
     def _read_batch(self, indices: Sequence[Any]) -> list[Any]:
         data, images = _as_array(self.data), None
         if isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.ndim in (3, 4):
@@ -60,12 +50,12 @@ class InMemory(VisionDataset):
             labels = map(self.target_transform, labels)
         return list(zip(images, labels, strict=True))
 
+    def _batches_are_quick(self) -> bool:
+        return is_quick(self.transform) and self.target_transform is None
+
     def _gathered(self, data: Any, rows: list[int]) -> Tensor:
         images = tinydnn.from_numpy(self._channels_last(data[rows]))
         return images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2).contiguous()
-
-
-_GETITEM = InMemory.__getitem__
 
 
 def _as_array(values: Any) -> Any:

@@ -115,3 +115,9 @@ def _is_plain(step: Any) -> bool:
         tensors = [each for each in (step.mean, step.std) if hasattr(each, "ndim")]
         return all(x.ndim < 4 and not getattr(x, "requires_grad", False) for x in tensors)
     return getattr(step, "antialias", True) is not False  # which warns
+
+
+def is_quick(transform: Any) -> bool:
+    """Whether all of its steps run on a whole batch in about the time of a copy."""
+    quick = _AFTER_CONVERSION | _CONVERSIONS
+    return transform is None or all(type(step) in quick for step in _steps(transform))
