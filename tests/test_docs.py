@@ -15,7 +15,7 @@ LISTS = dict(re.findall(r"### `([\w.]+)`\n\n(.*?)\n(?:\n|$)", GUIDE, re.S))
 WITH_CODE = [
     path for path in (ROOT / "docs").glob("*.md") if "```python" in path.read_text("utf-8")
 ]
-PAGES = sorted({path.stem for path in WITH_CODE} - {"pytorch"})  # which has a test of its own
+PAGES = sorted({path.stem for path in WITH_CODE})
 
 
 def public(path):
@@ -67,18 +67,6 @@ def test_the_readmes_example_learns(capsys):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", readme, re.S)[1], {})
     assert int(capsys.readouterr().out.split("%")[0]) > 95
-
-
-def test_the_guide_loads_images(tmp_path, monkeypatch):
-    from PIL import Image
-
-    for name, colour in (("cats", "red"), ("dogs", "blue")):
-        (tmp_path / "photos" / name).mkdir(parents=True)
-        Image.new("RGB", (9, 7), colour).save(tmp_path / "photos" / name / "1.png")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", GUIDE, re.S)[1], scope := {})
-    image, label = scope["dataset"][1]
-    assert (image.shape, image[:, 0, 0].tolist(), label.item()) == ((3, 64, 64), [0, 0, 1], 1)
 
 
 def run_code(page, python, with_torch):

@@ -1,6 +1,7 @@
 """A small autograd framework on oneDNN, with PyTorch's API."""
 
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
 from tinydnn import (
     accelerator,
@@ -9,16 +10,13 @@ from tinydnn import (
     backends,
     cuda,
     distributed,
-    distributions,
     linalg,
     mps,
     nn,
     optim,
-    profiler,
     random,
     serialization,
     sparse,
-    testing,
     utils,
 )
 from tinydnn._autograd.anomaly import is_anomaly_enabled
@@ -355,6 +353,10 @@ from tinydnn.nn.functional import (
     selu,
 )
 from tinydnn.serialization import load, save
+
+if TYPE_CHECKING:  # each is imported when it is first named
+    from tinydnn import distributions, profiler, testing
+del TYPE_CHECKING
 
 _accept_keywords(globals())
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-from pathlib import Path
 
 from tinydnn import _core
 
@@ -49,9 +48,11 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Ask for repeatable results. At a given number of threads, they always are."""
 
 
-def _cpu_quota(root: Path) -> float:
+def _cpu_quota(top: str) -> float:
     """How many cores' time a container allows: the least of our cgroups and their parents."""
-    quotas = [math.inf]
+    from pathlib import Path  # which is slow to import
+
+    root, quotas = Path(top), [math.inf]
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -72,7 +73,7 @@ def share_cores(cores: int, sharers: int, host_processes: int) -> None:
     global _default
     if "OMP_NUM_THREADS" not in os.environ and get_num_threads() == _default:
         # Extra threads would use up the CPU quota by spinning, and all would then be throttled.
-        share = min(cores / sharers, _cpu_quota(Path("/")) / host_processes, _default)
+        share = min(cores / sharers, _cpu_quota("/") / host_processes, _default)
         set_num_threads(max(int(share), 1))
         _default = get_num_threads()
 

@@ -11,7 +11,6 @@ from tinydnn._autograd.caller import Line, users_line
 from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, node_of, record, wrap
-from tinydnn._compile import passes
 from tinydnn._compile.graph import Block, Graph
 from tinydnn._compile.lower import lower
 from tinydnn._compile.recorder import Recorder, refuse
@@ -135,6 +134,8 @@ class Recording:
             yield tensor, recorder.ref(tensor._array).block
 
     def compile(self) -> None:
+        from tinydnn._compile import passes  # only now, since most programs never capture
+
         recorder = self._recorder
         calls = recorder.with_constants(self._results)
         held = {block: memory for block, memory in recorder.blocks.values() if block.kind == "held"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +19,8 @@ def printable(text: str) -> str:
 
 
 def escaped(text: str) -> str:
+    import html  # which is slow to import
+
     return html.escape(printable(text))
 
 
