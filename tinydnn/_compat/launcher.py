@@ -10,13 +10,18 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from tinydnn._compat.libraries import adapt_libraries
 from tinydnn._compat.missing import explain_missing_names, where_to_look
 from tinydnn._config import __version__
 
 # For each package that tinydnn stands in for, ours and the release that it follows.
 _PACKAGES = {"torch": ("tinydnn", "2.13.0"), "torchvision": ("tinydnn.vision", "0.29.0")}
 # Our other private modules only happen to have the names of PyTorch's.
-_PRIVATE_PATHS = ("torch.utils.data._utils", "torch.utils.data._utils.collate")
+_PRIVATE_PATHS = (
+    "torch.utils.data._utils",
+    "torch.utils.data._utils.collate",
+    "torch.utils.tensorboard._pytorch_graph",
+)
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
@@ -35,6 +40,7 @@ def install_as_torch() -> None:
             )
     if finder not in sys.meta_path:
         sys.meta_path.insert(0, finder)
+    adapt_libraries()
     _mark_version("torch")
     vars(import_module("tinydnn.version"))["__version__"] = sys.modules["tinydnn"].__version__
     # A new interpreter finds startup/sitecustomize.py on this path, before it runs any program.

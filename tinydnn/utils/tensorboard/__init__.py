@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from tinydnn._tensor import Tensor
 from tinydnn._types import HALVES
@@ -75,6 +75,18 @@ class SummaryWriter(_Writer):  # type: ignore[misc]
     add_scalars = _taking_tensors(_Writer.add_scalars)
     add_video = _taking_tensors(_Writer.add_video)
 
-    def add_graph(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Refused: drawing a model takes PyTorch's tracer."""
-        raise NotImplementedError("add_graph: tinydnn cannot draw a model's graph; remove the call")
+    def add_graph(
+        self,
+        model: Any,
+        input_to_model: Any = None,
+        verbose: bool = False,
+        use_strict_trace: bool = True,
+    ) -> None:
+        """Draw the ops that gradients would pass through, grouped by module.
+
+        The model is called once, in evaluation mode. It may return lists and dicts, whatever
+        `use_strict_trace` is.
+        """
+        from tinydnn.utils.tensorboard._pytorch_graph import graph
+
+        self._get_file_writer().add_graph(graph(model, input_to_model, verbose, use_strict_trace))
