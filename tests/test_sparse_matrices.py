@@ -181,3 +181,22 @@ def test_gradients_match_pytorch():
         library.sparse.mm(matrix(values, library), x).square().sum().backward()
         found.append((values.grad.tolist(), x.grad.tolist()))
     assert found[0] == found[1]
+
+
+def test_a_sum_and_a_clone_are_independent_of_their_source():
+    sparse = matrix()
+    total, twin = sparse + sparse, sparse.clone()
+    sparse._values().zero_()
+    sparse._indices().zero_()
+    assert twin.to_dense().tolist() == (total / 2).to_dense().tolist() == DENSE
+
+
+@pytest.mark.parametrize("dims", [1, 2])
+def test_a_read_under_no_grad_keeps_the_gradient(dims):
+    values = td.ones(6, requires_grad=True)
+    sparse = td.sparse_coo_tensor(EDGES[:dims], values)
+    total = sparse + sparse
+    with td.no_grad():
+        total.values()
+    total.to_dense().sum().backward()
+    assert values.grad.tolist() == [2] * 6

@@ -21,6 +21,7 @@ from tinydnn._ops.precision import accepts
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import Sparse, SparseTensor
 from tinydnn._types import Device, integers
+from tinydnn._types import memory_format as MemoryFormat
 
 
 class _Compressed(NamedTuple):
@@ -81,9 +82,15 @@ class CooTensor(Sparse):
         sums = untake(values, (len(distinct), *values.shape[1:]), places)
         return self._of(self._shape, [(indices[:, chosen], sums)], True)
 
-    def _coalesce_(self) -> Sparse:
-        # Under no_grad, new values would cut this tensor off from the tape.
-        return self.coalesce() if self.requires_grad else self._become(self.coalesce())
+    def clone(self, *, memory_format: MemoryFormat | None = None) -> CooTensor:
+        indices, values = super().clone(memory_format=memory_format)._joined()
+        return self._of(self._shape, [(indices.clone(), values)], self._coalesced)
+
+    def __add__(self, other: Any) -> Tensor:
+        total = super().__add__(other)
+        if isinstance(total, CooTensor):
+            total._joined()  # now, or later writes to the terms' values would change it
+        return total
 
     def indices(self) -> Tensor:
         """The distinct indices, with shape (sparse dims, entries)."""

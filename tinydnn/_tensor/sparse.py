@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from tinydnn import _core
+from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arithmetic
@@ -61,6 +62,14 @@ class Sparse(Tensor):
         self._pieces, self._coalesced = other._pieces, other._coalesced
         return self
 
+    def coalesce(self) -> Sparse:
+        raise NotImplementedError
+
+    def _coalesce_(self) -> Sparse:
+        # Under no_grad, new values would cut this tensor off from the tape.
+        tidy = self.coalesce()
+        return tidy if self.requires_grad else self._become(tidy)
+
     def _coordinates(self) -> tuple[Tensor, ...]:
         """A vector of indices for each sparse dim."""
         raise NotImplementedError
@@ -81,7 +90,8 @@ class Sparse(Tensor):
     def _joined(self) -> Piece:
         if len(self._pieces) > 1:
             indices, rows = zip(*self._pieces, strict=True)
-            self._pieces = [(cat(indices, -1), cat(rows))]
+            with enable_grad():  # a read under no_grad must not cut this tensor off from the tape
+                self._pieces = [(cat(indices, -1), cat(rows))]
         return self._pieces[0]
 
     @property
@@ -281,11 +291,11 @@ class SparseTensor(Sparse):
 
     def indices(self) -> Tensor:
         """The distinct row indices, with shape (1, rows). Coalesces this tensor."""
-        return self._become(self.coalesce())._indices()
+        return self._coalesce_()._indices()
 
     def values(self) -> Tensor:
         """The row for each of ``indices()``. Coalesces this tensor."""
-        return self._become(self.coalesce())._values()
+        return self._coalesce_()._values()
 
     def _indices(self) -> Tensor:
         return self._joined()[0].unsqueeze(0)
