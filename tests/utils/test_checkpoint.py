@@ -63,6 +63,8 @@ FORMS = {
     "nested": lambda x, w: checkpoint(lambda h: checkpoint(lambda a: a.sin() * w, h * w), x),
     "written": lambda x, w: checkpoint(lambda h: h.mul_(3).sin() * w, x * w),
     "identity": lambda x, w: checkpoint(lambda h: h, x * w),
+    "written view": lambda x, w: (checkpoint(lambda a: a[:1], h := x * w).mul_(2), h)[1].sin(),
+    "passed through": lambda x, w: td.mul(*checkpoint(lambda a: (a, a.sin() * w), x * w)),
 }
 
 

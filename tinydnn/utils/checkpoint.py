@@ -49,7 +49,7 @@ def checkpoint(
     versions, start = [x._array.version for x in inputs], Node._made()
     returned = run(*views)
     results = _as_list(returned)
-    places = [i for i, each in enumerate(results) if isinstance(each, Tensor) and each.grad_fn]
+    places = [i for i, each in enumerate(results) if _is_computed(each, inputs)]
     outputs = _at(results, places)
     leaves = _leaves(outputs, views, start)
     if leaves is None or not outputs or versions != [x._array.version for x in inputs]:
@@ -64,6 +64,13 @@ def checkpoint(
     if not isinstance(returned, (tuple, list)):
         return results[0]
     return type(returned)(*results) if hasattr(returned, "_fields") else type(returned)(results)
+
+
+def _is_computed(result: object, inputs: Iterable[Tensor]) -> bool:
+    """A view of an argument keeps its own tape, so that a write to either reaches the other."""
+    if not isinstance(result, Tensor) or not result.grad_fn:
+        return False
+    return not any(result._base is (x if x._base is None else x._base) for x in inputs)
 
 
 def _at(values: Sequence[Any], places: Iterable[int]) -> list[Any]:
