@@ -181,3 +181,28 @@ def test_autocast_takes_float16_inputs():
     layer, x = nn.Linear(4, 2), tinydnn.randn(3, 4).half()
     with tinydnn.autocast("cpu"):
         assert tinydnn.equal(layer(x), layer(x.float()))
+
+
+# Each has a step on the way that is beyond float16's range, and a result within it.
+OVERFLOWING = {
+    "addcmul": lambda x: x.addcmul(x, x, value=1e-3),
+    "addcdiv": lambda x: x.clone().addcdiv_(x, x.new_full((), 2**-10), value=1e-3),
+    "lerp": lambda x: (x * 128).lerp(x * -128, 0.25),
+    "addmm": lambda x: x.addmm(x, x, alpha=1e-3),
+    "baddbmm": lambda x: x.baddbmm(x[None], x[None], beta=0, alpha=1e-3),
+    "addmv": lambda x: x[0].addmv(x, x[0], alpha=1e-3),
+    "addr": lambda x: x.addr(x[0], x[1], alpha=1e-3),
+    "round": lambda x: x.round(decimals=3),
+    "cov": lambda x: (x / 4).repeat(1, 20).cov(),
+    "corrcoef": lambda x: x.corrcoef(),
+    "trapezoid": lambda x: tinydnn.trapezoid(x.abs() * 128, dx=0.5),
+    "scatter mean": lambda x: x.scatter_reduce(1, (x * 0).long(), x.abs() * 128, "mean"),
+}
+
+
+@pytest.mark.parametrize("name", OVERFLOWING)
+def test_a_composed_op_does_not_overflow_on_the_way(name):
+    x = tinydnn.tensor([[300.0, -400.0], [-350.0, 500.0]])
+    expected = OVERFLOWING[name](x).half()
+    assert expected.isfinite().all()
+    tinydnn.testing.assert_close(OVERFLOWING[name](x.half()), expected)

@@ -13,13 +13,15 @@ template <class T>
 T asinh(T x) {
   const T size = std::abs(x), near = size + size * size / (1 + std::sqrt(size * size + 1));
   const bool large = size > kLarge;
-  return std::copysign(math::log1p(large ? size : near) + (large ? std::numbers::ln2_v<T> : 0), x);
+  return std::copysign(math::log1p(large ? size - 1 : near) + (large ? std::numbers::ln2_v<T> : 0),
+                       x);
 }
 
 template <class T>
 T acosh(T x) {
   const T near = x - 1 + std::sqrt((x - 1) * (x + 1));
-  const T value = math::log1p(x > kLarge ? x : near) + (x > kLarge ? std::numbers::ln2_v<T> : 0);
+  const T value =
+      math::log1p(x > kLarge ? x - 1 : near) + (x > kLarge ? std::numbers::ln2_v<T> : 0);
   return x < 1 ? math::not_a_number<T> : value;
 }
 
@@ -134,8 +136,10 @@ std::vector<Formula> rare() {
       op<Float, 2>("xlogy",
                    [](auto x, auto y) { return (x == 0) & (y == y) ? 0 : x * math::log(y); }),
       op<FloatOnly, 3, 2>("nextafter", [](auto... operands) { return nextafter(operands...); }),
-      op<IntOnly, 2>("bitwise_left_shift", [](auto x, auto places) { return left_shift(x, places); }),
-      op<IntOnly, 2>("bitwise_right_shift", [](auto x, auto places) { return right_shift(x, places); }),
+      op<IntOnly, 2>("bitwise_left_shift",
+                     [](auto x, auto places) { return left_shift(x, places); }),
+      op<IntOnly, 2>("bitwise_right_shift",
+                     [](auto x, auto places) { return right_shift(x, places); }),
   };
 }
 

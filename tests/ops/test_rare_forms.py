@@ -75,7 +75,9 @@ m.clone().t_(), x.clone().transpose_(0, 2), m.detach().clone().ge_(0), i.clone()
 m.clone().cumsum_(0), m.clone().addmm_(x[0, :, :4], m), i.clone().bitwise_and_(1)
 (i > 0).logical_not_(), i.clone().lt_(i[0]), i.clone().logical_or_(i[1]), m.clone().renorm_(1, 1, 3)
 i.clone().resize_(2, 3), i.T.contiguous().resize_(5, 5).view(-1)[:20]
-i.clone()[1].resize_as_(i[:2])
+i.clone()[1].resize_as_(i[:2]), i.clone().resize_(2).resize_(30)[:20]
+i.int().scatter_reduce(0, i, i.int(), "mean")
+m.index_fill(1, i[0], s), s.index_fill(0, i[0] * 0, s)
 T.asarray([1, 2]), T.asarray(i, dtype=T.float32), T.zeros(2, layout=m.layout, pin_memory=False)
 T.ones_like(m, layout=T.strided), m.new_ones(2, layout=T.strided), i.new([1], device="cpu")
 """
@@ -134,6 +136,9 @@ def test_special_functions_are_precise_far_from_the_middle():
         (td.erfinv, special.erfinv, near_one),
     ):
         np.testing.assert_allclose(ours(td.tensor(x)).numpy(), exact(x), rtol=1e-10)
+    large = 10.0 ** np.arange(7, 14)
+    for ours, exact in (td.asinh, np.arcsinh), (td.acosh, np.arccosh):
+        np.testing.assert_allclose(ours(td.tensor(large)).numpy(), exact(large), rtol=1e-15)
     assert gradgradcheck(td.digamma, td.tensor([-2.3, -0.6], dtype=td.float64, requires_grad=True))
 
 

@@ -14,6 +14,7 @@ from tinydnn._ops.arithmetic import add, clamp, div, mul, sub
 from tinydnn._ops.compare import eq, gt, lt, where
 from tinydnn._ops.destination import into
 from tinydnn._ops.elementary import sqrt
+from tinydnn._ops.precision import in_float16, through_float32
 from tinydnn._types import finfo
 
 if TYPE_CHECKING:
@@ -102,6 +103,8 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
 @replayed
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """``input + weight * (end - input)``"""
+    if in_float16(input, end, weight):
+        return through_float32(lerp, input, end, weight)
     return add(input, mul(weight, sub(end, input)))
 
 
@@ -117,6 +120,8 @@ def addcmul(
     """``input + value * tensor1 * tensor2``. Older programs pass `value` before the tensors."""
     if last is not None:
         return addcmul(input, tensor2, last, value=value * number("addcmul", tensor1))
+    if in_float16(input, tensor1, tensor2):
+        return through_float32(addcmul, input, tensor1, tensor2, value=value)
     return add(input, mul(tensor1, tensor2), alpha=value)
 
 
@@ -132,6 +137,8 @@ def addcdiv(
     """``input + value * tensor1 / tensor2``. Older programs pass `value` before the tensors."""
     if last is not None:
         return addcdiv(input, tensor2, last, value=value * number("addcdiv", tensor1))
+    if in_float16(input, tensor1, tensor2):
+        return through_float32(addcdiv, input, tensor1, tensor2, value=value)
     return add(input, div(tensor1, tensor2), alpha=value)
 
 

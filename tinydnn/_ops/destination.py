@@ -60,8 +60,7 @@ def resize_(
     try:
         fresh = array.as_strided(wanted, fresh.strides, 0)
     except RuntimeError:  # the storage is too short
-        spans = (max(n - 1, 0) * step for n, step in zip(array.shape, array.strides, strict=True))
-        flat = (min(1 + sum(spans), fresh.numel) if array.numel else 0,), (1,), 0
+        flat = (max(array.storage_bytes // array.dtype.itemsize - array.offset, 0),), (1,), 0
         _core.copy_into(fresh.as_strided(*flat), array.as_strided(*flat))
         input._base = None
     input._become_array(fresh)

@@ -10,6 +10,7 @@ from tinydnn._autograd.tape import RESULT, record
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.creation import zeros_like
 from tinydnn._ops.destination import into
+from tinydnn._types import HALVES
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
@@ -69,6 +70,8 @@ def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Ten
         return into("round", out, round(input, decimals=decimals))
     if decimals:
         scale = 10.0 ** int(decimals)
+        if unwrap("round", input).dtype in HALVES:
+            return round(input.float(), decimals=decimals).to(input.dtype)
         return round(input * scale) / scale
     return record("round", _core.round(unwrap("round", input)), (input, zero_gradient))
 

@@ -182,7 +182,14 @@ def index_add(
 def index_fill_(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Fill the slices at `index` along `dim`."""
     target = input if input.ndim else input.view(1)
-    target[(slice(None),) * axis_of("index_fill_", input._array, dim) + (index,)] = value
+    place = (slice(None),) * axis_of("index_fill_", input._array, dim) + (index,)
+    if isinstance(value, Tensor) and value.requires_grad and not value.ndim:
+        # An index that repeats must count once in the value's gradient.
+        chosen = zeros(target.shape, dtype=dtype.bool)
+        chosen[place] = True
+        masked_fill_(target, chosen, value)
+    else:
+        target[place] = value
     return input
 
 

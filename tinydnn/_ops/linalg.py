@@ -10,7 +10,7 @@ from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.precision import lowered, widened
+from tinydnn._ops.precision import in_float16, lowered, through_float32, widened
 from tinydnn._ops.reduction import sum
 
 if TYPE_CHECKING:
@@ -206,6 +206,8 @@ def addmm(
     """``beta * input + alpha * mat1 @ mat2``"""
     if mode.autocast:
         input = lowered(input)
+    elif alpha != 1 and in_float16(input, mat1, mat2):
+        return through_float32(addmm, input, mat1, mat2, beta=beta, alpha=alpha)
     product = mm(mat1, mat2) if alpha == 1 else mm(mat1, mat2) * alpha
     return product.add(input, alpha=beta) if beta else product
 

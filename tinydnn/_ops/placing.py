@@ -15,7 +15,7 @@ from tinydnn._ops.arguments import axis_of, check_range, layout_keywords, numpy_
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import ones, zeros_like
 from tinydnn._ops.join import stack
-from tinydnn._ops.precision import accepts
+from tinydnn._ops.precision import accepts, in_float16, through_float32
 from tinydnn._ops.promotion import promote_types
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import memory_format as MemoryFormat
@@ -141,13 +141,17 @@ def scatter_reduce(
             )
         src = src[tuple(map(slice, index.shape))]
         return _scatter_extreme(input, dim, index, src, reduce == "amax", include_self)
+    if reduce == "mean" and in_float16(input):
+        operands = input, dim, index, src, reduce
+        return through_float32(scatter_reduce, *operands, include_self=include_self)
     start = input if include_self else gather.scatter(input, dim, index, 0)
     total = gather.scatter_add(start, dim, index, src)
     if reduce == "sum":
         return total
     counts = zeros_like(total, dtype=DType.int64).add_(int(include_self))
     counts = gather.scatter_add_(counts, dim, index, counts.new_ones(()).expand(index.shape))
-    return total.div(counts.clamp_(min=1), rounding_mode=None if total._array.is_float else "floor")
+    rounding = None if total._array.is_float else "floor"
+    return total.div(counts.clamp_(min=1), rounding_mode=rounding).to(input.dtype)
 
 
 def _scatter_extreme(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
@@ -12,13 +12,18 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._ops.arguments import axis_of, numpy_keywords, unwrap
 from tinydnn._ops.join import stack
 from tinydnn._ops.linalg import bmm, matmul, mv, outer
-from tinydnn._ops.precision import lowered
+from tinydnn._ops.precision import in_float16, lowered, through_float32
 
 if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
-def _added(input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+def _added(
+    input: Tensor, a: Tensor, b: Tensor, times: Callable[..., Tensor], beta: float, alpha: float
+) -> Tensor:
+    if alpha != 1 and not mode.autocast and in_float16(input, a, b):
+        return through_float32(_added, input, a, b, times, beta, alpha)
+    product = times(a, b)
     input = input.expand(product.shape)  # it may not make the result larger
     product = product if alpha == 1 else product * alpha
     return product.add(input, alpha=beta) if beta else product
@@ -29,19 +34,19 @@ def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
     """``beta * input + alpha * batch1 @ batch2``, for batches of matrices."""
-    return _added(lowered(input) if mode.autocast else input, bmm(batch1, batch2), beta, alpha)
+    return _added(lowered(input) if mode.autocast else input, batch1, batch2, bmm, beta, alpha)
 
 
 @replayed
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """``beta * input + alpha * mat @ vec``"""
-    return _added(input, mv(mat, vec), beta, alpha)
+    return _added(input, mat, vec, mv, beta, alpha)
 
 
 @replayed
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """``beta * input + alpha * outer(vec1, vec2)``"""
-    return _added(input, outer(vec1, vec2), beta, alpha)
+    return _added(input, vec1, vec2, outer, beta, alpha)
 
 
 @replayed

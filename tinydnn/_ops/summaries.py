@@ -16,6 +16,7 @@ from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full
 from tinydnn._ops.join import cat
 from tinydnn._ops.ordering import bincount, searchsorted
+from tinydnn._ops.precision import in_float16, through_float32
 from tinydnn._ops.reduction import ValuesIndices
 from tinydnn._ops.statistics import precise, std, var
 from tinydnn._types import finfo
@@ -260,6 +261,8 @@ def diff(
 @numpy_keywords
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1, dim: int = -1) -> Tensor:
     """The area under straight lines through `y` along `dim`, at the points `x` or `dx` apart."""
+    if in_float16(y, x):
+        return through_float32(trapezoid, y, x, dx=dx, dim=dim)
     axis, count = axis_of("trapezoid", unwrap("trapezoid", y), dim), max(y.size(dim) - 1, 0)
     sums = y.narrow(axis, 0, count) + y.narrow(axis, y.size(dim) - count, count)
     if x is None:
@@ -277,6 +280,8 @@ def cov(input: Tensor, *, correction: int = 1) -> Tensor:
     array = unwrap("cov", input)
     if array.ndim > 2:
         raise RuntimeError(f"cov: expected at most 2 dims, got shape {array.shape}")
+    if in_float16(input):
+        return through_float32(cov, input, correction=correction)
     x = input if array.is_float else input.to(_core.default_float())
     x = x if array.ndim == 2 else x.reshape(1, -1)
     centred = x - x.mean(1, True).to(x.dtype)
@@ -286,6 +291,8 @@ def cov(input: Tensor, *, correction: int = 1) -> Tensor:
 @replayed
 def corrcoef(input: Tensor) -> Tensor:
     """The correlation matrix of the variables in the rows."""
+    if in_float16(input):
+        return through_float32(corrcoef, input)
     matrix = cov(input)
     if not matrix.ndim:
         return matrix / matrix
