@@ -22,6 +22,32 @@ def test_gpu_types_can_be_named_but_not_used():
             use()
 
 
+def test_gpu_devices_can_be_compared_but_not_used():
+    gpu = td.device("cuda:1")
+    assert (gpu.type, gpu.index, str(gpu)) == ("cuda", 1, "cuda:1")
+    assert repr(gpu) == "device(type='cuda', index=1)"
+    assert len({gpu, td.device("cuda", 1), td.device(gpu)}) == 1
+    assert td.ones(1).device != td.device("cuda") != gpu
+    for use in (
+        lambda: td.ones(1).to(gpu),
+        lambda: td.ones(1, device=gpu),
+        lambda: td.tensor([1], device=gpu),
+        lambda: td.nn.Linear(1, 1, device=gpu),
+        lambda: td.nn.Linear(1, 1).to(gpu),
+        lambda: td.Generator(gpu),
+        lambda: td.device("gpu"),
+        lambda: td.device(0),
+        gpu.__enter__,
+    ):
+        with pytest.raises(RuntimeError, match="CPU only"):
+            use()
+    for arguments in (["cuda:first"], ["cuda:0", 1]):
+        with pytest.raises(RuntimeError, match="one index"):
+            td.device(*arguments)
+    with td.device("cpu") as cpu:
+        assert td.ones(1).device == cpu
+
+
 def test_a_step_written_for_gpu_mixed_precision_runs_in_float32():
     weight = td.ones(2, 2, requires_grad=True)
     optimizer, scaler = td.optim.SGD([weight], lr=1), td.cuda.amp.GradScaler(enabled=True)

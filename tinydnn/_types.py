@@ -101,29 +101,44 @@ def type_name(value: object) -> str:
     return type(value).__name__ + (f" from {library}" if library else "")
 
 
+_DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu", "xla", "hpu", "meta")
+
+
 class device:
-    """Where a tensor lives: always ``device("cpu")``. "meta" is there only to compare with."""
+    """Where a tensor lives: always ``device("cpu")``. The others can only be compared with."""
 
     type = "cpu"
-    index = None
+    index: int | None = None
 
     def __init__(self, type: str | int | device = "cpu", index: int | None = None) -> None:
-        if str(type) == "meta":
-            self.type = "meta"
-        else:
+        kind, colon, number = str(type).partition(":")
+        if kind not in _DEVICE_TYPES:
             check_device(type)
+        if colon and not (number.isdecimal() and index is None):
+            raise RuntimeError(f"device: expected one index, as in 'cpu:0', got {type!r}, {index}")
+        if kind != "cpu":
+            self.type, self.index = kind, int(number) if colon else index
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and other.type == self.type
+        return isinstance(other, device) and (other.type, other.index) == (self.type, self.index)
 
     def __hash__(self) -> int:
-        return hash(self.type)
+        return hash((self.type, self.index))
 
     def __str__(self) -> str:
-        return self.type
+        return self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
-        return f"device(type={self.type!r})"
+        index = "" if self.index is None else f", index={self.index}"
+        return f"device(type={self.type!r}{index})"
+
+    def __enter__(self) -> device:
+        """As in ``set_default_device``, only the CPU is accepted."""
+        check_device(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
 
 Device = device | str | int | None
