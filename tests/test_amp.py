@@ -19,7 +19,7 @@ WIDENED = (
     r"(sum|mean|var|std|norm|linalg|logsumexp|cumsum|cumprod|"
     r"nansum|cosine_sim|pairwise|log_softmax)"
 )
-WIDENED += "|multilabel_soft_margin_loss|gaussian_nll_loss"
+WIDENED += "|multilabel_soft_margin_loss|gaussian_nll_loss|trapezoid"
 
 
 def run(case, library, low):
@@ -56,6 +56,8 @@ def test_dtypes_are_pytorchs_but_for_reductions_and_recurrent_layers(case):
             assert set(ours) == {"float32"}
         elif case.name == "affine_grid":  # PyTorch's bfloat16 grid cannot tell pixels apart
             assert ours == ["bfloat16" if 0 in low else "float32"]
+        elif case.name == "sparse.mm":  # it is bound by memory, so a cast would only cost time
+            assert ours == ["bfloat16" if 1 in low else "float32"]
         elif case.name in ("RNN", "GRU", "LSTM", "bilinear"):
             assert set(ours) == {"bfloat16"}
         else:

@@ -147,3 +147,12 @@ except RuntimeError as error:
 
 def test_safetensors_own_functions_work_under_the_launcher(python):
     assert python(SAFETENSORS) == "['0.bias', '0.weight', '1.bias']\nTrue\n"
+
+
+def test_the_bits_of_a_tensor_on_the_tape_cannot_be_written():
+    x = td.ones(2, requires_grad=True)
+    y = (x * x).sum()
+    with pytest.raises(RuntimeError, match="read-only"):
+        x.view(td.int32).zero_()
+    y.backward()
+    assert x.grad.tolist() == [2, 2]

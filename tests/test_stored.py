@@ -95,3 +95,18 @@ def test_a_whole_model_from_version_1_1_of_torch():
     assert saved["model"](td.tensor([[[0.0, 2.0]]])).tolist() == [[[0, 9]]]
     assert (saved["half"].dtype, saved["half"].tolist()) == (td.float16, [0, 1, 2])
     assert saved["mask"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("module", "function"),
+    [
+        ("_anomaly", td.is_anomaly_enabled),
+        ("_backward", td.autograd.grad),
+        ("_printing", td.set_printoptions),
+        ("_ops.linalg", td.cdist),
+        ("_ops.ordering", td.unique),
+        ("_ops.pooling", td.nn.functional.max_unpool2d),
+    ],
+)
+def test_a_pickle_finds_a_function_where_the_first_release_had_it(module, function):
+    assert pickle.loads(f"ctinydnn.{module}\n{function.__name__}\n.".encode()) is function

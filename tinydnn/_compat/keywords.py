@@ -21,10 +21,10 @@ _OUT = """
     acos acosh addcdiv addcmul addmm addmv addr all amax amin aminmax any argmax argmin argsort asin
     asinh atan atanh baddbmm bernoulli bitwise_left_shift bitwise_right_shift bmm bucketize clamp
     clamp_max clamp_min column_stack copysign cosh cross cummax cummin deg2rad diag diff digamma dot
-    dstack erfinv exp2 fmax fmin frac gather histc histogram hstack hypot index_add index_copy
-    index_select inner isin isneginf isposinf kron kthvalue lerp lgamma log10 log2 log_softmax
-    logaddexp logcumsumexp logit logsumexp masked_select matmul max median min mm mode multinomial
-    mv nan_to_num nextafter norm outer pow quantile rad2deg renorm scatter scatter_add
+    dstack erfinv exp2 fmax fmin frac gather hardshrink histc histogram hstack hypot index_add
+    index_copy index_select inner isin isneginf isposinf kron kthvalue lerp lgamma log10 log2
+    log_softmax logaddexp logcumsumexp logit logsumexp masked_select matmul max median min mm mode
+    multinomial mv nan_to_num nextafter norm outer pow quantile rad2deg renorm scatter scatter_add
     scatter_reduce searchsorted signbit sinh softmax sort std take take_along_dim tan tensordot topk
     tril triu var vstack xlogy
 """

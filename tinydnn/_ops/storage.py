@@ -131,6 +131,8 @@ def reinterpret(input: Tensor, dtype: DType) -> Tensor:
     if dtype is array.dtype:
         return wrap(array)
     bits = _core.to_numpy(array).view(_BITS[new])
+    if input.requires_grad:  # a write would change its gradients unnoticed
+        bits.flags.writeable = False
     # Only borrowed memory can be unaligned, as in a safetensors file whose header has no padding.
     return _borrowing(bits if bits.flags.aligned else bits.copy(), dtype)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tinydnn import _core
+from tinydnn._autograd.modes import mode as modes
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record, wrap
 from tinydnn._core import dtype as DType
@@ -16,7 +17,7 @@ from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, full
 from tinydnn._ops.join import cat
 from tinydnn._ops.ordering import bincount, searchsorted
-from tinydnn._ops.precision import in_float16, through_float32
+from tinydnn._ops.precision import in_float16, through_float32, widened
 from tinydnn._ops.reduction import ValuesIndices
 from tinydnn._ops.statistics import precise, std, var
 from tinydnn._types import finfo
@@ -154,6 +155,7 @@ def quantile(
     interpolation: str = "linear",
 ) -> Tensor:
     """The value below which the fraction `q` of the elements lie. A vector `q` adds a first dim."""
+    input = widened(input) if modes.autocast else input
     x = precise("quantile", input)
     fractions = q if isinstance(q, Tensor) else full((), q, dtype=x.dtype)
     if interpolation not in _ROUNDINGS or fractions.ndim > 1 or not x.numel():
