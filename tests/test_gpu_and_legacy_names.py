@@ -48,6 +48,23 @@ def test_gpu_devices_can_be_compared_but_not_used():
         assert td.ones(1).device == cpu
 
 
+def test_a_checkpoint_can_hold_the_states_of_all_gpus():
+    assert td.cuda.get_rng_state_all() == [] and not td.xpu.is_available()
+    state = td.get_rng_state()
+    td.cuda.set_rng_state_all([td.zeros(16, dtype=td.uint8)])
+    assert td.equal(td.get_rng_state(), state)
+
+
+def test_typed_constructors_take_a_size_and_a_device():
+    assert td.LongTensor([3], device="cpu").tolist() == [3]
+    assert [td.FloatTensor(size=size).shape for size in ([2, 3], ())] == [(2, 3), ()]
+    assert Variable().shape == Variable(None).shape == (0,)
+    with pytest.raises(RuntimeError, match="CPU only"):
+        td.FloatTensor(1, device="cuda")
+    with pytest.raises(TypeError, match="either data or size"):
+        td.FloatTensor([1], size=[1])
+
+
 def test_a_step_written_for_gpu_mixed_precision_runs_in_float32():
     weight = td.ones(2, 2, requires_grad=True)
     optimizer, scaler = td.optim.SGD([weight], lr=1), td.cuda.amp.GradScaler(enabled=True)

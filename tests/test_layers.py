@@ -15,7 +15,7 @@ PYTHON = [
     "_ops _display",
     "_tensor",
     "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
-    "sparse special onnx",
+    "sparse special onnx xpu",
     "autograd nn multiprocessing",
     "optim utils serialization jit",
     "_compile profiler",

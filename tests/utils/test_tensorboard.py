@@ -125,6 +125,12 @@ print(tensorboardX.summary.scalar("loss", loss).value[0].simple_value)
     assert python(code) == "2.5\n"
 
 
+def test_the_writer_imports_from_the_module_where_pytorch_defines_it(writer):
+    from tinydnn.utils.tensorboard.writer import SummaryWriter
+
+    assert type(writer) is SummaryWriter
+
+
 def test_a_missing_extra_is_named(python):
     code = """
 import sys

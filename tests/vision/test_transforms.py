@@ -237,3 +237,16 @@ def test_v2_passes_over_labels_and_takes_subclasses():
 def test_what_cannot_be_honoured_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_transforms_import_from_the_modules_where_torchvision_defines_them(python):
+    code = """
+import tinydnn
+tinydnn.install_as_torch()
+from torchvision.transforms import autoaugment, transforms
+from torchvision.transforms.transforms import Compose
+import torchvision.transforms as package
+found = {n: getattr(module, n) for module in (autoaugment, transforms) for n in module.__all__}
+print([name for name in package.__all__ if found.get(name) is not getattr(package, name)])
+"""
+    assert python(code) == "['functional', 'v2']\n"

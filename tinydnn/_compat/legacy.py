@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tinydnn._autograd.replay import warn
 from tinydnn._core import dtype as DType
 from tinydnn._ops.creation import from_sizes_or_data
 from tinydnn._tensor import Tensor
-from tinydnn._types import set_default_dtype
+from tinydnn._types import Device, Size, check_device, set_default_dtype
 
 
 class _TensorType(type):
     dtype: DType
 
-    def __call__(cls, *data: Any) -> Tensor:
+    def __call__(
+        cls, *data: Any, size: Sequence[int] | None = None, device: Device = None
+    ) -> Tensor:
+        check_device(device)
+        if size is not None:
+            if data:
+                raise TypeError(f"{cls.__name__}: give either data or size, not both")
+            data = (Size(size),)
         return from_sizes_or_data(data, cls.dtype)
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -82,11 +90,15 @@ class BoolTensor(metaclass=_TensorType):
 
 
 class _AnyTensor(type):
-    def __call__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+    def __call__(
+        cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False
+    ) -> Tensor:
         if volatile and requires_grad:
             raise ValueError("Variable: it cannot be volatile and require grad")
         if volatile:
             warn("Variable: volatile has no effect, as in PyTorch; use no_grad()")
+        if data is None:
+            data = Tensor()
         if not isinstance(data, Tensor):
             raise TypeError(f"Variable: expected a tensor, got {type(data).__name__}")
         return data.detach().requires_grad_(requires_grad)

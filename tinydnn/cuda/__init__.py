@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from tinydnn._types import Device
@@ -9,9 +10,9 @@ from tinydnn._types import Device
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor",
     "LongTensor", "OutOfMemoryError", "current_device", "device_count", "empty_cache",
-    "is_available", "is_bf16_supported", "is_initialized", "manual_seed", "manual_seed_all",
-    "max_memory_allocated", "max_memory_reserved", "memory_allocated", "memory_reserved",
-    "reset_peak_memory_stats", "set_device", "synchronize",
+    "get_rng_state_all", "is_available", "is_bf16_supported", "is_initialized", "manual_seed",
+    "manual_seed_all", "max_memory_allocated", "max_memory_reserved", "memory_allocated",
+    "memory_reserved", "reset_peak_memory_stats", "set_device", "set_rng_state_all", "synchronize",
 ]  # fmt: skip
 
 _NO_GPU = "tinydnn runs on the CPU only"
@@ -37,6 +38,15 @@ def manual_seed(seed: int) -> None:
 
 def manual_seed_all(seed: int) -> None:
     """Seed every GPU. There are none, so as in PyTorch nothing happens."""
+
+
+def get_rng_state_all() -> list[Any]:
+    """The state of every GPU's generator, which is an empty list."""
+    return []
+
+
+def set_rng_state_all(new_states: Iterable[Any]) -> None:
+    """Restore every GPU's generator. There are none, so as in PyTorch nothing happens."""
 
 
 def empty_cache() -> None:
