@@ -156,17 +156,20 @@ std::optional<Plan> col2im_input_gradient(const Layout& result, const Layout& in
   const WindowMatrix w{result.shape, input.shape, windows};
   const int64_t images = input.shape[0];
   const bool strided = windows.stride[0] * windows.stride[1] > 1;
-  if (!(strided || (w.channels < w.tiles.lanes && w.filters >= kFewestFilters)) ||
-      w.filters * w.pitch > kMostWeights)
+  const bool narrow = w.channels < w.tiles.lanes && w.filters >= kFewestFilters;
+  // oneDNN vectorises over channels, so with very few of them it is slower than a cache miss.
+  const bool very_narrow = narrow && 2 * w.channels <= w.tiles.lanes;
+  if (!(strided || narrow) || w.filters * w.pitch > (very_narrow ? 32 : 1) * kMostWeights)
     return std::nullopt;
   // Windows overlap, so each thread takes whole images if there are enough. Otherwise it takes
   // bands, and the windows that reach into two of those are computed twice.
-  const bool whole = 4 * images >= 3 * ceil_div(images, w.threads) * w.threads;
-  const int64_t bands = whole ? 1 : w.threads / std::gcd(images, w.threads),
-                height = input.shape[2];
+  const bool enough = 4 * images >= 3 * ceil_div(images, w.threads) * w.threads;
+  const int64_t cuts = w.threads / std::gcd(images, w.threads), height = input.shape[2];
   const int64_t shared = (windows.size[0] - 1) * windows.dilation[0] + 1 - windows.stride[0];
-  if (!whole && height < bands * std::max<int64_t>(4 * shared, 2 * windows.stride[0]))
-    return std::nullopt;
+  const bool low = height < cuts * std::max<int64_t>(4 * shared, 2 * windows.stride[0]);
+  if (!enough && low && !very_narrow) return std::nullopt;
+  const bool whole = enough || low;
+  const int64_t bands = whole ? 1 : cuts;
   const auto run = with_lanes<InputGradient, float>(int(w.tiles.lanes));
   return Plan{"loop:col2im", [=](Data data, const double*) {
                 const float* start = bias ? as<float>(data[3]) : nullptr;

@@ -181,3 +181,11 @@ def test_depthwise_loops_match_the_definition(threads, seed):
     plans = check(F.conv2d, operands, settings)
     assert plans[WEIGHT] == "loop:depthwise"
     assert (plans[INPUT] == "loop:depthwise") == (dilation.max() > 1)
+
+
+@pytest.mark.parametrize("count", [1, 3, 20])
+@pytest.mark.parametrize("images", [1, 5])
+def test_filters_as_wide_as_a_sentences_embeddings_get_the_window_matrix(threads, count, images):
+    threads(count)
+    plans = check_both_ways((images, 1, 12, 300), (200, 1, 3, 300), {})
+    assert plans[INPUT] == "loop:col2im"

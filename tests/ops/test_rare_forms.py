@@ -227,3 +227,14 @@ def test_nextafter_steps_through_every_16_bit_float(dtype):
     for x in (rising, -rising):
         assert td.equal(td.nextafter(x[:-1], x[-1]), x[1:])
         assert td.equal(td.nextafter(x[1:], -x[-1]), x[:-1])
+
+
+def test_the_tensor_class_as_a_type_means_the_default_dtype():
+    assert td.arange(2).type(td.Tensor).dtype is td.float32
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_fork_rng_undoes_the_draws_inside_it(enabled):
+    with td.random.fork_rng(enabled=enabled):
+        inside = td.rand(3)
+    assert td.equal(td.rand(3), inside) == enabled

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from tinydnn._core import TensorBase
 from tinydnn._core import dtype as DType
-from tinydnn._types import check_device
+from tinydnn._types import check_device, get_default_dtype
 from tinydnn._types import memory_format as MemoryFormat
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ def _type(
         check_device("cuda" if ".cuda." in dtype else None)
         name = dtype.replace(".sparse.", ".") if self.is_sparse else dtype
         dtype = next((kind for kind, each in _TYPE_NAMES.items() if each == name), dtype)
+    if isinstance(dtype, type) and issubclass(dtype, TensorBase):
+        dtype = get_default_dtype()
     return self.to(getattr(dtype, "dtype", dtype), memory_format=memory_format)
 
 
