@@ -54,7 +54,8 @@ def test_dtypes_are_pytorchs_but_for_reductions_and_recurrent_layers(case):
         ours = [out.dtype.name for out in run(case, tinydnn, low)[1]]
         if re.match(WIDENED, case.name) and not case.name.startswith("normalize"):
             assert set(ours) == {"float32"}
-        elif case.name == "affine_grid" or case.name == "sparse.mm":  # PyTorch's bfloat16 grid cannot tell pixels apart
+        elif case.name in ("affine_grid", "sparse.mm"):
+            # A bfloat16 grid cannot tell pixels apart, and a sparse product gains no speed.
             assert ours == ["bfloat16" if 0 in low else "float32"]
         elif case.name in ("RNN", "GRU", "LSTM", "bilinear"):
             assert set(ours) == {"bfloat16"}
