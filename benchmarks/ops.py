@@ -47,7 +47,7 @@ def step(lib: Any, case: Any, size: tuple[int, ...], dtype: str) -> Callable[[],
 def seconds(run: Callable[[], object]) -> float:
     run()
     calls, start = 0, time.perf_counter()
-    while (spent := time.perf_counter() - start) < TURN_SECONDS:
+    while (spent := time.perf_counter() - start) < TURN_SECONDS or not calls:
         run()
         calls += 1
     return spent / calls

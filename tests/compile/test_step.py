@@ -103,7 +103,8 @@ def test_check_raises_no_false_alarm(name):
         optimizer.step()
         return loss
 
-    assert replays(lambda: [step(*workload.inputs) for _ in range(5)]) >= 2
+    # A long sequence is fused only after five calls.
+    assert replays(lambda: [step(*workload.inputs) for _ in range(7)]) >= 2
 
 
 def test_it_keeps_no_argument_or_result_alive_and_is_itself_freed():
