@@ -143,9 +143,9 @@ def test_a_containers_quota_is_found(tmp_path, groups, files, quota):
 def test_the_default_stays_within_the_quota(python, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     code = """
-import pathlib
+import builtins, io, os
 files = {"/proc/self/cgroup": "0::/", "/sys/fs/cgroup/cpu.max": "50000 100000"}
-pathlib.Path.read_text = lambda path: files[str(path)]
+builtins.open = lambda path: io.StringIO(files[os.path.normpath(path)])
 import tinydnn
 print(tinydnn.get_num_threads())
 """
@@ -215,3 +215,10 @@ def test_models_that_train_in_threads_learn_what_they_would_alone(compile, eager
     with ThreadPoolExecutor(4) as pool:
         for together, alone in zip(pool.map(train, prepared()), prepared(), strict=True):
             assert together == pytest.approx(train(alone), rel=1e-5)
+
+
+def test_importing_leaves_the_slow_modules_for_first_use(python):
+    code = "import sys, numpy; old = {*sys.modules}; import tinydnn; print(*{*sys.modules} - old)"
+    ours = ("_compile.passes", "distributions", "profiler", "testing", "vision")
+    slow = {"pathlib", "html", "zipfile", "multiprocessing", *(f"tinydnn.{name}" for name in ours)}
+    assert not slow & set(python(code).split())

@@ -48,22 +48,25 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Ask for repeatable results. At a given number of threads, they always are."""
 
 
+def _read(*parts: str) -> str:
+    with open(os.path.join(*parts)) as file:  # importing pathlib would slow every start
+        return file.read()
+
+
 def _cpu_quota(top: str) -> float:
     """How many cores' time a container allows: the least of our cgroups and their parents."""
-    from pathlib import Path  # which is slow to import
-
-    root, quotas = Path(top), [math.inf]
+    quotas = [math.inf]
     with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
+        for line in _read(top, "proc/self/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
                 continue
             names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            group = Path(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                folder = root / "sys/fs/cgroup" / controllers / folder
+            groups = path.split("/")
+            for depth in range(len(groups)):
+                folder = os.path.join(top, "sys/fs/cgroup", controllers, *groups[: depth + 1])
                 with contextlib.suppress(OSError, ValueError):  # no such group here, or "max"
-                    quota, period = " ".join((folder / name).read_text() for name in names).split()
+                    quota, period = " ".join(_read(folder, name) for name in names).split()
                     quotas += [int(quota) / int(period)] if int(quota) > 0 else []
     return min(quotas)
 

@@ -12,7 +12,6 @@ from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, node_of, record, wrap
 from tinydnn._compile.graph import Block, Graph
-from tinydnn._compile.lower import lower
 from tinydnn._compile.recorder import Recorder, refuse
 from tinydnn._compile.structure import Leaves, filled
 from tinydnn._core import Memory
@@ -135,6 +134,7 @@ class Recording:
 
     def compile(self) -> None:
         from tinydnn._compile import passes  # only now, since most programs never capture
+        from tinydnn._compile.lower import lower
 
         recorder = self._recorder
         calls = recorder.with_constants(self._results)

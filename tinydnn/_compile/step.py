@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from tinydnn import _core
 from tinydnn._autograd.caller import users_line
 from tinydnn._compile.graph import Block, Call, Graph, Ref
-from tinydnn._compile.lower import lower
 
 
 class Wrapper:
@@ -52,6 +51,7 @@ def _refuse_read() -> NoReturn:
 
 def _compile(segment: _core.Segment) -> _core.Program:
     from tinydnn._compile import passes  # only now, since most programs never compile
+    from tinydnn._compile.lower import lower
 
     described: list[Any] = segment.blocks()
     blocks = [Block("temporary" if kind == "result" else kind, size) for kind, size in described]
