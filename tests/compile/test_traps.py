@@ -169,7 +169,7 @@ WRITES = {
     "numpy": lambda model, p: p.detach().numpy().fill(0.25),
     "dlpack": lambda model, p: tinydnn.from_numpy(p.detach().numpy()).mul_(2),
     "loaded": lambda model, p: model.load_state_dict(
-        {name: value * 2 for name, value in model.state_dict().items()}
+        {name: value * 1.25 for name, value in model.state_dict().items()}
     ),
 }
 
