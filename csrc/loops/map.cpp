@@ -79,22 +79,40 @@ struct TileMap {
   }
 };
 
+// A mask, all ones where a primitive's result must not be used.
+template <bool Backward>
+int doubted(float x, float result, Trusted trusted) {
+  // A primitive multiplies by a slope of 0 where the formula picks 0, and inf * 0 is NaN.
+  return trusted.doubts(x) | (Backward && result != result ? -1 : 0);
+}
+
 template <class T, bool Backward>
 bool needs_repair(Data operands, int64_t n, Trusted trusted) {
   const T *out = as<T>(operands[0]), *in = as<T>(operands[1 + Backward]);
   int wrong = 0;
 #pragma omp simd reduction(| : wrong)
-  for (int64_t i = 0; i < n; ++i) {
-    // A primitive multiplies by a slope of 0 where the formula picks 0, and inf * 0 is NaN.
-    const float x = cast<float>(in[i]), result = Backward ? cast<float>(out[i]) : 0;
-    wrong |= trusted.doubts(x) | (result != result ? -1 : 0);
-  }
+  for (int64_t i = 0; i < n; ++i)
+    wrong |= doubted<Backward>(cast<float>(in[i]), cast<float>(out[i]), trusted);
   return wrong;
 }
 
+// The other results stay, so that equal inputs give equal bits and tie in a later maximum.
+template <class T, bool Backward>
+void replace_doubted(Data operands, std::byte* repairs, int64_t n, Trusted trusted) {
+  T* out = as<T>(operands[0]);
+  const T *in = as<T>(operands[1 + Backward]), *right = as<T>(repairs);
+#pragma omp simd
+  for (int64_t i = 0; i < n; ++i) {
+    const float result = cast<float>(out[i]), repaired = cast<float>(right[i]);
+    out[i] = cast<T>(doubted<Backward>(cast<float>(in[i]), result, trusted) ? repaired : result);
+  }
+}
+
 template <class T>
-auto repair_check(bool backward) {
-  return backward ? vectorised<needs_repair<T, true>>() : vectorised<needs_repair<T, false>>();
+auto repair_loops(bool backward) {
+  if (backward)
+    return std::pair(vectorised<needs_repair<T, true>>(), vectorised<replace_doubted<T, true>>());
+  return std::pair(vectorised<needs_repair<T, false>>(), vectorised<replace_doubted<T, false>>());
 }
 
 bool is_fast_transpose(const Layout& to, const Layout& from) {
@@ -173,19 +191,25 @@ Plan repair(const Formula& formula, const Parameters& parameters, const Layouts&
   constexpr int64_t kStretch = 128;
   const Cut tiling(operands, DType::Float32);
   const TileMap tile_map(formula, parameters, operands, DType::Float32, tiling);
-  const auto check = operands[0].dtype == DType::BFloat16
-                         ? repair_check<bf16>(formula.inputs == 2)
-                         : repair_check<float>(formula.inputs == 2);
+  const auto [check, replace] = operands[0].dtype == DType::BFloat16
+                                    ? repair_loops<bf16>(formula.inputs == 2)
+                                    : repair_loops<float>(formula.inputs == 2);
   const int64_t size = size_of(operands[0].dtype), last = int64_t(operands.size()) - 1;
   const int threads = threads_for(operands[0].numel());
   return {"loop:repair", [=](Data data, const double*) {
             parallel_for(tiling.count(), threads, [&](int64_t begin, int64_t end) {
               TileMap::Scratch scratch;
+              alignas(64) std::byte repairs[kStretch * sizeof(float)];
               tiling.walk(data, begin, end, [&](auto at, int64_t, int64_t columns) {
                 if (!check(at.data(), columns, trusted)) return;
                 for (; columns > 0; columns -= kStretch) {
                   const int64_t n = std::min(columns, kStretch);
-                  if (check(at.data(), n, trusted)) tile_map(at.data(), 1, n, scratch);
+                  if (check(at.data(), n, trusted)) {
+                    auto aside = at;
+                    aside[0] = repairs;
+                    tile_map(aside.data(), 1, n, scratch);
+                    replace(at.data(), repairs, n, trusted);
+                  }
                   for (int i = 0; i <= last; ++i) at[i] += n * size;
                 }
               });

@@ -17,8 +17,8 @@ Plan copy(const Layout& to, const Layout& from);
 // Whether `copy` would move whole vectors, as rows or by transposing them.
 bool copies_vectors(const Layout& to, const Layout& from);
 
-// Computes `formula` again, over dense operands that lie alike, in each stretch where the last
-// input is not trusted, or where a gradient came out as NaN.
+// Computes `formula` again, over dense operands that lie alike, where the last input is not
+// trusted, or where a gradient came out as NaN.
 Plan repair(const Formula& formula, const Parameters& parameters, const Layouts& operands,
             Trusted trusted);
 

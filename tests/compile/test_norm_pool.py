@@ -107,7 +107,8 @@ def test_any_activation_is_fused(name, window):
 )
 def test_windows_may_overlap_and_be_padded(pool, shape, name, training):
     model = nn.Sequential(norm(shape[1]), ACTIVATIONS[name], pool).train(training)
-    assert fusions(model, images(*shape)) == whole(name.split()[0])
+    # With few levels, elements tie exactly or differ by more than rounding can change.
+    assert fusions(model, (images(*shape) * 3).round() / 3) == whole(name.split()[0])
 
 
 @pytest.mark.parametrize("training", [True, False])

@@ -45,6 +45,19 @@ def test_large_activations_keep_tails_kinks_and_special_values(activation, grad)
     np.testing.assert_allclose(ours[1][:, :2], small[1], rtol=2e-4, atol=3e-7)
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@floats
+def test_an_extreme_input_changes_no_bit_of_its_neighbours(activation, dtype):
+    x = tinydnn.randn(4000, 128).to(dtype)
+    plain = value_and_slope(activation, x, tinydnn.ones_like(x))
+    x = x.clone()
+    x[:, 0], x[:, 1] = -50, 50
+    for found, wanted in zip(
+        value_and_slope(activation, x, tinydnn.ones_like(x)), plain, strict=True
+    ):
+        np.testing.assert_array_equal(found[:, 2:], wanted[:, 2:])
+
+
 @sizes
 def test_softplus_keeps_its_tails_and_its_threshold(size):
     def softplus(value, **settings):
