@@ -331,7 +331,7 @@ if __name__ == "__main__":
     with multiprocessing.get_context("fork").Pool(1) as pool:
         print(pool.apply(load))
 else:
-    print("imported")
+    os.write(1, b"imported\\n")  # in one piece, since two workers write at once
 """
     out, err = started(tmp_path, source).communicate(timeout=120)
     assert (out, err) == ("imported\n" * 2 + "[6, 4] [6, 4]\n[6, 0]\n", "")
