@@ -218,7 +218,13 @@ def test_models_that_train_in_threads_learn_what_they_would_alone(compile, eager
 
 
 def test_importing_leaves_the_slow_modules_for_first_use(python):
-    code = "import sys, numpy; old = {*sys.modules}; import tinydnn; print(*{*sys.modules} - old)"
+    code = """
+import sys, numpy
+old = {*sys.modules}
+import tinydnn.serialization, tinydnn.utils
+print(*{*sys.modules} - old)
+"""
+    optional = {"safetensors", "ml_dtypes", "tensorboardX"}
     ours = ("_compile.passes", "distributions", "profiler", "testing", "vision")
     slow = {"pathlib", "html", "zipfile", "multiprocessing", *(f"tinydnn.{name}" for name in ours)}
-    assert not slow & set(python(code).split())
+    assert not (optional | slow) & set(python(code).split())

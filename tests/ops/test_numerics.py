@@ -49,12 +49,9 @@ def test_large_activations_keep_tails_kinks_and_special_values(activation, grad)
 @floats
 def test_an_extreme_input_changes_no_bit_of_its_neighbours(activation, dtype):
     x = tinydnn.randn(4000, 128).to(dtype)
-    plain = value_and_slope(activation, x, tinydnn.ones_like(x))
-    x = x.clone()
+    plain = value_and_slope(activation, x)
     x[:, 0], x[:, 1] = -50, 50
-    for found, wanted in zip(
-        value_and_slope(activation, x, tinydnn.ones_like(x)), plain, strict=True
-    ):
+    for found, wanted in zip(value_and_slope(activation, x), plain, strict=True):
         np.testing.assert_array_equal(found[:, 2:], wanted[:, 2:])
 
 

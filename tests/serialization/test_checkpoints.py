@@ -288,11 +288,6 @@ def test_a_bad_destination_is_named(path):
         save(1, path / "inner")
 
 
-def test_importing_loads_no_optional_or_slow_package(python):
-    code = "import sys, tinydnn.serialization, tinydnn.utils; print(*sys.modules)"
-    assert not {"safetensors", "ml_dtypes", "tensorboardX"} & set(python(code).split())
-
-
 def specimen():
     base = td.arange(12.0).view(3, 4)
     tensors = {"base": base, "part": base[1:, ::2], "own": nn.Parameter(td.ones(2).bfloat16())}
