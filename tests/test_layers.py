@@ -16,7 +16,7 @@ PYTHON = [
     "_tensor",
     "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
     "sparse special onnx xpu",
-    "autograd nn multiprocessing",
+    "autograd func nn multiprocessing",
     "optim utils serialization jit",
     "_compile profiler",
     "__init__",

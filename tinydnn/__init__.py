@@ -355,7 +355,8 @@ from tinydnn.nn.functional import (
 from tinydnn.serialization import load, save
 
 if TYPE_CHECKING:  # each is imported when it is first named
-    from tinydnn import distributions, profiler, testing
+    from tinydnn import distributions, func, profiler, testing
+    from tinydnn.func import vmap
 del TYPE_CHECKING
 
 _accept_keywords(globals())
@@ -415,7 +416,7 @@ __all__ = [
     "enable_grad", "eq", "equal", "erf", "erfinv", "exp", "exp2", "expm1", "eye", "finfo",
     "flatten", "flip", "fliplr", "flipud", "float", "float16", "float32", "float64", "floor",
     "floor_divide", "fmax", "fmin", "fmod", "frac", "from_dlpack", "from_numpy", "frombuffer",
-    "full", "full_like", "gather", "ge", "ger", "get_default_device", "get_default_dtype",
+    "full", "full_like", "func", "gather", "ge", "ger", "get_default_device", "get_default_dtype",
     "get_num_threads", "get_rng_state", "greater", "greater_equal", "group_norm", "gt", "half",
     "hardshrink", "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add",
     "index_copy", "index_fill", "index_put", "index_put_", "index_select", "inf", "inference_mode",
@@ -446,6 +447,6 @@ __all__ = [
     "tensor_split", "tensordot", "testing", "tile", "topk", "trace", "transpose", "trapezoid",
     "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint8",
     "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
-    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vsplit", "vstack", "where",
+    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vmap", "vsplit", "vstack", "where",
     "xlogy", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -7,6 +7,7 @@
 
 #include "autograd/region.h"
 #include "autograd/replay.h"
+#include "core/batching.h"
 #include "kernels/kernels.h"
 
 namespace tinydnn::autograd {
@@ -48,7 +49,7 @@ void unpack(std::vector<nb::object>& arguments, nb::handle node, std::span<Saved
       continue;
     }
     has_tensor = true;
-    if (const Array& array = *nb::inst_ptr<Array>(value); array.storage->version != saved.version)
+    if (const Array& array = *nb::inst_ptr<Array>(value); array.storage->version() != saved.version)
       fail(name(), "a tensor of shape ", array.shape,
            " that its gradient needs has been modified by an inplace operation; clone() it before "
            "changing it");
@@ -99,6 +100,13 @@ void accumulate(nb::handle object, nb::handle node, nb::object grad) {
   }
 }
 
+// Calls `visit` on those of the levels that a gradient loses on its way to `node`.
+void for_each_summed(const std::vector<Level>& levels, const Node& node, const auto& visit) {
+  for (const Level level : levels)
+    if (!std::ranges::count(node.levels, level) && !batching.is_running(level))
+      visit(nb::make_tuple(level.id, level.size));
+}
+
 class Walk {
  public:
   // It sets `entered` when it enters the region of a compiled function that made some of the tape.
@@ -123,6 +131,9 @@ class Walk {
       Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
       Node& node = node_in(next.node);
       entered_ |= enter_region(node.compiled);
+      batching.in_backward = nested_ || std::ranges::any_of(node.levels, [](Level level) {
+                               return !batching.is_running(level);
+                             });
       if (node.kind == Kind::MultiOutput) {
         run_multi_output(next.node, std::move(next.grad));
         continue;
@@ -140,7 +151,10 @@ class Walk {
         }
         const std::span saved(node.saved.data() + edge.first, node.saved.data() + edge.end);
         arguments_.push_back(next.grad);
-        send(edge.source, apply(next.node, edge.rule, saved));
+        nb::object rule = edge.rule;
+        for_each_summed(node.levels, node_in(edge.source),
+                        [&](nb::handle level) { rule = steps.across_samples(rule, level); });
+        send(edge.source, apply(next.node, rule, saved));
       }
     }
   }
@@ -192,9 +206,15 @@ class Walk {
 
   void send(nb::handle to, nb::object grad) {
     const Node& node = node_in(to);
-    if (const Array* array = dense(grad); !array) {
-      grad = steps.fit_sparse(grad, to);
-    } else if (array->shape != node.shape || array->dtype != node.dtype) {
+    if (!dense(grad)) grad = steps.fit_sparse(grad, to);
+    if (const Array* array = dense(grad); array && array->storage->is_batched()) {
+      const std::vector<Level> levels = levels_of(*array);
+      for (const Level level : levels) batching.in_backward |= !batching.is_running(level);
+      for_each_summed(levels, node,
+                      [&](nb::handle level) { grad = steps.sum_samples(grad, level); });
+    }
+    if (const Array* array = dense(grad);
+        array && (array->shape != node.shape || array->dtype != node.dtype)) {
       nb::list shape;
       for (const int64_t size : node.shape) shape.append(size);
       grad = replayed(steps.fit, grad, nb::tuple(shape), nb::cast(node.dtype));
@@ -239,6 +259,7 @@ class Walk {
   std::vector<nb::object> arguments_;
   const BackwardOptions& options_;
   bool& entered_;
+  const bool nested_ = batching.in_backward;  // in a rule of such a node
 };
 
 }  // namespace
@@ -247,7 +268,11 @@ nb::dict propagate(nb::list roots, nb::handle targets, const BackwardOptions& op
   struct Scope {
     Modes modes_before;
     bool was_in_backward = std::exchange(region.in_backward, true);
-    ~Scope() { modes = modes_before, region.in_backward = was_in_backward; }
+    bool was_batching = batching.in_backward;
+    ~Scope() {
+      modes = modes_before, region.in_backward = was_in_backward;
+      batching.in_backward = was_batching;
+    }
   } scope{std::exchange(modes, {.grad = options.create_graph, .autocast = false})};
   region.backward_passes += !options.create_graph;
   bool entered = false;

@@ -14,6 +14,11 @@ struct BackwardSteps {
   nb::handle add_to;      // (total, grad): adds to a dense float32 or float64 `.grad`, in place
   nb::handle accumulate;  // (tensor, [grad], node): takes any gradient into `.grad`
   nb::handle afterwards;  // (tensors): runs what these tensors have asked for when backward ends
+  // A level of vmap that has ended is undone like broadcasting: where a gradient differs over it
+  // and its node does not, the samples are summed. While the level runs, each keeps its own
+  // gradient.
+  nb::handle sum_samples{};     // (grad, level)
+  nb::handle across_samples{};  // (rule, level): a rule that may make that sum on its way
 };
 inline BackwardSteps steps;  // never released
 

@@ -113,6 +113,12 @@ bool Fingerprint::add_tensor(TensorObject& tensor) {
   return true;
 }
 
+void Fingerprint::add_level(Level level) {
+  const auto number = std::ranges::find(levels, level) - levels.begin();
+  if (number == levels.size()) levels.push_back(level);
+  words.append(std::array<int64_t, 2>{level.id ? number : -1, level.size});
+}
+
 void Fingerprint::add_node(PyObject* node) {
   if (node == Py_None) return words.push_back(-1);
   if (!add_number(nodes, node)) return;
@@ -142,7 +148,8 @@ int Fingerprint::add_storage(const std::shared_ptr<Storage>& storage, const Arra
   storages.push_back({&storage, start, array.dtype});
   const Reordering* order = storage->reordering.get();
   words.push_back(storage->read_only + 2 * storage->is_shared() + 4 * bool(storage->origin) +
-                  8 * (order ? order->shape.size() : 0));
+                  8 * bool(storage->batch) + 16 * (order ? order->shape.size() : 0));
+  if (storage->batch) add_level(storage->batch->level), words.push_back(storage->batch->stride);
   if (order) words.append(order->shape), words.append(order->shown), words.append(order->actual);
   if (storage->origin) {
     const int origin = add_storage(storage->origin, array);

@@ -13,6 +13,8 @@ struct Fingerprint {
   // Whether each function and type in it is the library's own. This is slow, but equal words imply
   // an equal answer.
   bool is_the_librarys() const;
+  // Each call of vmap has a new id, so a level counts by its place in `levels`.
+  void add_level(Level level);
 
   struct Place {
     const std::shared_ptr<Storage>* storage;
@@ -24,6 +26,7 @@ struct Fingerprint {
   SmallVector<PyObject*, 16> tensors, arrays, nodes, functions;
   SmallVector<PyObject*, 32> named;  // objects that the words name by their addresses
   SmallVector<Place, 16> storages;   // those of the arrays, and their origins
+  SmallVector<Level, 4> levels;
 
  private:
   bool add_all(std::span<PyObject* const> values);

@@ -27,7 +27,7 @@ class Recorder : public Observer {
  public:
   Recorder(Recording& out, const Fingerprint& given) : out_(out), given_(given) {
     for (const auto& [storage, start, dtype] : given.storages) {
-      numbers_[(*storage)->id] = add({Block::Given}, start, (*storage)->version);
+      numbers_[(*storage)->id] = add({Block::Given}, start, (*storage)->version());
       storages_.push_back(*storage);
       if ((*storage)->reordering) reordered_[(*storage)->origin->id] = numbers_[(*storage)->id];
       shared_ += !(*storage)->origin && (*storage)->is_shared();
@@ -50,7 +50,7 @@ class Recorder : public Observer {
 
   void restored(const Storage& from, const Storage& to) override {
     const auto found = reordered_.find(from.id);
-    if (found == reordered_.end()) return void(refused_ = true);
+    if (found == reordered_.end() || from.origin || to.origin) return void(refused_ = true);
     numbers_[to.id] = add({Block::Restored});
     out_.restores.push_back({out_.trace.calls.size(), found->second, numbers_[to.id]});
   }
@@ -58,7 +58,7 @@ class Recorder : public Observer {
   void finish(nb::handle result) {
     if (refused_ || Node::count - first_node_ > kMostNodes) throw Refusal{};
     for (size_t i = 0; i < storages_.size(); ++i)
-      out_.blocks[i].version = storages_[i]->version - versions_[i];
+      if (!storages_[i]->batch) out_.blocks[i].version = storages_[i]->version() - versions_[i];
     out_.result = value_of(result);
     for (auto& [order, made] : new_nodes_) {
       out_.values[made.first].index = int(out_.nodes.size());
@@ -97,18 +97,26 @@ class Recorder : public Observer {
     return {found->second, x.offset * size_of(x.dtype) - starts_[found->second]};
   }
 
+  Level numbered(Level level) const {
+    const auto found = std::ranges::find(given_.levels, level);
+    if (level.id && found == given_.levels.end()) throw Refusal{};
+    return {level.id ? found - given_.levels.begin() + 1 : 0, level.size};
+  }
+
   int block_of(const Storage& storage) {
     if (!numbers_.contains(storage.id)) {
       if (!is_blank(storage)) throw Refusal{};
       const int origin = storage.origin ? block_of(*storage.origin) : -1;
-      numbers_[storage.id] = add({Block::Temporary, storage.bytes, 0, origin, {}},
-                                 storage.origin ? starts_[origin] : 0);
+      numbers_[storage.id] =
+          add({Block::Temporary, storage.bytes, 0, origin, {}},
+              storage.origin ? starts_[origin] : 0, storage.batch ? versions_[origin] : 0);
     }
     Block& block = out_.blocks[numbers_[storage.id]];
     if (block.kind == Block::Held || block.kind == Block::Restored) throw Refusal{};
     if (block.kind == Block::Temporary) {
       block.kind = Block::Result;
-      block.version = storage.version;
+      block.version = storage.own_version;
+      if (storage.batch) block.batch = {numbered(storage.batch->level), storage.batch->stride};
       if (storage.reordering) block.reordering = *storage.reordering;
     }
     return numbers_[storage.id];
@@ -162,6 +170,7 @@ class Recorder : public Observer {
     if (node.order < first_node_ || node.hooks || node.sink || node.custom) throw Refusal{};
     Recording::NewNode made{node.kind,   node.dtype,          node.shape,  node.name,
                             node.output, value_of(node.rule), node.outputs};
+    for (const Level level : node.levels) made.levels.push_back(numbered(level));
     for (const Edge& edge : node.edges)
       made.edges.push_back({value_of(edge.source), value_of(edge.rule), edge.first, edge.end});
     for (const Saved& saved : node.saved) {

@@ -23,6 +23,7 @@ struct Recording {
     std::optional<Reordering> reordering{};
     std::shared_ptr<Storage> held{};
     int last_call = -1;
+    std::optional<Batch> batch{};  // its level's id is a place in the fingerprint, counted from 1
   };
   // Before call number `call`, the order of block `storage` is restored, into block `memory`.
   struct Restore {
@@ -56,6 +57,7 @@ struct Recording {
     Layouts outputs;
     std::vector<Edge> edges{};
     std::vector<Saved> saved{};
+    std::vector<Level> levels{};  // numbered as a block's is
   };
 
   bool usable = false, keeps_gil = false;

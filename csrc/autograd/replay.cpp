@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "autograd/recording.h"
+#include "core/batching.h"
 #include "core/queue.h"
 
 namespace tinydnn::autograd {
@@ -50,7 +51,7 @@ class Player {
     make_storages(recording, given);
     const nb::object result = make_result(recording, given);
     for (int i = 0; i < std::ssize(recording.blocks); ++i)
-      if (recording.blocks[i].version) storages_[i]->version += recording.blocks[i].version;
+      if (recording.blocks[i].version) storages_[i]->version() += recording.blocks[i].version;
     run_calls(recording, given);
     return result;
   }
@@ -61,6 +62,10 @@ class Player {
   using Block = Recording::Block;
   using Value = Recording::Value;
 
+  static Level actual(Level numbered, const Fingerprint& given) {
+    return numbered.id ? given.levels[numbered.id - 1] : numbered;
+  }
+
   void make_storages(const Recording& recording, const Fingerprint& given) {
     for (const auto& place : given.storages) {
       storages_.push_back(*place.storage);
@@ -68,7 +73,11 @@ class Player {
     }
     for (const Block& block : std::span(recording.blocks).subspan(given.storages.size())) {
       starts_.push_back(block.origin < 0 ? 0 : starts_[block.origin]);
-      if (block.origin >= 0)
+      if (block.batch)
+        storages_.push_back(
+            Storage::over(storages_[block.origin],
+                          Batch{actual(block.batch->level, given), block.batch->stride}));
+      else if (block.origin >= 0)
         storages_.push_back(Storage::over(storages_[block.origin], block.reordering));
       else
         storages_.push_back(block.kind == Block::Result ? Storage::allocate(block.bytes)
@@ -87,13 +96,14 @@ class Player {
       node.output = made.output;
       node.rule = value(made.rule);
       node.outputs = made.outputs;
+      for (const Level level : made.levels) node.levels.push_back(actual(level, given));
       node.edges.reserve(made.edges.size());
       for (const auto& [source, rule, first, end] : made.edges)
         connect(nodes_[i], {value(source), value(rule), first, end});
       node.saved.reserve(made.saved.size());
       for (const auto& [saved, source, result, block, version] : made.saved)
         node.saved.push_back({value(saved), value(source),
-                              version + (block < 0 ? 0 : storages_[block]->version), result});
+                              version + (block < 0 ? 0 : storages_[block]->version()), result});
     }
     return values_[recording.result];
   }
@@ -194,7 +204,10 @@ nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords) 
   auto take = [&](Fingerprint& print) {
     print.words.push_back(plan_settings() * 64 + int(default_float) * 8 + is_deferring() * 4 +
                           modes.autocast * 2 + modes.grad);
-    print.words.push_back(std::ssize(arguments));
+    print.words.push_back(std::ssize(arguments) << 16 | std::ssize(batching.running) << 1 |
+                          batching.in_backward);
+    for (const auto& [level, randomness] : batching.running)
+      print.add_level(level), print.words.push_back(int(randomness));
     auto add = [&](PyObject* argument) { return print.add(argument); };
     return add(function.ptr()) && std::ranges::all_of(arguments, add) && add(keywords);
   };

@@ -1,6 +1,7 @@
 // Making nodes, and freeing them.
 #include "autograd/tape.h"
 
+#include "core/batching.h"
 #include "core/queue.h"
 
 namespace tinydnn::autograd {
@@ -34,7 +35,7 @@ void save(Node& node, Arguments values, Arguments results) {
       node.saved.push_back({is_numpy ? value.attr("copy")() : nb::borrow(value), {}});
       continue;
     }
-    saved.version = array_in(saved.value).storage->version;
+    saved.version = array_in(saved.value).storage->version();
     node.saved.push_back(std::move(saved));
   }
 }
@@ -47,7 +48,7 @@ void add_branch(nb::object& node, nb::handle name, PyObject* const& array, Argum
   if (node.is_none()) {
     const Array& result = array_in(array);
     if (!modes.grad || !is_float(result.dtype)) return;
-    node = make_node(Node::Kind::Op, name, result.shape, result.dtype);
+    node = make_node(Node::Kind::Op, name, result);
     node_in(node).edges.reserve(2);
   }
   Node& op = node_in(node);
@@ -55,6 +56,20 @@ void add_branch(nb::object& node, nb::handle name, PyObject* const& array, Argum
   if (branch.size() > 2) op.saved.reserve(2);
   save(op, branch.subspan(2), {&array, 1});
   connect(node, {std::move(source), nb::borrow(branch[1]), first, int(op.saved.size())});
+}
+
+// The same values for each sample of `level`.
+Array repeated(const Array& x, Level level) {
+  Array all = show_batch(x, level);
+  all.shape[0] = level.size, all.strides[0] = 0;
+  return hide_batch(all, level);
+}
+
+void add_levels(Node& node, nb::handle value) {
+  if (const TensorObject* tensor = as_tensor(value)) value = tensor->array;
+  if (!value || !nb::isinstance<Array>(value)) return;
+  for (const Level level : levels_of(array_in(value)))
+    if (!std::ranges::count(node.levels, level)) node.levels.push_back(level);
 }
 
 template <class Visit>
@@ -123,6 +138,12 @@ nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType 
   return node;
 }
 
+nb::object make_node(Node::Kind kind, nb::handle name, const Array& value) {
+  nb::object node = make_node(kind, name, value.shape, value.dtype);
+  if (value.storage->origin) node_in(node).levels = levels_of(value);
+  return node;
+}
+
 void connect(nb::handle node, Edge edge) {
   if (!edge.source.is_none() && node_in(edge.source).collectable) make_collectable(node);
   node_in(node).edges.push_back(std::move(edge));
@@ -134,6 +155,7 @@ nb::object node_of_result(nb::handle op, int index) {
   const Layout& result = node.outputs[index];
   nb::object output = make_node(Node::Kind::Output, node.name, result.shape, result.dtype);
   node_in(output).output = index;
+  node_in(output).levels = node.levels;
   connect(output, {nb::borrow(op), nb::none()});
   return output;
 }
@@ -174,13 +196,22 @@ nb::list record_multi(nb::handle name, nb::handle arrays, nb::handle inputs, nb:
     if (custom) make_collectable(op);
     node.rule = nb::borrow(rule);
     for (const nb::handle result : results) node.outputs.push_back(array_in(result));
+    // One rule gets all the gradients, so none may have been summed over a batch. See backward.h.
+    if (batching.is_on())
+      for (const nb::tuple& values : {results, given})
+        for (const nb::handle value : values) add_levels(node, value);
     for (nb::object& source : sources) connect(op, {std::move(source), nb::none()});
     save(node, saved, items_of(results));
   }
   nb::list tensors;
   for (int index = 0; const nb::handle result : results) {
     const bool on_tape = op && is_float(array_in(result).dtype);
-    tensors.append(wrap(result, on_tape ? node_of_result(op, index) : nb::none()));
+    nb::object array = nb::borrow(result);
+    if (on_tape)
+      for (const Level level : node_in(op).levels)
+        if (!std::ranges::count(levels_of(array_in(array)), level))
+          array = nb::cast(repeated(array_in(array), level));
+    tensors.append(wrap(array, on_tape ? node_of_result(op, index) : nb::none()));
     ++index;
   }
   return tensors;

@@ -61,6 +61,7 @@ struct Node {
   int output = 0;                 // an Output's place among the results
   const int64_t order = count++;  // greater than that of every node that it was computed from
   Dims shape;
+  std::vector<Level> levels;  // the calls of vmap over which its value differs
   nb::object name, origin;
   nb::object hooks;  // a dict of functions
   nb::object sink;   // a weak reference to the tensor whose .grad it fills
@@ -76,6 +77,7 @@ inline Node& node_in(nb::handle object) { return *nb::inst_ptr<Node>(object); }
 extern PyType_Slot node_slots[];
 
 nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType dtype);
+nb::object make_node(Node::Kind kind, nb::handle name, const Array& value);
 void connect(nb::handle node, Edge edge);
 // The node of one result of `op`.
 nb::object node_of_result(nb::handle op, int index);

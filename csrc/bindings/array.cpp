@@ -79,9 +79,9 @@ void bind_array(nb::module_& module) {
                      expose(x, true);
                      return reinterpret_cast<uintptr_t>(x.data());
                    })
-      .def_prop_ro("version", [](const Array& x) { return x.storage->version; })
+      .def_prop_ro("version", [](const Array& x) { return x.storage->version(); })
       .def_prop_ro("read_only", [](const Array& x) { return x.storage->read_only; })
-      .def("bump_version", [](const Array& x) { ++x.storage->version; })
+      .def("bump_version", [](const Array& x) { ++x.storage->version(); })
       .def("is_contiguous", [](const Array& x) { return x.is_contiguous(); })
       .def("suggests_channels_last", [](const Array& x) { return x.suggests_channels_last(); })
       .def("is_reordered", [](const Array& x) { return bool(x.storage->reordered()); })

@@ -1,4 +1,6 @@
 // Bindings of the tape.
+#include <unordered_set>
+
 #include "autograd/backward.h"
 #include "bindings/bindings.h"
 
@@ -60,6 +62,19 @@ PyMethodDef functions[] = {
 
 nb::object or_none(const nb::object& value) { return value ? value : nb::none(); }
 
+bool reaches_past(const Node& root, int64_t order, const std::vector<const Node*>& own) {
+  std::unordered_set<const Node*> seen(own.begin(), own.end());
+  for (std::vector<const Node*> left{&root}; !left.empty();) {
+    const Node* node = left.back();
+    left.pop_back();
+    if (!seen.insert(node).second) continue;
+    if (node->order < order || node->kind == Node::Kind::Leaf) return true;
+    for (const Edge& edge : node->edges)
+      if (!edge.source.is_none()) left.push_back(&node_in(edge.source));
+  }
+  return false;
+}
+
 void bind_node(nb::module_& module) {
   nb::class_<Result>(module, "Result", "Stands, among the values that an op saves, for a result.")
       .def(nb::init<int>());
@@ -67,7 +82,7 @@ void bind_node(nb::module_& module) {
                    nb::type_slots(node_slots), nb::pooled())
       .def_static("_leaf",
                   [](const Array& like) -> nb::typed<nb::object, Node> {
-                    return make_node(Node::Kind::Leaf, nb::str("leaf"), like.shape, like.dtype);
+                    return make_node(Node::Kind::Leaf, nb::str("leaf"), like);
                   })
       .def(
           "name",
@@ -131,6 +146,8 @@ void bind_node(nb::module_& module) {
             return sources;
           },
           "The nodes of the inputs that require gradients.")
+      .def("_reaches_past", &reaches_past,
+           "Whether it depends on a node whose order is below this, or on a leaf not among these.")
       .def(
           "_saved_arrays",
           [](const Node& node) -> nb::typed<nb::list, std::optional<Array>> {
@@ -149,7 +166,7 @@ void bind_node(nb::module_& module) {
               const Array& array = *nb::inst_ptr<Array>(saved.value);
               if (array.storage != written.storage) continue;
               Array copy = kernels::clone(array, array.dtype);
-              saved.version = copy.storage->version;
+              saved.version = copy.storage->version();
               saved.value = nb::cast(std::move(copy));
             }
           },

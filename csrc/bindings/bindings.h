@@ -24,6 +24,7 @@ void bind_program(nb::module_& module);
 void bind_replay(nb::module_& module);
 void bind_region(nb::module_& module);
 void bind_capture(nb::module_& module);
+void bind_batching(nb::module_& module);
 void bind_callback(nb::module_& module);
 void bind_text(nb::module_& module);
 void release_gil_in_long_runs();

@@ -1,6 +1,7 @@
 // Bindings for `capture`: watching a step's kernel calls, and running their program on tensors.
 #include "autograd/region.h"
 #include "bindings/bindings.h"
+#include "core/batching.h"
 
 namespace tinydnn {
 namespace {
@@ -159,14 +160,14 @@ struct Captured {
       if (blocks[i].written) check_writable("capture", arrays[i]);
       // Nobody counts NumPy's writes, so its memory is taken to have changed.
       memory.writes += blocks[i].written || memory.is_shared();
-      arrays[i].storage->version += blocks[i].written && blocks[i].kind != Block::Held;
+      arrays[i].storage->version() += blocks[i].written && blocks[i].kind != Block::Held;
       addresses.push_back(arrays[i].data());
       stamps.push_back(Stamp::of(memory, 0));
       if (blocks[i].reordering)
         arrays[i].storage = Storage::over(arrays[i].storage, blocks[i].reordering);
     }
     for (const auto& weak : versioned)
-      if (const auto storage = weak.lock()) ++storage->version;
+      if (const auto storage = weak.lock()) ++storage->version();
     program->run(addresses, numbers.data(), stamps);
     nb::list made;
     for (const auto& [block, offset, layout] : results)
@@ -230,7 +231,8 @@ void bind_capture(nb::module_& module) {
            nb::sig("def observe(observer: object, function: collections.abc.Callable[[], "
                    "typing.Any]) -> typing.Any"))
       .def("tensors_over", &tensors_over)
-      .def("may_replay", [] { return deferral_enabled && !inspector && !observer; })
+      .def("may_replay",
+           [] { return deferral_enabled && !inspector && !observer && !batching.is_on(); })
       .def("storages_made", [] { return Storage::count; })
       .def("storage_id", [](const Array& x) { return x.storage->id; })
       .def("tag_of", [](const Array& x) { return x.tag; })

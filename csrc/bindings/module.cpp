@@ -46,6 +46,7 @@ NB_MODULE(_core, module) {
   bind_replay(module);
   bind_region(module);
   bind_capture(module);
+  bind_batching(module);
   bind_callback(module);
   bind_text(module);
 

@@ -1,6 +1,8 @@
 // Making arrays and comparing their memory.
 #include "core/array.h"
 
+#include "core/batching.h"
+
 namespace tinydnn {
 
 std::shared_ptr<Storage> Storage::allocate(int64_t bytes) {
@@ -20,9 +22,18 @@ std::shared_ptr<Storage> Storage::over(std::shared_ptr<Storage> origin,
   return storage;
 }
 
+std::shared_ptr<Storage> Storage::over(std::shared_ptr<Storage> origin, const Batch& batch) {
+  auto storage = over(std::move(origin));
+  storage->bytes -= (batch.level.size - 1) * batch.stride;
+  storage->batch = batch;
+  if (!batch.level.id) storage->batch->born = storage->id;
+  return storage;
+}
+
 Array Array::empty(const Layout& layout) {
   check_shape("allocate", layout.shape);
-  return {layout, Storage::allocate(layout.extent() * size_of(layout.dtype))};
+  auto memory = Storage::allocate(layout.extent() * size_of(layout.dtype));
+  return {layout, batching.is_on() ? Storage::over(memory, Batch{}) : std::move(memory)};
 }
 
 Array Array::empty(const Dims& shape, DType dtype) {
@@ -42,7 +53,7 @@ Array Array::empty_like(const Array& x, DType dtype) {
 }
 
 Array Array::scalar(const Scalar& value, DType dtype) {
-  Array array = empty({}, dtype);
+  Array array{{{}, {}, dtype}, Storage::allocate(size_of(dtype))};
   with_type(dtype, [&]<class T>() {
     *reinterpret_cast<T*>(array.data()) = std::visit([](auto x) { return cast<T>(x); }, value);
   });
@@ -82,7 +93,7 @@ Scalar Array::item() const {
 
 Array Array::unversioned() const {
   // Only the storage that has the reordering learns when its order is restored.
-  const bool skip = storage->origin && !storage->reordering;
+  const bool skip = storage->origin && !storage->reordering && !storage->batch;
   return {*this, Storage::over(skip ? storage->origin : storage), offset, tag};
 }
 

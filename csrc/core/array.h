@@ -10,19 +10,31 @@
 
 namespace tinydnn {
 
+// One call of vmap. Its id is drawn from those of the storages, so it tells which are older.
+struct Level {
+  int64_t id = 0, size = 1;
+  auto operator<=>(const Level&) const = default;
+};
+
+// How the samples of a level lie in a storage's origin. See core/batching.h.
+struct Batch {
+  Level level{};       // with an id of 0, a slot that `make_batched` may fill
+  int64_t stride = 0;  // in bytes
+  int64_t born = 0;    // of a slot: the id with which its arrays began
+};
+
 struct Storage {
-  static inline int64_t count = 0;  // guarded by the GIL
+  static inline int64_t count = 1;  // guarded by the GIL
   int64_t id = count++;             // so it also tells which of two is older
 
   std::byte* data = nullptr;  // null if there is an origin, or while its first writer is deferred
   int64_t bytes = 0;
-  Buffer buffer;                // our own memory, or
-  std::shared_ptr<void> owner;  // whatever keeps borrowed memory alive, or
-  std::shared_ptr<Storage>
-      origin;  // the storage whose memory this one shows, with versions of its own
+  Buffer buffer;                    // our own memory, or
+  std::shared_ptr<void> owner;      // whatever keeps borrowed memory alive, or
+  std::shared_ptr<Storage> origin;  // the storage whose memory this one shows
   bool read_only = false;
   bool exclusive = false;  // its owner has promised not to touch it during a compiled call
-  int64_t version = 0;     // rises with each write, so that autograd can tell a stale saved value
+  int64_t own_version = 0;
 
   // These count on `memory()`, so nothing bypasses them.
   int64_t writes = 0;      // 0 while it has no values
@@ -36,10 +48,15 @@ struct Storage {
 
   // Set if `origin` holds the elements in another order than this storage's arrays show.
   std::unique_ptr<const Reordering> reordering;
+  std::optional<Batch> batch;
 
   static std::shared_ptr<Storage> allocate(int64_t bytes);
   static std::shared_ptr<Storage> over(std::shared_ptr<Storage> origin,
                                        const std::optional<Reordering>& reordering = {});
+  static std::shared_ptr<Storage> over(std::shared_ptr<Storage> origin, const Batch& batch);
+  // It rises with each write, so that autograd can tell a stale saved value.
+  int64_t& version() { return batch ? origin->version() : own_version; }
+  bool is_batched() const { return origin && ((batch && batch->level.id) || origin->is_batched()); }
   Storage& memory() { return origin ? origin->memory() : *this; }
   // This storage or one of its origins, whichever has a reordering. Null if none has.
   Storage* reordered() { return !origin ? nullptr : reordering ? this : origin->reordered(); }

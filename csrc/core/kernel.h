@@ -35,6 +35,8 @@ struct Signature {
   bool reads_outputs = false;  // it depends on their old values, or leaves some of them in place
   bool has_effects = false;    // it may raise, or communicate with other processes
   bool calls_python = false;   // so it is never deferred
+  // For vmap: its inputs broadcast to its one result, or its second output is a generator.
+  bool broadcasts = false, draws = false;
   // The input from which a plan may derive something to keep between runs. See `Kept`.
   const char* keeps = nullptr;
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/batching.h"
 #include "core/cpu.h"
 #include "core/queue.h"
 #include "core/threads.h"
@@ -102,6 +103,10 @@ void submit(const std::shared_ptr<const Planned>& planned, std::span<const Addre
 }
 
 void expose(const Array& x, bool write) {
+  if (x.storage->is_batched())
+    fail("vmap",
+         "this needs a tensor's values, as item(), if, numpy(), nonzero() and indexing by a ",
+         "mask do, but they differ among the samples; use where(), or return the tensor");
   if (write || x.numel() != 1) restore_order(x);
   if (observer) observer->exposed(x);
   settle(*std::shared_ptr(x.memory()), write);
@@ -141,9 +146,11 @@ bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Opera
                       const Dims& attributes, const Scalars& scalars, bool keep_gil) {
   OperandLayouts layouts;
   SmallVector<Address, 8> addresses;
+  bool batched = false;
   for (const Operands* side : {&outputs, &inputs}) {
     for (const Array* x : *side) {
       layouts.push_back(x);
+      batched |= x && x->storage->is_batched();
       addresses.push_back(x ? Address{&x->memory(), x->offset * size_of(x->dtype)} : Address{});
     }
   }
@@ -155,11 +162,15 @@ bool launch_as_stored(const Kernel& kernel, const Operands& outputs, const Opera
       check_writable(kernel.op(attributes), *output);
     writes |= output->numel() > 0;
   }
+  if (batched && writes) {
+    if (!launch_batched(kernel, outputs, inputs, attributes, scalars)) return false;
+    writes = false;
+  }
   const auto planned = writes ? plan_for(kernel, layouts, outputs.size(), attributes) : nullptr;
   if (planned && !planned->plan.run) return false;
   if (planned && observer) observer->launched(planned, outputs, inputs, scalars);
   for (const Array* output : outputs)
-    if (output) ++output->storage->version;
+    if (output) ++output->storage->version();
   if (!planned) return true;
 
   auto run = [&] { submit(planned, addresses, scalars, keep_gil); };
@@ -188,7 +199,7 @@ bool launch(const Kernel& kernel, const Operands& outputs, const Operands& input
   for (const Array* x : outputs) {
     if (!is_reordered(x)) continue;
     check_writable(kernel.op(attributes), *x);
-    keep_gil |= x->storage->version++ > 0 || x->storage.use_count() > 1;
+    keep_gil |= x->storage->version()++ > 0 || x->storage.use_count() > 1;
   }
   std::vector<Array> translated;  // they also keep the memory alive until the kernel ends
   translated.reserve(outputs.size() + inputs.size());

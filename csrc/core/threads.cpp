@@ -39,7 +39,8 @@ int thread_count = [] {
 }  // namespace
 
 int num_threads() {
-  if (omp_in_parallel()) return 1;  // inside another library's region, OpenMP grants no more
+  // Inside another library's region, OpenMP grants no more.
+  if (confinement.alone || omp_in_parallel()) return 1;
   const int threads =
       std::min(confinement.planned ? confinement.planned : kMostThreads, thread_count);
   // Here, because every launch and every replay asks for the count first.

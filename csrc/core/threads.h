@@ -12,10 +12,11 @@ namespace tinydnn {
 int num_threads();
 void set_num_threads(int64_t count);
 
-// Limits on one thread's kernels. If there are any, only our loops run.
+// Limits on one thread's kernels.
 struct Confinement {
-  int planned = 0;  // the most threads that a plan shares its work out for
+  int planned = 0;  // the most threads that a plan shares its work out for; if set, only loops run
   int running = 0;  // the most that then do it; plans and programs stay valid when this changes
+  bool alone = false;  // the plans being made will each run on one thread of a team
 };
 inline thread_local Confinement confinement;
 

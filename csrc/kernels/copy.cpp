@@ -13,7 +13,7 @@ Plan plan_broadcast_copy(const Problem& problem) {
   return plan_copy(out, problem["input"].broadcast_to(out.shape));
 }
 
-const Kernel kCopy{{.name = "copy", .outputs = {"result"}, .inputs = {"input"}},
+const Kernel kCopy{{.name = "copy", .outputs = {"result"}, .inputs = {"input"}, .broadcasts = true},
                    plan_broadcast_copy};
 
 // As in PyTorch, a uint8 takes -255 to 255.

@@ -56,7 +56,8 @@ Plan plan_elementwise(const Problem& problem, const Elementwise& attributes) {
 }
 
 const KernelWith<Elementwise> kElementwise{
-    {.name = "elementwise", .outputs = {"result"}, .inputs = {"inputs..."}}, plan_elementwise};
+    {.name = "elementwise", .outputs = {"result"}, .inputs = {"inputs..."}, .broadcasts = true},
+    plan_elementwise};
 
 DType checked_type(const Formula& formula, DType common) {
   if (formula.typing == Typing::Float && !is_float(common)) return default_float;

@@ -1,4 +1,5 @@
 // Arrays made from nothing: sequences and random numbers.
+#include "core/batching.h"
 #include "kernels/kernels.h"
 
 namespace tinydnn::kernels {
@@ -24,9 +25,12 @@ Plan plan_random(const Problem& problem, const Random& attributes) {
 }
 
 const Kernel kIota{{.name = "arange", .outputs = {"result"}, .inputs = {}}, plan_iota};
-const KernelWith<Random> kRandom{
-    {.name = "random", .outputs = {"result", "generator"}, .inputs = {}, .reads_outputs = true},
-    plan_random};
+const KernelWith<Random> kRandom{{.name = "random",
+                                  .outputs = {"result", "generator"},
+                                  .inputs = {},
+                                  .reads_outputs = true,
+                                  .draws = true},
+                                 plan_random};
 
 }  // namespace
 
@@ -45,6 +49,13 @@ Array random(const Array& generator, Distribution distribution, const Dims& shap
     fail<NotImplementedError>("random", "real numbers cannot be drawn as ", dtype);
   check_shape("random", shape);
   Array out = Array::empty(shape, real ? dtype : DType::Int64);
+  if (batching.in_backward)
+    fail("vmap", "the backward pass of a mapped function cannot draw random numbers");
+  for (const auto& [level, randomness] : batching.running) {
+    if (randomness == Randomness::Error)
+      fail("vmap", "the function draws random numbers; pass randomness='different' or 'same'");
+    if (randomness == Randomness::Different) make_batched("random", out, level);
+  }
   launch(kRandom, {&out, &generator}, {}, {distribution, bound});
   return out;
 }

@@ -154,7 +154,8 @@ const KernelWith<Reduce> kDistances{
 const KernelWith<Locate> kLocate{
     {.name = "locate", .outputs = {"result"}, .inputs = {"input", "values"}}, plan_locate};
 const KernelWith<Broadcast> kBroadcast{
-    {.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}}, plan_broadcast};
+    {.name = "broadcast_to", .outputs = {"result"}, .inputs = {"input"}, .broadcasts = true},
+    plan_broadcast};
 
 Array reduce(const char* name, Reduction op, const Array& x, const Dims& dims, bool keepdim,
              DType dtype, bool mean, const Array* center = nullptr) {

@@ -93,7 +93,9 @@ def _origin(name: str) -> str:
 
 
 def has_nan(arrays: Iterable[_core.Array | None]) -> bool:
-    floats = (array_to_numpy(array) for array in arrays if array and array.is_float)
+    floats = (
+        array_to_numpy(_core.all_samples(array)) for array in arrays if array and array.is_float
+    )
     return any(np.isnan(values).any() for values in floats)
 
 

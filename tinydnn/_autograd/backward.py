@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tinydnn import _core
 from tinydnn._autograd.anomaly import checked_rule, detector
 from tinydnn._autograd.capturing import capturing
-from tinydnn._autograd.modes import mode
+from tinydnn._autograd.modes import forward_mode, mode
 from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
 from tinydnn._types import HALVES, other_library, type_name
@@ -30,6 +31,8 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the ``.grad`` of each leaf, or only of `inputs`."""
+    if _core.is_mapping():
+        raise RuntimeError("backward: under vmap, .grad cannot hold a batch; use func.grad")
     targets = None
     if inputs is not None:
         targets = _input_nodes("backward", inputs := _as_list(inputs))
@@ -49,19 +52,23 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No ``.grad`` changes.
 
     With `create_graph` they can be differentiated in turn. With `allow_unused` an input that the
-    outputs do not depend on gets None, and with `materialize_grads` zeros.
+    outputs do not depend on gets None, and with `materialize_grads` zeros. With `is_grads_batched`,
+    `grad_outputs` and the results have a first dim more, and one pass serves the whole batch.
     """
+    if is_grads_batched:
+        options = (retain_graph, create_graph, True, allow_unused, False, materialize_grads)
+        batched = import_module("tinydnn.func._vmap").batched_gradients  # it lies above this file
+        return tuple(batched(_as_list(outputs), inputs, grad_outputs, options))
     targets = _input_nodes("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
     roots = _roots("grad", outputs, grad_outputs)
-    check = checked_rule if detector.enabled else None
-    arrived = _core.propagate(roots, targets, bool(retain), bool(create_graph), False, check)
+    arrived = gradients(roots, targets, bool(retain), bool(create_graph))
     for index, node in enumerate(targets):
         if node not in arrived and materialize_grads:
             arrived[node] = _zeros(node).requires_grad_(create_graph)
@@ -71,6 +78,14 @@ def grad(
                 "pass allow_unused=True to get None for it"
             )
     return tuple(writable(arrived[node]) if node in arrived else None for node in targets)
+
+
+def gradients(
+    roots: list[tuple[Node, Any]], targets: Sequence[Node], retain_graph: bool, create_graph: bool
+) -> dict[Node, Any]:
+    """Of those targets that the roots lead to. A root's gradient of None stands for ones."""
+    check = checked_rule if detector.enabled else None
+    return _core.propagate(roots, targets, retain_graph, create_graph, False, check)
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
@@ -111,7 +126,7 @@ def _add_to(total: Tensor, grad: Tensor) -> None:
 def _finished(grad: Tensor, node: Node) -> Tensor:
     """A node's whole gradient, in the node's dtype and after its hooks."""
     grad = grad._cast(node._dtype)
-    for hook in list((node._hooks or {}).values()):
+    for hook in list(node._hooks.values()) if node._hooks and not forward_mode.transposing else ():
         changed = hook(grad := writable(grad))
         if changed is None:
             continue

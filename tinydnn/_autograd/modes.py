@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar, cast
 
 from tinydnn import _core
@@ -21,7 +22,23 @@ class _Stacks(threading.local):
     autocast: object = None
 
 
-mode, _stacks = _core.Modes(), _Stacks()
+class _ForwardMode(threading.local):
+    """Forward mode differentiates a backward pass, so it needs some things of the tape."""
+
+    running = False  # the function: all of it is recorded, since no_grad does not stop tangents
+    transposing = False  # that backward pass: its gradients are placeholders, so hooks do not run
+
+    @contextlib.contextmanager
+    def set(self, *, running: bool = False, transposing: bool = False) -> Iterator[None]:
+        before = self.running, self.transposing
+        try:
+            self.running, self.transposing = running, transposing
+            yield
+        finally:
+            self.running, self.transposing = before
+
+
+mode, forward_mode, _stacks = _core.Modes(), _ForwardMode(), _Stacks()
 
 
 def push_mode(name: str, setting: bool) -> None:
@@ -85,7 +102,7 @@ class _Switch(Scope):
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        push_mode("enabled", self._enabled)
+        push_mode("enabled", self._enabled or (forward_mode.running and mode.enabled))
 
     __exit__ = popping_mode("enabled")
 
@@ -103,10 +120,13 @@ class enable_grad(_Switch):
 
 
 class inference_mode(_Switch):
-    """The same as ``no_grad``, if `mode` is true."""
+    """The same as ``no_grad``, if `mode` is true. It also stops forward mode's tangents."""
 
     def __init__(self, mode: bool = True) -> None:
         self._enabled = not mode
+
+    def __enter__(self) -> None:
+        push_mode("enabled", self._enabled)
 
 
 class set_grad_enabled(_Switch):
@@ -118,7 +138,7 @@ class set_grad_enabled(_Switch):
 
     @staticmethod
     def _swap(enabled: bool) -> bool:
-        before, mode.enabled = mode.enabled, enabled
+        before, mode.enabled = mode.enabled, enabled or (forward_mode.running and mode.enabled)
         return before
 
     def _undo(self) -> None:

@@ -7,7 +7,8 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 from opcode import opmap
-from types import FrameType, ModuleType
+from types import FrameType
+from typing import Any
 
 
 def where_to_look(owner: str) -> str:
@@ -21,8 +22,10 @@ def explain_missing_names() -> None:
             vars(module).setdefault("__getattr__", functools.partial(_missing, path))
 
 
-def _missing(module: str, name: str) -> ModuleType:
+def _missing(module: str, name: str) -> Any:
     """A module that is slow to import, such as word2vec, is imported when it is first named."""
+    if (module, name) == ("tinydnn", "vmap"):
+        return _missing(module, "func").vmap
     is_package = "__path__" in vars(sys.modules[module])
     if is_package and name.isidentifier() and name[0] != "_" and find_spec(f"{module}.{name}"):
         found = import_module(f"{module}.{name}")

@@ -68,7 +68,8 @@ def _float_style(values: NDArray[Any]) -> Callable[[Any], str]:
 
 
 def describe(tensor: Tensor) -> str:
-    values = array_to_numpy(tensor._array)
+    """Under vmap it shows all the samples, and says how many of the first dims are batches."""
+    values = array_to_numpy(_core.all_samples(tensor._array))
     shown = _shown(values)
     style = _float_style(shown) if tensor.is_floating_point() else str
     width = max((len(style(x)) for x in shown.flat), default=0)
@@ -88,6 +89,8 @@ def describe(tensor: Tensor) -> str:
         parts.append(f"size={values.shape}")
     if tensor.dtype not in (implied if values.size else implied[:1]):
         parts.append(f"dtype={tensor.dtype}")
+    if values.ndim > tensor.ndim:
+        parts.append(f"vmap_dims={values.ndim - tensor.ndim}")
     return f"tensor({', '.join(parts + _place_on_tape(tensor))})"
 
 
@@ -99,7 +102,7 @@ def _place_on_tape(tensor: Tensor) -> list[str]:
 
 def as_html(tensor: Tensor) -> str | None:
     """The first matrix, shaded by sign and size. A lone number is better as text."""
-    if tensor.numel() < 2:
+    if tensor.numel() < 2 or _core.levels_of(tensor._array):
         return None
     first = (0,) * max(tensor.ndim - 2, 0)
     matrix = np.atleast_2d(array_to_numpy(tensor._array)[first])

@@ -7,10 +7,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write, finish_write
 from tinydnn._autograd.anomaly import check_results, detector, has_nan
 from tinydnn._autograd.backward import writable
-from tinydnn._autograd.modes import mode, no_grad
+from tinydnn._autograd.modes import forward_mode, inference_mode, mode
 from tinydnn._autograd.tape import Result, mark_as_views, node_of, record_custom, record_multi
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
@@ -25,6 +26,7 @@ class FunctionCtx:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self._saved: tuple[Any, ...] = ()
+        self._saved_for_jvp: tuple[Any, ...] = ()
         self._dirty: tuple[Tensor, ...] = ()
         self._constant: tuple[Tensor, ...] = ()
         self._materialize = True
@@ -38,6 +40,10 @@ class FunctionCtx:
                     "tensor; keep it as an attribute of ctx"
                 )
         self._saved = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for ``saved_tensors`` in ``jvp``."""
+        self._saved_for_jvp = tensors
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -64,6 +70,8 @@ def _place(value: object, among: Sequence[object]) -> int | None:
 class Function:
     """Subclass this with static ``forward`` and ``backward`` methods, and call ``apply``."""
 
+    generate_vmap_rule = False  # it changes nothing: a forward in tinydnn's ops needs no rule
+
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
         """``forward(ctx, *inputs)``, or ``forward(*inputs)`` beside a ``setup_context``."""
@@ -79,15 +87,32 @@ class Function:
         """From a gradient for each result, return a gradient or None for each input."""
         raise NotImplementedError("a Function must define a static backward method")
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        """From a tangent for each input, return one for each result.
+
+        Forward mode needs this only if ``backward`` cannot be differentiated.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> Any:
+        """From whole batches, return ``(results, out_dims)``.
+
+        ``func.vmap`` needs this only if ``forward`` reads values, as through NumPy.
+        """
+        raise NotImplementedError
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run forward, and put backward on the tape."""
         ctx = FunctionCtx(tuple(mode.enabled and bool(node_of(arg)) for arg in args))
-        with no_grad():
+        with inference_mode():
             if cls.setup_context is Function.setup_context:
                 returned = cls.forward(ctx, *args, **kwargs)
             else:
-                returned = cls.forward(*args, **kwargs)
+                forward = cls.forward if cls.vmap is Function.vmap else _mapped_forward(cls, args)
+                returned = forward(*args, **kwargs)
                 cls.setup_context(ctx, args, returned)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         if detector.enabled and not detector.in_rule:  # forward may have computed in NumPy
@@ -103,6 +128,16 @@ class Function:
             return returned
         _record(cls, ctx, args, results)
         return tuple(results) if isinstance(returned, tuple) else results[0]
+
+
+def _mapped_forward(function: type[Function], args: Sequence[Any]) -> Callable[..., Any]:
+    arrays = (x._array for x in args if isinstance(x, Tensor) and not x.is_sparse)
+    levels = [level for array in arrays for level in _core.levels_of(array)]
+    if not levels:
+        return function.forward
+    from tinydnn.func._vmap import forward_by_rule
+
+    return functools.partial(forward_by_rule, function, max(levels))
 
 
 def _record(
@@ -134,13 +169,35 @@ def _record(
         if (index := _place(value, outputs)) is None
         or (_place(value, args) is not None and _place(value, ctx._dirty) is None)
         else Result(index)
-        for value in ctx._saved
+        for value in (*ctx._saved, *ctx._saved_for_jvp)
     ]
+    count = len(ctx._saved)
     originals = [weakref.ref(each) if isinstance(each, Tensor) else None for each in saved]
     specs = [(each.shape, each.dtype) if isinstance(each, Tensor) else None for each in results]
     shapes = [tuple(arg.shape) if isinstance(arg, Tensor) else None for arg in args]
+    kinds = [arg.dtype if isinstance(arg, Tensor) else None for arg in args]
+
+    def tangents_rule(tangents: Sequence[Tensor | None], _: object, *saved: Any) -> Sequence[Any]:
+        """The gradient of ``backward``, which is the Function's own ``jvp``."""
+        given: list[Tensor | None] = []
+        remaining = iter(tangents)
+        for shape, kind in zip(shapes, kinds, strict=True):
+            tangent = None if shape is None else next(remaining)
+            is_zero = tangent is None and shape is not None and ctx._materialize
+            given.append(zeros(shape or (), dtype=kind) if is_zero else tangent)
+        ctx._saved = saved
+        try:
+            found = function.jvp(ctx, *given)
+        finally:
+            ctx._saved = ()
+        return [(found if isinstance(found, (tuple, list)) else (found,))[i] for i in places]
 
     def rule(grads: Sequence[Tensor | None], needs: Sequence[bool], *saved: Any) -> Sequence[Any]:
+        if forward_mode.transposing and function.jvp is not Function.jvp:
+            pairs = zip(shapes, kinds, strict=True)
+            blanks = [zeros(shape, dtype=kind)._array for shape, kind in pairs if shape is not None]
+            stand_ins = iter(record_custom(name, blanks, grads, tangents_rule, *saved[count:]))
+            return [None if shape is None else next(stand_ins) for shape in shapes]
         given: list[Tensor | None] = [None] * len(specs)
         for place, grad in zip(places, grads, strict=True):
             given[place] = None if grad is None else writable(grad)
@@ -152,11 +209,19 @@ def _record(
         ctx._saved = tuple(
             sparse.get(i, own if own is not None and own._array is value._array else value)
             for i, (own, value) in enumerate(zip(alive, saved, strict=True))
-        )
+        )[:count]
         try:
-            return _checked(name, function.backward(ctx, *given), shapes)
+            found = _checked(name, function.backward(ctx, *given), shapes)
         finally:
             ctx._saved = ()
+        if forward_mode.transposing and any(map(node_of, grads)):
+            for need, each in zip(needs, found, strict=True):
+                if need and each is not None and not node_of(each):
+                    raise NotImplementedError(
+                        f"{name}: forward mode needs a backward that is written in tinydnn's ops, "
+                        "or a static jvp method"
+                    )
+        return found
 
     for tensor in ctx._dirty:
         begin_write(name, tensor, *args)
@@ -171,7 +236,7 @@ def _record(
             is_dense = isinstance(arg, Tensor) and not arg.is_sparse
             if is_dense and arg._array.shares_storage(new._array):
                 mark_as_views([new], arg, False)
-    ctx._saved = ctx._dirty = ctx._constant = ()
+    ctx._saved = ctx._saved_for_jvp = ctx._dirty = ctx._constant = ()
 
 
 def _checked(name: str, returned: Any, shapes: Sequence[tuple[int, ...] | None]) -> Sequence[Any]:
@@ -208,7 +273,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(backward)
     def call(ctx: FunctionCtx, *grads: Any) -> Any:
-        with no_grad():
+        with inference_mode():
             returned = backward(ctx, *grads)
         sources = (*grads, *ctx.saved_tensors)
         return tuple(

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinydnn._autograd.modes import mode
+from tinydnn._autograd.modes import forward_mode, mode
 from tinydnn._autograd.tape import mark_as_views, node_of, record_custom
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
@@ -92,6 +92,8 @@ def _watched(values: tuple[Any, ...], visit: Callable[[_Gradients], _Gradients])
     count, tensors = len(values), [values[place] for place in places]
 
     def rule(grads: list[Tensor | None], needs: list[bool]) -> list[Tensor | None]:
+        if forward_mode.transposing:
+            return grads
         passed = visit(tuple(map(dict(zip(places, grads, strict=True)).get, range(count))))
         return [passed[place] for place in places]
 

@@ -315,8 +315,11 @@ class Module(Calling, Stateful):
     ) -> _Self:
         """Convert the floating-point parameters and buffers, in place.
 
-        `memory_format` applies to those with four or five dims.
+        `memory_format` applies to those with four or five dims. The device "meta", to which
+        programs move a model that only serves ``functional_call``, changes nothing.
         """
+        if any(not isinstance(x, Tensor) and str(x) == "meta" for x in (*target, device)):
+            return self
         return _converted(self, wanted_dtype(target, dtype, device), memory_format)
 
     def share_memory(self: _Self) -> _Self:

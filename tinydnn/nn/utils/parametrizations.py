@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, TypeVar
 
-from tinydnn._autograd.modes import no_grad
+from tinydnn._autograd.modes import inference_mode
 from tinydnn._ops.distance import normalize
 from tinydnn._tensor import Tensor
 from tinydnn.nn.modules.module import Module
@@ -65,7 +65,7 @@ class _SpectralNorm(Module):
             return normalize(weight, dim=0, eps=self.eps)
         matrix = _as_matrix(weight, self.dim)
         if self.training:
-            with no_grad():
+            with inference_mode():
                 _improve(matrix, self._u, self._v, self.n_power_iterations, self.eps)
         return _divided(weight, matrix, self._u, self._v)
 

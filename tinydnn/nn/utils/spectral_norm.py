@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tinydnn._autograd.modes import no_grad
+from tinydnn._autograd.modes import inference_mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._ops.distance import normalize
 from tinydnn._ops.random import randn
@@ -62,7 +62,7 @@ class SpectralNorm(Recomputed):
         weight, u, v = (getattr(module, self.name + suffix) for suffix in ("_orig", "_u", "_v"))
         matrix = _as_matrix(weight, self.dim)
         if do_power_iteration:
-            with no_grad():
+            with inference_mode():
                 _improve(matrix.T, v, u, self.n_power_iterations, self.eps)
         return _divided(weight, matrix, u, v)
 
