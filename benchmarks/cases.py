@@ -44,6 +44,12 @@ OPS = {"mul": mul, "mul_backward": mul_backward}
 MODELS = [name for name in SHAPES if name not in OPS]
 LOOPS = {loop.__name__: loop for loop in (*training_loops.LOOPS, *unrepeated.LOOPS)}
 SHAPES |= {name: [{}] for name in LOOPS}
+SHAPES |= {
+    "per_sample_mlp": [{}, {"batch": 16, "width": 50}, {"batch": 128, "width": 256}],
+    "per_sample_cnn": [{}, {"batch": 20, "width": 8}, {"batch": 128, "width": 32}],
+    "ensemble": [{}, {"batch": 8, "width": 20}, {"batch": 100, "width": 64}],
+    "hessian": [{}, {"batch": 16, "width": 6}, {"batch": 300, "width": 20}],
+}
 
 
 class Case(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import transforms
 from cases import LOOPS, OPS, Case
 from turns import Step
 from workloads import Workload
@@ -55,6 +56,16 @@ def at_once(case: Case, threads: int) -> Step:
 
 def compiled_loop(case: Case, threads: int) -> Step:
     return Step(_library("tinydnn", threads).compile(eager(case, threads, "tinydnn").run))
+
+
+def transformed(case: Case, threads: int, library: str, compile: bool = False) -> Step:
+    lib = _library(library, threads)
+    step = transforms.with_func(lib, case.name, **case.shape)
+    return Step(lib.compile(step) if compile else step)
+
+
+def transformed_in_jax(case: Case, threads: int) -> Step:
+    return Step(transforms.with_jax(threads, case.name, **case.shape))
 
 
 def without_onednn(case: Case, threads: int) -> Step:

@@ -11,6 +11,7 @@ import contenders
 import engines
 import jax_mlp
 import training_loops
+import transforms
 import unrepeated
 import workloads
 from cases import LOOPS, MODELS, OPS, Case
@@ -137,6 +138,24 @@ def onednn(race: Race, case: Case, notes: Notes) -> Row:
     }
 
 
+def func(race: Race, case: Case, notes: Notes) -> Row:
+    builders: dict[str, Builder] = {
+        "tinydnn": partial(contenders.transformed, library="tinydnn"),
+        "compiled": partial(contenders.transformed, library="tinydnn", compile=True),
+        "torch": partial(contenders.transformed, library="torch"),
+        "JAX": contenders.transformed_in_jax,
+    }
+    ours, fused, torch, jax = race.run(case, builders).values()
+    return {
+        "tinydnn, µs": _microseconds(ours),
+        "torch.func, µs": _microseconds(torch),
+        "jitted JAX, µs": _microseconds(jax),
+        "times faster": f"{ours.lead_over(torch):.2f}",
+        "than JAX": f"{ours.lead_over(jax):.2f}",
+        "than JAX, under compile": f"{fused.lead_over(jax):.2f}",
+    }
+
+
 class Table(NamedTuple):
     title: str
     cases: Sequence[str]
@@ -151,5 +170,6 @@ TABLES = {
     "compiled": Table("Compiled, against the fastest peer", MODELS, compiled),
     "engines": Table("Compiled, against the inference engines", _INFERENCE, deployed),
     "bf16": Table("Compiled under autocast, against PyTorch's", ["mlp", "cnn", "gpt"], bf16),
+    "func": Table("Transforms, against torch.func", list(transforms.CASES), func),
     "onednn": Table("Inference and oneDNN", _INFERENCE, onednn),
 }

@@ -44,6 +44,8 @@ Builder = Callable[[Case, int], Step]
 
 
 def _values(result: Any) -> Any:
+    if isinstance(result, list):  # of large arrays, so a sample of each must do
+        return np.concatenate([_values(each).ravel()[::37] for each in result])
     return np.array(result.detach().float().numpy() if hasattr(result, "detach") else result)
 
 

@@ -447,6 +447,6 @@ __all__ = [
     "tensor_split", "tensordot", "testing", "tile", "topk", "trace", "transpose", "trapezoid",
     "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint8",
     "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
-    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vmap", "vsplit", "vstack", "where",
-    "xlogy", "zeros", "zeros_like",
+    "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vmap", "vsplit", "vstack",
+    "where", "xlogy", "zeros", "zeros_like",
 ]  # fmt: skip

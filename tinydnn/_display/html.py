@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-_NOT_MATH = 'class="tex2jax_ignore mathjax_ignore"'  # Jupyter would typeset text between two $
+NOT_MATH = 'class="tex2jax_ignore mathjax_ignore"'  # Jupyter would typeset text between two $
 
 
 class Cell(NamedTuple):
@@ -35,10 +35,16 @@ def table(caption: str, head: Sequence[Cell], rows: Iterable[Sequence[Cell]]) ->
 
     body = "".join(line("td", row) for row in rows)
     return (
-        f'<div {_NOT_MATH} style="font-family:monospace;overflow-x:auto">{escaped(caption)}'
+        f'<div {NOT_MATH} style="font-family:monospace;overflow-x:auto">{escaped(caption)}'
         '<table style="border-collapse:collapse;margin:4px 0 12px">'
         f"<thead>{line('th', head)}</thead><tbody>{body}</tbody></table></div>"
     )
+
+
+def shade(share: float, opacity: float) -> str:
+    """The colour of a share of the largest size: blue if positive, red if negative, NaN yellow."""
+    colour = "255,200,0" if share != share else "214,39,40" if share < 0 else "31,119,180"
+    return f"rgba({colour},{min(1, abs(share)) * opacity:.2f})"
 
 
 def left(text: str) -> Cell:

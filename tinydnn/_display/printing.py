@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._core import dtype
-from tinydnn._display.html import Cell, table
+from tinydnn._display.html import Cell, shade, table
 from tinydnn._numpy import array_to_numpy
 
 if TYPE_CHECKING:
@@ -116,9 +116,7 @@ def as_html(tensor: Tensor) -> str | None:
     largest = sizes[np.isfinite(sizes)].max(initial=0) or 1
 
     def cell(value: Any) -> Cell:
-        share = float(value) / largest
-        colour = "255,200,0" if share != share else "214,39,40" if share < 0 else "31,119,180"
-        return Cell(style(value), f"background:rgba({colour},{min(1, abs(share)) / 2:.2f})")
+        return Cell(style(value), f"background:{shade(float(value) / largest, 0.5)}")
 
     def gapped(items: list[Any], size: int, gap: Any) -> list[Any]:
         return [*items[:_HTML_EDGE], gap, *items[_HTML_EDGE:]] if len(items) < size else items

@@ -6,7 +6,8 @@ from tinydnn._autograd.modes import enable_grad, no_grad, set_grad_enabled
 from tinydnn._compat.legacy import Variable
 from tinydnn._display.drawing import draw
 from tinydnn.autograd import functional
-from tinydnn.autograd._gradcheck import GradcheckError, gradcheck, gradgradcheck
+from tinydnn.autograd._checker import GradcheckError
+from tinydnn.autograd._gradcheck import gradcheck, gradcheck_module, gradgradcheck
 from tinydnn.autograd.function import Function
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "functional",
     "grad",
     "gradcheck",
+    "gradcheck_module",
     "gradgradcheck",
     "no_grad",
     "set_detect_anomaly",

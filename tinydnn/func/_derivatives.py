@@ -43,7 +43,8 @@ class Linearized:
             returned = func(*self.primals)
             if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
                 raise RuntimeError(f"{op}: with has_aux, the function must return (output, aux)")
-            self.returned, self._aux = returned if has_aux else (returned, None)
+            self.returned = returned[0] if has_aux else returned
+            self._aux = returned[1] if has_aux else None
             self.outputs: list[Tensor] = leaves(self.returned)
             for output in self.outputs:
                 if not isinstance(output, Tensor):
@@ -114,7 +115,7 @@ class Linearized:
         return self._transposed
 
     def forward(self, tangents: Sequence[Tensor], strict: bool = False) -> list[Tensor]:
-        """The product of the Jacobian with a tensor for each input: the gradient of ``backward``."""
+        """The product of the Jacobian with a tensor for each input: ``backward``'s gradient."""
         slopes, seeds = self.transpose()
         targets = [seed._node for seed in seeds if seed._node]
         roots, create = [node_of(x) for x in slopes], self._must_record(tangents)

@@ -1,8 +1,8 @@
 """How a kernel call serves a whole batch.
 
 Each operand comes with a leading axis: the batch's size, or 1 for an input that all samples share.
-Elementwise kernels simply broadcast, in csrc/core/batching.cpp. A rule here makes one larger problem
-of the batch where it can. Otherwise the kernel "repeat" shares the samples among the threads.
+Elementwise kernels simply broadcast, in csrc/core/batching.cpp. A rule here makes one larger
+problem of the batch where it can. Otherwise the kernel "repeat" shares the samples among threads.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ def _layer(call: _Call) -> bool:
 def _pooling(call: _Call) -> bool:
     # A workspace has the size and the format of one sample's plan.
     workspace = (call.outputs if call.kernel == "pooling" else call.inputs)[1]
-    return workspace is None and _layer(call)
+    return _repeated(call) if workspace else _layer(call)
 
 
 def _matmul(call: _Call) -> bool:
