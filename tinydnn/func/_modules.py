@@ -118,7 +118,7 @@ def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dic
 
     The stacked parameters are new leaves, which an optimizer can train.
     """
-    if len({(type(model), model.training) for model in models}) != 1:
+    if len({(type(model).__name__, model.training) for model in models}) != 1:
         raise RuntimeError(
             "stack_module_state: expected one or more models of one class, all training or all not"
         )
