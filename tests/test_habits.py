@@ -176,7 +176,7 @@ COIN = Categorical(SQUARE)
         (lambda: pad_packed_sequence(pack_sequence(SQUARE), total_length=2), ValueError, "longest"),
         (lambda: nn.ConvTranspose1d(3, 1, 2, 2)(SQUARE, [9]), ValueError, "can be 6 to 7"),
         (lambda: F.max_unpool2d(SQUARE, SQUARE.long(), 2), RuntimeError, "max_unpool2d"),
-        (lambda: tinydnn.linalg.norm(SQUARE, 2), NotImplementedError, "matrix norm"),
+        (lambda: tinydnn.linalg.norm(SQUARE, 3), RuntimeError, "matrix norm"),
         (lambda: tinydnn.histogram(SQUARE / 0), RuntimeError, "not finite"),
         (lambda: Normal(SQUARE, 0), ValueError, "positive"),
         (lambda: Categorical(SQUARE * 0), ValueError, "probability of nan"),

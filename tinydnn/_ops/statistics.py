@@ -130,11 +130,16 @@ def norm(
     keepdim: bool = False,
     dtype: DType | None = None,
 ) -> Tensor:
-    """The vector p-norm over `dim`, or over everything. "fro" is 2."""
+    """The vector p-norm over `dim`, or over everything. "fro" is 2, and "nuc" is for matrices."""
     if dtype is not None:
         return norm(input.to(dtype), p, dim, keepdim).to(dtype)
+    if p == "nuc":
+        from tinydnn._ops.matrices.norms import norm_of_matrices  # loaded on first use
+
+        pair = dim_list("norm", dim) or range(unwrap("norm", input).ndim)
+        return norm_of_matrices("norm", input, "nuc", tuple(pair), keepdim, None)
     if isinstance(p, str) and p != "fro":
-        raise NotImplementedError(f"norm: tinydnn lacks the {p!r} norm")
+        raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
     order, x = 2 if p is None or isinstance(p, str) else p, precise("norm", input.to_dense())
     order, dims = python_scalar(order), tuple(dim_list("norm", dim))
     if math.isinf(order):

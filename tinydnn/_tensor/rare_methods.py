@@ -14,6 +14,7 @@ from tinydnn._ops import (
     draws,
     elementary,
     linalg,
+    matrix_methods,
     placing,
     products,
     searching,
@@ -136,6 +137,21 @@ class RareMethods:
     cross = products.cross
     inner = products.inner
     kron = products.kron
+
+    # Linear algebra
+    cholesky = matrix_methods.cholesky
+    cholesky_inverse = matrix_methods.cholesky_inverse
+    cholesky_solve = matrix_methods.cholesky_solve
+    det = matrix_methods.det
+    inverse = matrix_methods.inverse
+    logdet = matrix_methods.logdet
+    matrix_exp = matrix_methods.matrix_exp
+    matrix_power = matrix_methods.matrix_power
+    pinverse = matrix_methods.pinverse
+    qr = matrix_methods.qr
+    slogdet = matrix_methods.slogdet
+    svd = matrix_methods.svd
+    triangular_solve = matrix_methods.triangular_solve
 
     # Statistics
     aminmax = summaries.aminmax

@@ -1,0 +1,1 @@
+"""The ops of ``tinydnn.linalg``. ``import tinydnn`` loads none of them."""
