@@ -46,7 +46,7 @@ def _load() -> list[tuple[Any, bool]]:
     finally:
         if not is_chosen:
             del os.environ[_TIMEOUT]
-    is_brief = os.environ.get(_TIMEOUT) in map(str, range(1, int(_BRIEF) + 1))
+    is_brief = os.environ.get(_TIMEOUT) in [str(n) for n in range(1, int(_BRIEF) + 1)]
     return [
         (
             each,
