@@ -41,7 +41,16 @@ EXCEPTIONS = [
     ("multi_margin_loss", "nan gradient", True),  # it multiplies the closed hinges' 0
     ("multi_margin_loss", "(nan|-?inf) in 0|all -inf", False),  # it loses the NaN
     (".*max_pool.*", "nan in 0|-inf in 0|all -inf", True),  # which element gets the gradient
+    # How far a NaN spreads within its matrix depends on the order of LAPACK's steps.
+    ("cholesky_(ex upper|inverse)|solve_triangular.*|qr.*", "nan in 0|all -inf", False),
+    ("qr.*", "-?inf in 0", False),
+    ("cholesky_solve", "-?inf in 0", True),
+    ("lstsq.*", "-?inf in 1", False),  # it spreads to the other right-hand sides
+    ("cholesky_.*|solve_triangular.*|matrix_exp", "huge", False),  # no longer well conditioned
+    ("matrix_norm 2|cond", "empty [01]", True),  # its result has no gradient
 ]
+# These raise for a matrix that is not finite. PyTorch does for some, and returns NaN for others.
+DECOMPOSED = "eigh|eigvalsh|svd.*|pinv.*|matrix_rank|matrix_norm (nuc|-?2)|cond"
 
 records = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(padding='same'|degrees of freedom)")
@@ -120,6 +129,9 @@ def assert_like_any(case, name, found, references, tolerance=2e-4):
         if re.fullmatch(records, case.name) and re.fullmatch(names, name)
     ]
     if None in references or (name.startswith("empty") and excused):
+        return
+    if re.fullmatch(DECOMPOSED, case.name) and re.fullmatch("(nan|-?inf) in 0|all -inf", name):
+        assert found is None, name
         return
     assert found is not None, name
     for part in range(sum(excused) if excused else 2):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from records import CASES
+from records import CASES, matrices
 from records.case import outputs, using
 
 import tinydnn as td
@@ -74,6 +74,7 @@ DIFFERENT = {
     "logsigmoid",
     "GRUCell",
     "einsum ijk,lj->li",
+    *(case.name for case in matrices.CASES),
 }
 
 

@@ -194,7 +194,7 @@ def _qr_rule(grads: Grads, needs: Sequence[bool], Q: Tensor, R: Tensor) -> Grads
             "and so not differentiable; use mode='reduced'"
         )
     of_Q = Q.new_zeros(Q.shape) if of_Q is None else of_Q
-    of_R = R.new_zeros(R.shape) if of_R is None else of_R.triu()
+    of_R = R.new_zeros(R.shape) if of_R is None else of_R
     if k == n:
         return [_qr_gradient(of_Q, of_R, Q, R)]
     # The first k columns of a wide matrix decide Q. The others are Q times the rest of R.

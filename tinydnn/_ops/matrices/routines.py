@@ -156,6 +156,7 @@ def lu(factors: Stack, pivots: Stack, info: Stack, A: Stack) -> None:
     factors[:], getrf = _flipped(A), _fortran("getrf", A.dtype)
     for i, each in enumerate(_flipped(factors)):
         _, pivots[i], info[i] = getrf(each, overwrite_a=True)
+    _keep_nans(A, factors)
 
 
 @_routine(1, 2)
@@ -170,12 +171,14 @@ def solve(X: Stack, info: Stack, A: Stack, B: Stack) -> None:
     if _suits_numpy(A):
         with contextlib.suppress(np.linalg.LinAlgError):
             X[:], info[:] = np.linalg.solve(A, B), 0
+            _keep_nans(A, X)
             return
     getrf, getrs = _fortran("getrf", A.dtype), _fortran("getrs", A.dtype)
     for i in range(len(A)):
         factors, pivots, info[i] = getrf(A[i])
         if X.size:
             X[i] = getrs(factors, pivots, B[i])[0]
+    _keep_nans(A, X)
 
 
 @_routine(2, 8 / 3, fails=True)
@@ -218,7 +221,7 @@ def slogdet(sign: Stack, logarithm: Stack, A: Stack) -> None:
 
 
 def _keep_nans(A: Stack, *results: Stack) -> None:
-    """A pivot of zero ends the elimination of its column, which could lose a NaN."""
+    """OpenBLAS skips a pivot that is NaN, and goes on to finite results that mean nothing."""
     if np.count_nonzero(lost := np.isnan(A)):
         for each in results:
             each[lost.any((1, 2))] = np.nan
@@ -244,6 +247,7 @@ def cofactors(C: Stack, A: Stack) -> None:
         lu_solve(inverses, factors, pivots, identity, False)
         determinants = _product(terms)
     C[:] = determinants[:, None, None] * _flipped(inverses)
+    _keep_nans(A, C)
     singular = ((abs(determinants) < 1e-290) | ~_are_finite(inverses)) & _are_finite(A)
     if singular.any():
         U, S, Vh = _rotations(A[singular])
@@ -365,12 +369,14 @@ def qr(Q: Stack, R: Stack, A: Stack, complete: bool) -> None:
             Q[:], R[:] = np.linalg.qr(A, "complete" if complete else "reduced")
         elif R.size:
             R[:] = np.linalg.qr(A, "r")
-        return
-    mode = "raw" if not Q.size else "full" if complete else "economic"
-    for i in range(len(A)):
-        q, R[i] = scipy.linalg.qr(A[i], mode=mode, check_finite=False)
-        if Q.size:
-            Q[i] = q
+    else:
+        mode = "raw" if not Q.size else "full" if complete else "economic"
+        for i in range(len(A)):
+            q, R[i] = scipy.linalg.qr(A[i], mode=mode, check_finite=False)
+            if Q.size:
+                Q[i] = q
+    if not np.isfinite(A).all():
+        Q[~_are_finite(A)] = R[~_are_finite(A)] = np.nan
 
 
 @_routine(4, 6, fails=True)

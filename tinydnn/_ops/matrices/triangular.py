@@ -57,7 +57,7 @@ def _cholesky(op: str, A: Tensor, upper: bool, check: bool) -> CholeskyInfo:
 
 def _cholesky_gradient(grad: Tensor, L: Tensor) -> Tensor:
     """It is symmetric, as in PyTorch, so a step along it keeps the matrix symmetric."""
-    inner = L.mT @ grad.tril()
+    inner = L.mT @ grad
     inner = (inner.tril() + inner.tril(-1).mT) * 0.5
     return substitute(L.mT, substitute(L.mT, inner, True).mT, True)
 
