@@ -224,7 +224,7 @@ old = {*sys.modules}
 import tinydnn.serialization, tinydnn.utils
 print(*{*sys.modules} - old)
 """
-    optional = {"safetensors", "ml_dtypes", "tensorboardX"}
-    ours = ("_compile.passes", "distributions", "profiler", "testing", "vision")
+    optional = {"safetensors", "ml_dtypes", "tensorboardX", "scipy", "threadpoolctl"}
+    ours = ("_compile.passes", "_ops.matrices", "distributions", "profiler", "testing", "vision")
     slow = {"pathlib", "html", "zipfile", "multiprocessing", *(f"tinydnn.{name}" for name in ours)}
     assert not (optional | slow) & set(python(code).split())

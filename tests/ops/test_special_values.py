@@ -44,13 +44,15 @@ EXCEPTIONS = [
     # How far a NaN spreads within its matrix depends on the order of LAPACK's steps.
     ("cholesky_(ex upper|inverse)|solve_triangular.*|qr.*", "nan in 0|all -inf", False),
     ("qr.*", "-?inf in 0", False),
+    ("qr wide", "nan gradient", True),
+    ("cond fro", "nan in 0", False),  # it turns the NaN into infinity
     ("cholesky_solve", "-?inf in 0", True),
     ("lstsq.*", "-?inf in 1", False),  # it spreads to the other right-hand sides
     ("cholesky_.*|solve_triangular.*|matrix_exp", "huge", False),  # no longer well conditioned
     ("matrix_norm 2|cond", "empty [01]", True),  # its result has no gradient
 ]
 # These raise for a matrix that is not finite. PyTorch does for some, and returns NaN for others.
-DECOMPOSED = "eigh|eigvalsh|svd.*|pinv.*|matrix_rank|matrix_norm (nuc|-?2)|cond"
+DECOMPOSED = "eigh|eigvalsh|svd.*|pinv.*|lstsq.*|matrix_rank|matrix_norm (nuc|-?2)|cond"
 
 records = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 pytestmark = pytest.mark.filterwarnings("ignore:.*(padding='same'|degrees of freedom)")

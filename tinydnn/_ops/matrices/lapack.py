@@ -22,7 +22,7 @@ from tinydnn import _core
 from tinydnn._core import Array, dtype
 
 if TYPE_CHECKING:
-    from tinydnn._ops.matrices.threads import Stack
+    from tinydnn._ops.matrices.routines.threads import Stack
 
 Shape = tuple[int, ...]
 # The last result of a routine that can fail: for each matrix 0, or else LAPACK's code.
@@ -54,7 +54,7 @@ def lapack(
     *options: bool,
     failure: str | None = None,
 ) -> list[Array]:
-    """The results of the function of routines.py that has this name.
+    """The results of the function in routines/ that has this name.
 
     Each of `results` is a shape, less the batch, and a dtype. With `failure`, the last is ``INFO``,
     and a code other than 0 raises that message, with its {matrix} and {code} filled in.

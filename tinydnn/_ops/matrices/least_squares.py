@@ -143,19 +143,27 @@ def lstsq(
     B = b.unsqueeze(-1) if vectors else b
     check_sides(op, A, B)
     cutoff = _rounding(A) if rcond is None else number(op, rcond)
-    cutoff = 0 if driver == "gels" else finfo(A.dtype).eps if cutoff < 0 else cutoff
+    if cutoff < 0 or driver == "gels":  # which assumes full rank
+        cutoff = finfo(A.dtype).eps
     columns, restore = as_columns(op, A, B)
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
     inputs = [a, columns._array, full(batch, cutoff, dtype=a.dtype)._array]
-    results = [((n, columns.shape[-1]), a.dtype), ((), dtype.int32), ((min(m, n),), a.dtype), INFO]
-    x, rank, values, _ = lapack("lstsq", batch, inputs, results, failure=op + UNDECOMPOSED)
+    results = [((n, columns.shape[-1]), a.dtype), ((), dtype.int32)]
+    if by_svd := driver in ("gelsd", "gelss"):
+        results.append(((min(m, n),), a.dtype))
+    routine = "lstsq" if by_svd else "lstsq_by_qr"
+    x, rank, *rest = lapack(routine, batch, inputs, [*results, INFO], failure=op + UNDECOMPOSED)
     X = restore(record_multi("lstsq", [x], (A, columns), _lstsq_rule, A, columns, cutoff)[0])
     whole = X.shape[:-2]
     return LeastSquares(
         X.squeeze(-1) if vectors else X,
         (A @ X - B).square().sum(-2) if m > n and driver != "gelsy" else A.new_empty(0),
-        wrap(rank).expand(whole).long() if driver != "gels" else A.new_empty(0, dtype=dtype.int64),
-        wrap(values).expand(*whole, -1).clone() if driver in ("gelsd", "gelss") else A.new_empty(0),
+        wrap(rank).long().expand(whole).contiguous()
+        if driver != "gels"
+        else A.new_empty(0, dtype=dtype.int64),
+        wrap(rest[0]).expand(*whole, -1).clone()
+        if driver in ("gelsd", "gelss")
+        else A.new_empty(0),
     )
 
 

@@ -2,17 +2,16 @@
 
 NumPy's and SciPy's wheels each hold an OpenBLAS with its own workers. After a call these spin for
 about 0.1 s, on the cores that our next kernels need. So each call sets how many threads the
-libraries may use, which is usually one, and then restores the user's counts.
+libraries may use, which is usually one, and then restores the user's counts. If we are the first
+to load SciPy's, its workers are told to sleep at once, and then smaller matrices can use them.
 """
 
 from __future__ import annotations
 
-import functools
 import importlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -59,23 +58,22 @@ def _load() -> list[tuple[Any, bool]]:
 
 
 _LIBRARIES = _load()
-# The counts belong to the process, so Python's threads take turns.
+# The routines take it from here, so that none of them loads it before `_load` does.
+scipy_linalg: Any = importlib.import_module("scipy.linalg")
+
+# The counts belong to the process, so Python's threads take turns, and a fork waits for its turn.
 _turn = threading.RLock()
-
-
-@functools.cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "tinydnn-lapack")
-
-
-# A child gets the user's counts and a free lock, but none of the workers.
-os.register_at_fork(before=_turn.acquire, after_in_parent=_turn.release)
-os.register_at_fork(after_in_child=_turn._at_fork_reinit)  # type: ignore[attr-defined]
-os.register_at_fork(after_in_child=_workers.cache_clear)
+os.register_at_fork(
+    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+)
 
 
 def share(
-    routine: Callable[..., None], stacks: Sequence[Stack], options: Sequence[bool], work: float
+    routine: Callable[..., None],
+    stacks: Sequence[Stack],
+    options: Sequence[bool],
+    work: float,
+    most_slices: int,
 ) -> None:
     """Run ``routine(*stacks, *options)``, which does `work` for each matrix.
 
@@ -83,7 +81,9 @@ def share(
     """
     count, ours = len(stacks[0]), _core.num_threads()
     threads = max(int(min(ours, work / _WORK_PER_THREAD)), 1)
-    slices = 1 if threads > 1 else int(min(ours, count, count * work / _WORK_PER_SLICE))
+    slices = (
+        1 if threads > 1 else int(min(ours, most_slices, count, count * work / _WORK_PER_SLICE))
+    )
     with _turn:
         lowered = []
         try:
@@ -109,13 +109,34 @@ def _quietly(routine: Callable[..., None], *arguments: object) -> None:
 def _in_slices(
     routine: Callable[..., None], stacks: Sequence[Stack], options: Sequence[bool], slices: int
 ) -> None:
+    errors: list[Exception] = []
+
+    def work(own: Sequence[Stack], done: threading.Event) -> None:
+        try:
+            _quietly(routine, *own, *options)
+        except Exception as error:
+            errors.append(error)
+        finally:
+            done.set()
+
     first, *rest = zip(*(np.array_split(each, slices) for each in stacks), strict=True)
     started = []
     try:
         for each in rest:
-            started.append(_workers().submit(_quietly, routine, *each, *options))
+            threading.Thread(target=work, args=(each, done := threading.Event())).start()
+            started.append(done)
         _quietly(routine, *first, *options)
-    finally:  # even after an interrupt, since the workers write to memory that is about to be freed
-        wait(started)
-    for future in started:
-        future.result()
+    finally:
+        _wait_for(started)
+    if errors:
+        raise errors[0]
+
+
+def _wait_for(events: Sequence[threading.Event]) -> None:
+    """Even after an interrupt, since the workers' memory is freed when the kernel returns."""
+    try:
+        for each in events:
+            each.wait()
+    except KeyboardInterrupt:
+        _wait_for(events)
+        raise
