@@ -99,8 +99,11 @@ def test_randomness(draw, chunk_size):
 
     x = td.ones(2, 3, 20)
     for _ in range(4):  # a replay must follow the setting
-        for outer, inner, count in [("same", "same", 1), ("different", "same", 2)] + [
-            *[("same", "different", 3), ("different", "different", 6)]
+        for outer, inner, count in [
+            ("same", "same", 1),
+            ("different", "same", 2),
+            ("same", "different", 3),
+            ("different", "different", 6),
         ]:
             mapped = vmap(vmap(draw, randomness=inner, chunk_size=chunk_size), randomness=outer)
             assert distinct(mapped(x)) == count

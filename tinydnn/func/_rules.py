@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from tinydnn import _core
 from tinydnn._core import Array
+from tinydnn._ops.matrices.lapack import CALLBACK as LAPACK
 
 _KERNELS = {kernel.name: kernel for kernel in _core.kernels()}
 
@@ -125,7 +126,12 @@ def _random(call: _Call) -> bool:
 
 
 def _callback(call: _Call) -> bool:
-    raise RuntimeError("vmap: a collective cannot be mapped over")
+    if call.attributes["number"] != LAPACK:
+        raise RuntimeError("vmap: a collective cannot be mapped over")
+    rank, *rest = call.attributes["integers"]  # they start with the shape of LAPACK's batch
+    outputs = _samples(call.outputs[:1]) + call.outputs[1:]
+    inputs = [_core.contiguous(x) for x in call.expanded(call.inputs)]
+    return call.run(outputs, inputs, integers=[rank + 1, call.size, *rest])
 
 
 _ANY_RANK = (
