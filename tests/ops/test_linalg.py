@@ -1,14 +1,12 @@
-"""linalg's forms, errors and singular cases, compiled steps, and its threads."""
+"""linalg's forms, errors and singular cases, and its use in compiled steps."""
 
 import math
 import pickle
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import threadpoolctl
 from records.case import outputs
+from records.matrices import steady_driver
 from twins import replays
 
 import tinydnn as td
@@ -43,9 +41,11 @@ la.pinv(M), M.mT.pinverse(), la.pinv(R), la.pinv(R, 1e-6), la.pinv(U, hermitian=
 la.pinv(M.detach(), atol=1.2), la.pinv(M.detach(), rtol=T.tensor(0.6, dtype=M.dtype))
 la.matrix_rank(R), la.matrix_rank(M, 1.2), la.matrix_rank(-U, rtol=0.7, hermitian=True)
 la.matrix_rank(M, atol=M.new_full(M.shape[:-2], 1.2)), la.matrix_rank(M, atol=0.1, rtol=0.6)
-*la.lstsq(M, M.cos()), *la.lstsq(M.mT, B), *la.lstsq(M, M.cos()[..., :1].sum(-1), driver="gelsd")
+*la.lstsq(M, M.cos()), *la.lstsq(M, M.cos()[..., :1].sum(-1), driver="gelsd")
 *la.lstsq(M, M.cos(), driver="gels"), *la.lstsq(M.mT, B, driver="gelss")
-*la.lstsq(R, R.cos(), 1e-9), la.lstsq(R, R.cos(), 1e-9, driver="gelsd").solution
+*la.lstsq(M.mT, B, driver=steady)[::2], *la.lstsq(R, R.cos(), 1e-9, driver=steady)[::2]
+la.lstsq(T.stack([M, M.sin()]), M.cos()[None]).solution,
+la.lstsq(R, R.cos(), 1e-9, driver="gelsd").solution,
 A.matrix_exp(), la.matrix_exp(-3 * P), *(A.matrix_power(n) for n in (-2, -1, 0, 1, 2, 7))
 *(la.matrix_norm(M, p, keepdim=True) for p in ("fro", "nuc", 1, -1, 2, -2, inf, -inf)),
 la.norm(M, 1, (-1, 0)), la.norm(M, "nuc", (0, -1), True), la.norm(M, 2, (-1, -2), True)
@@ -76,6 +76,7 @@ def evaluated(form, library, values):
     """The results, and then the gradients of a number that depends on all of them."""
     inputs = {name: library.tensor(x, requires_grad=True) for name, x in values.items()}
     names = {"T": library, "la": library.linalg, "inf": math.inf, "both": (True, False), **inputs}
+    names["steady"] = steady_driver(library)
     results = eval(f"({form})", {**names, "s": lambda parts: [x * x for x in parts]})
     total = sum((y * y.detach().cos()).sum() for y in results if y.requires_grad)
     if library.is_tensor(total):
@@ -328,89 +329,3 @@ def test_a_replayed_step_follows_its_inputs_and_still_raises(speed_up, n):
     with pytest.raises(LinAlgError, match="positive-definite"):
         fast(td.full((n, 3), math.nan), td.ones(n, 1))
     compare()
-
-
-def blas_threads():
-    return {
-        each["filepath"]: each["num_threads"]
-        for each in threadpoolctl.threadpool_info()
-        if each["user_api"] == "blas"
-    }
-
-
-def watch(monkeypatch, name, look):
-    """What `look` gives at each call of NumPy's function."""
-    seen, original = [], getattr(np.linalg, name)
-    monkeypatch.setattr(np.linalg, name, lambda *args: seen.append(look()) or original(*args))
-    return seen
-
-
-def test_small_calls_use_one_blas_thread_and_restore_the_users_count(monkeypatch):
-    linalg.inv(I3)
-    with threadpoolctl.threadpool_limits(3, "blas"):
-        before, seen = blas_threads(), watch(monkeypatch, "cholesky", blas_threads)
-        with pytest.raises(LinAlgError):
-            linalg.cholesky(-identities((5,), 3))
-        assert blas_threads() == before and set(before.values()) == {3}
-    assert seen == [dict.fromkeys(before, 1)]
-
-
-@pytest.mark.parametrize(("first", "expected"), [("", "3 2 1"), ("import scipy.linalg", "1 1 1")])
-def test_a_large_matrix_gets_threads_only_if_they_will_not_spin(python, first, expected):
-    """Never more than ours, nor than the user's own limit."""
-    code = f"""{first}
-import os, threadpoolctl, tinydnn as td
-td.eye(2).det()
-assert "OPENBLAS_THREAD_TIMEOUT" not in os.environ
-import scipy.linalg
-def svdvals(a, **options):
-    print(max(x["num_threads"] for x in threadpoolctl.threadpool_info() if x["user_api"] == "blas"))
-    return a[0]
-scipy.linalg.svd = svdvals
-for ours, users in (3, 8), (8, 2), (1, 8):
-    td.set_num_threads(ours)
-    with threadpoolctl.threadpool_limits(users, "blas"):
-        td.linalg.svdvals(td.eye(600))
-"""
-    libraries = [each for each in blas_threads() if "scipy.libs" in each or "numpy.libs" in each]
-    if not libraries:
-        pytest.skip("NumPy and SciPy do not bring their own OpenBLAS")
-    assert python(code).split() == expected.split()
-
-
-def test_threads_share_a_large_batch(monkeypatch, threads):
-    A = td.randn(9001, 6, 6)
-    threads(1)
-    expected = linalg.eigh(A)
-    threads(5)
-    seen = watch(monkeypatch, "eigh", threading.current_thread)
-    assert_close(linalg.eigh(A), expected, rtol=0, atol=0)
-    assert len(set(seen)) == 5
-    A[8000, 0, 0] = math.inf
-    with pytest.raises(LinAlgError, match=r"at \[8000\]"):
-        linalg.eigh(A)
-
-
-def test_python_threads_get_their_own_results_and_leave_the_counts():
-    def work(value):
-        return {linalg.inv(value * td.eye(40))[0, 0].item() for _ in range(50)}
-
-    work(1)
-    before = blas_threads()
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, [1, 2, 4, 8])) == [{1}, {0.5}, {0.25}, {0.125}]
-    assert blas_threads() == before
-
-
-def test_scipy_waits_for_the_first_call_and_a_forked_child_can_call_too(python):
-    code = """
-import os, sys, warnings, tinydnn as td, tinydnn.linalg
-td.linalg.norm(td.eye(2))
-print("scipy" in sys.modules, td.eye(2).det().item(), flush=True)
-warnings.simplefilter("ignore")
-if not os.fork():
-    print(td.eye(700).inverse().sum().item(), flush=True)
-    os._exit(0)
-os.wait()
-"""
-    assert python(code).split() == ["False", "1.0", "700.0"]

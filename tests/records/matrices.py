@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from records.case import OpCase, T, outputs
+from records.case import Library, OpCase, T, outputs
 
 L = np.linalg
 
@@ -64,6 +64,11 @@ def squared(*results):
 def least_squares(A, B):
     X = L.pinv(A) @ B
     return X, ((A @ X - B) ** 2).sum(-2)
+
+
+def steady_driver(library):
+    """Unless the columns are independent, PyTorch's default gives wrong results on some calls."""
+    return "gelsd" if library.__name__ == "torch" else None
 
 
 def unit_lower(A):
@@ -182,7 +187,7 @@ CASES = [
     ),
     on_matrices(
         "lstsq wide",
-        lambda A, B: T.linalg.lstsq(A, B).solution,
+        lambda A, B: T.linalg.lstsq(A, B, driver=steady_driver(Library.current)).solution,
         lambda A, B: L.pinv(A) @ B,
         lambda a, b, c: [(a, b, b + c), (a, b, c)],
     ),

@@ -89,9 +89,11 @@ def share(
         try:
             for library, spins in _LIBRARIES:
                 allowed = 1 if spins and work < _WORK_WORTH_SPINNING else threads
-                if (before := library.get_num_threads() or 1) > allowed:
+                # Setting even the same count restarts the workers that a fork has ended. Without
+                # them, the LU of OpenBLAS 0.3.30 hangs on four threads or more.
+                if (before := library.get_num_threads() or 1) > 1:
                     lowered.append((library, before))
-                    library.set_num_threads(allowed)
+                    library.set_num_threads(min(allowed, before))
             if slices > 1:
                 _in_slices(routine, stacks, options, slices)
             else:
