@@ -269,6 +269,7 @@ from tinydnn._ops.special import (
     lgamma,
     logit,
     nextafter,
+    polygamma,
     rad2deg,
     signbit,
     xlogy,

@@ -54,6 +54,7 @@ Formula op(const char* name, F) {
 
 std::vector<Formula> arithmetic();
 std::vector<Formula> rare();
+std::vector<Formula> samplers();
 
 // An activation's formula, its gradient's, and its traits.
 struct ActivationEntry {

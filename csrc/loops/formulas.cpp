@@ -10,6 +10,7 @@ std::span<const Formula> formulas() {
   static const std::vector<Formula> table = [] {
     std::vector<Formula> all = arithmetic();
     std::ranges::copy(rare(), std::back_inserter(all));
+    std::ranges::copy(samplers(), std::back_inserter(all));
     const auto entries = activations();
     all.reserve(all.size() + 2 * entries.size());  // so that the pointers stay valid
     for (const auto& [forward, gradient, traits] : entries) {

@@ -1,5 +1,6 @@
 // Elementwise formulas that few models use.
 #include "loops/formula_loops.h"
+#include "loops/gamma.h"
 
 namespace tinydnn::loops {
 namespace {
@@ -64,44 +65,6 @@ T erfinv(T x) {
   return std::copysign(size == 1 ? math::infinity<T> : y, x);
 }
 
-// Stirling's series is exact in a double from 10 up. A smaller argument is first raised by 10, and
-// a negative one is reflected.
-struct Raised {
-  double z, product = 1, slope = 0;  // of z (z + 1) ... (z + 9), which raising divides out
-
-  explicit Raised(double x) : z(x < 0 ? 1 - x : x) {
-#pragma GCC unroll 10
-    for (int i = 0; i < 10; ++i) slope = slope * (z + i) + product, product *= z + i;
-    const bool raise = z < 10;
-    product = raise ? product : 1, slope = raise ? slope : 0, z = raise ? z + 10 : z;
-  }
-};
-
-double lgamma(double x) {
-  const Raised raised(x);
-  const double z = raised.z, inverse = 1 / z;
-  const double series = math::polynomial(inverse * inverse, 1. / 12, -1. / 360, 1. / 1260,
-                                         -1. / 1680, 1. / 1188, -691. / 360360, 1. / 156);
-  const double stirling = (z - 0.5) * math::log(z) - z + 0.91893853320467274 + series * inverse;
-  const double sine = std::abs(math::sin(pi * (x - std::nearbyint(x))));
-  const double rest = math::log(x < 0 ? sine / (pi * raised.product) : std::abs(raised.product));
-  const double value = x < 0 ? -stirling - rest : stirling - rest;
-  return std::abs(x) == math::infinity<double> ? std::abs(x) : (x == 1) | (x == 2) ? 0 : value;
-}
-
-double digamma(double x) {
-  const Raised raised(x);
-  const double inverse = 1 / raised.z, square = inverse * inverse;
-  const double series = math::polynomial(square, 1. / 12, -1. / 120, 1. / 252, -1. / 240, 1. / 132,
-                                         -691. / 32760, 1. / 12);
-  const double value =
-      math::log(raised.z) - inverse / 2 - series * square - raised.slope / raised.product;
-  const double offset = x - std::nearbyint(x);
-  const double reflected =
-      offset == 0 ? math::not_a_number<double> : value - pi / math::tan(pi * offset);
-  return x < 0 ? reflected : x == 0 ? -1 / x : value;
-}
-
 // In a dtype with these limits, which may be narrower than T. A step of just over half the gap
 // rounds to the neighbour, and scaling keeps small steps exact.
 template <class T>
@@ -127,8 +90,8 @@ std::vector<Formula> rare() {
       op<Float, 1>("acosh", [](auto x) { return acosh(x); }),
       op<Float, 1>("logit", [](auto p) { return math::log(p / (1 - p)); }),
       op<Float, 1>("erfinv", [](auto x) { return erfinv(x); }),
-      op<Float, 1>("lgamma", [](auto x) { return lgamma(x); }),
-      op<Float, 1>("digamma", [](auto x) { return digamma(x); }),
+      op<Float, 1>("lgamma", [](auto x) { return math::lgamma(x); }),
+      op<Float, 1>("digamma", [](auto x) { return math::digamma(x); }),
       op<Float, 1>("exp2", [](auto x) { return exp2(x); }),
       op<FloatOnly, 1>("frac", [](auto x) { return x - std::trunc(x); }),
       op<Float, 2>("hypot", [](auto a, auto b) { return hypot(a, b); }),

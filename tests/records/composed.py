@@ -80,6 +80,13 @@ CASES = [
     each("erfinv", special.erfinv, domain=(-0.9, 0.9), roundings=3),
     each("lgamma", special.gammaln, domain=(0.3, 14)),
     each("digamma", special.digamma, domain=(0.5, 14)),
+    OpCase(
+        "polygamma",
+        lambda x: T.polygamma(1, x),
+        lambda x: special.polygamma(1, x),
+        domain=(0.5, 14),
+        elementwise=True,
+    ),
     each("hypot", np.hypot, shapes=pair, kinks=(0,)),
     each("copysign", np.copysign, shapes=pair, kinks=(0,)),
     each("fmax", np.fmax, shapes=pair, integers=True),

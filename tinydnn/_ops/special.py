@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
@@ -13,7 +14,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import full
 from tinydnn._ops.elementary import zero_gradient
-from tinydnn._types import HALVES, finfo
+from tinydnn._types import HALVES, finfo, get_default_dtype
 
 if TYPE_CHECKING:
     from tinydnn._ops.compare import Operand
@@ -107,6 +108,14 @@ def digamma(input: Tensor) -> Tensor:
     """The derivative of ``lgamma``."""
     slope = (input, lambda grad, x: grad * _polygamma(x, 1), input)
     return record("digamma", _core.digamma(unwrap("digamma", input)), slope)
+
+
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """The `n`th derivative of ``digamma``."""
+    if operator.index(n) < 0:
+        raise RuntimeError(f"polygamma: n must not be negative, got {n}")
+    kind = input.dtype if unwrap("polygamma", input).is_float else get_default_dtype()
+    return _polygamma(input, int(n)).to(kind) if n else digamma(input)
 
 
 def _polygamma(input: Tensor, n: int) -> Tensor:
