@@ -10,7 +10,6 @@ from tinydnn import (
     backends,
     cuda,
     distributed,
-    linalg,
     mps,
     nn,
     optim,
@@ -191,6 +190,21 @@ from tinydnn._ops.gather import (
 from tinydnn._ops.indexing import narrow, select
 from tinydnn._ops.join import cat, chunk, split, stack, unbind
 from tinydnn._ops.linalg import addmm, bmm, dot, matmul, mm, mv, outer, trace
+from tinydnn._ops.matrix_methods import (
+    cholesky,
+    cholesky_inverse,
+    cholesky_solve,
+    det,
+    inverse,
+    logdet,
+    matrix_exp,
+    matrix_power,
+    pinverse,
+    qr,
+    slogdet,
+    svd,
+    triangular_solve,
+)
 from tinydnn._ops.normalization import group_norm, layer_norm, rms_norm
 from tinydnn._ops.ordering import (
     argsort,
@@ -356,7 +370,7 @@ from tinydnn.nn.functional import (
 from tinydnn.serialization import load, save
 
 if TYPE_CHECKING:  # each is imported when it is first named
-    from tinydnn import distributions, profiler, testing
+    from tinydnn import distributions, linalg, profiler, testing
 del TYPE_CHECKING
 
 _accept_keywords(globals())
@@ -405,12 +419,14 @@ __all__ = [
     "bernoulli", "bfloat16", "bilinear", "bincount", "bitwise_and", "bitwise_left_shift",
     "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "block_diag", "bmm", "bool",
     "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize", "can_cast", "capture",
-    "cartesian_prod", "cat", "cdist", "ceil", "celu", "channels_last", "channels_last_3d", "chunk",
+    "cartesian_prod", "cat", "cdist", "ceil", "celu", "channels_last", "channels_last_3d",
+    "cholesky", "cholesky_inverse", "cholesky_solve", "chunk",
     "clamp", "clamp_", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "combinations",
     "compile", "concat", "concatenate", "conj", "contiguous_format", "conv1d", "conv2d", "conv3d",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "copysign", "corrcoef", "cos",
     "cosh", "cosine_similarity", "count_nonzero", "cov", "cross", "cuda", "cummax", "cummin",
-    "cumprod", "cumsum", "default_generator", "deg2rad", "detach", "device", "diag", "diag_embed",
+    "cumprod", "cumsum", "default_generator", "deg2rad", "det", "detach", "device", "diag",
+    "diag_embed",
     "diagflat", "diagonal", "diff", "digamma", "dist", "distributed", "distributions", "div",
     "divide", "dot", "double", "dstack", "dtype", "e", "einsum", "empty", "empty_like",
     "enable_grad", "eq", "equal", "erf", "erfinv", "exp", "exp2", "expm1", "eye", "finfo",
@@ -421,19 +437,22 @@ __all__ = [
     "hardshrink", "histc", "histogram", "hsplit", "hstack", "hypot", "iinfo", "index_add",
     "index_copy", "index_fill", "index_put", "index_put_", "index_select", "inf", "inference_mode",
     "initial_seed", "inner", "install_as_torch", "int", "int8", "int16", "int32", "int64",
-    "is_anomaly_enabled", "is_autocast_enabled", "is_complex", "is_floating_point",
+    "inverse", "is_anomaly_enabled", "is_autocast_enabled", "is_complex", "is_floating_point",
     "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
     "isposinf", "kron", "kthvalue", "layer_norm", "layout", "le", "lerp", "less", "less_equal",
     "lgamma", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_softmax",
-    "logaddexp", "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
+    "logaddexp", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logit",
     "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_scatter",
-    "masked_select", "matmul", "max", "max_pool1d", "max_pool2d", "max_pool3d", "maximum", "mean",
+    "masked_select", "matmul", "matrix_exp", "matrix_power", "max", "max_pool1d", "max_pool2d",
+    "max_pool3d", "maximum", "mean",
     "median", "memory_format", "meshgrid", "min", "minimum", "mm", "mode", "moveaxis", "movedim",
     "mps", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nanmean", "nansum",
     "narrow", "ne", "neg", "negative", "newaxis", "nextafter", "nn", "no_grad", "nonzero", "norm",
     "normal", "not_equal", "numel", "ones", "ones_like", "optim", "outer", "pairwise_distance",
-    "permute", "pi", "pixel_shuffle", "pixel_unshuffle", "pow", "prelu", "preserve_format", "prod",
-    "profiler", "promote_types", "quantile", "rad2deg", "rand", "rand_like", "randint",
+    "permute", "pi", "pinverse", "pixel_shuffle", "pixel_unshuffle", "pow", "prelu",
+    "preserve_format", "prod",
+    "profiler", "promote_types", "qr", "quantile", "rad2deg", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "real", "reciprocal",
     "relu", "relu_", "remainder", "renorm", "repeat_interleave", "reshape", "result_type",
     "rms_norm", "roll", "rot90", "round", "row_stack", "rsqrt", "save", "scatter", "scatter_add",
@@ -441,11 +460,13 @@ __all__ = [
     "set_default_device", "set_default_dtype", "set_default_tensor_type",
     "set_float32_matmul_precision", "set_grad_enabled", "set_num_threads", "set_printoptions",
     "set_rng_state", "sgn", "short", "show_config", "sigmoid", "sigmoid_", "sign", "signbit", "sin",
-    "sinh", "softmax", "sort", "sparse", "sparse_coo", "sparse_coo_tensor", "split", "spmm", "sqrt",
+    "sinh", "slogdet", "softmax", "sort", "sparse", "sparse_coo", "sparse_coo_tensor", "split",
+    "spmm", "sqrt",
     "square", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum",
-    "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tanh_", "tensor",
+    "svd", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tanh_", "tensor",
     "tensor_split", "tensordot", "testing", "tile", "topk", "trace", "transpose", "trapezoid",
-    "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint8",
+    "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices", "true_divide",
+    "trunc", "uint8",
     "unbind", "unflatten", "unique", "unique_consecutive", "unsqueeze",
     "use_deterministic_algorithms", "utils", "var", "var_mean", "vdot", "vsplit", "vstack", "where",
     "xlogy", "zeros", "zeros_like",
