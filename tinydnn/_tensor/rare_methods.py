@@ -32,6 +32,11 @@ if TYPE_CHECKING:
     from tinydnn._tensor import Tensor
 
 
+def _polygamma(input: Tensor, n: int) -> Tensor:
+    """The `n`th derivative of ``digamma``."""
+    return special.polygamma(n, input)
+
+
 class RareMethods:
     __slots__ = ()
 
@@ -102,6 +107,7 @@ class RareMethods:
     exp2, exp2_ = special.exp2, in_place(special.exp2)
     frac, frac_ = special.frac, in_place(special.frac)
     lgamma, lgamma_ = special.lgamma, in_place(special.lgamma)
+    polygamma = _polygamma
     logit, logit_ = special.logit, in_place(special.logit)
     copysign = special.copysign
     deg2rad = special.deg2rad

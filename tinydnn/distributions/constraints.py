@@ -132,7 +132,8 @@ class _Range(Constraint):
         low, high = self.lower_bound, self.upper_bound
         if isinstance(low, Tensor) or isinstance(high, Tensor):
             return None
-        if not all(math.isinf(x) or (x % 1 == 0 and abs(x) <= 256) for x in (low, high)):
+        exact = all(math.isinf(x) or (x % 1 == 0 and abs(x) <= 256) for x in (low, high))
+        if not (exact or self.is_discrete):
             return None
         return (
             math.nextafter(low, math.inf) if self._brackets[0] == "(" else low,

@@ -50,7 +50,7 @@ class Uniform(Distribution):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         drawn = self.icdf(rand(self._extended_shape(sample_shape), dtype=self.low.dtype))
         # Rounding can reach `high`, where the density is 0.
-        return where(drawn < self.high, drawn, self.low)
+        return where(drawn == self.high, self.low, drawn)
 
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(value)
