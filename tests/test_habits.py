@@ -180,7 +180,7 @@ COIN = Categorical(SQUARE)
         (lambda: tinydnn.histogram(SQUARE / 0), RuntimeError, "not finite"),
         (lambda: Normal(SQUARE, 0), ValueError, "positive"),
         (lambda: Categorical(SQUARE * 0), ValueError, "probability of nan"),
-        (lambda: kl_divergence(COIN, COIN), NotImplementedError, "lacks"),
+        (lambda: kl_divergence(COIN, Normal(0, 1)), NotImplementedError, "lacks"),
         (lambda: tinydnn.set_default_device("cuda"), RuntimeError, "CPU only"),
         (lambda: tinydnn.set_float32_matmul_precision("low"), ValueError, "'low'"),
     ],

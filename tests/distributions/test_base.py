@@ -149,3 +149,10 @@ def test_an_old_pickle_holds_only_the_parameters(made):
 
 def test_a_number_is_not_rounded_to_an_integer_tensors_dtype():
     assert D.Normal(tinydnn.tensor([0]), 1.5).scale == 1.5
+
+
+def test_a_number_given_as_a_value_keeps_its_digits():
+    for made, value in [(D.LogNormal(tensor(0), 1), 0.1), (D.Binomial(90, tensor(0.3)), 31)]:
+        close(made.log_prob(value), made.log_prob(tensor(value)))
+    many = D.Categorical(logits=tinydnn.randn(1000).bfloat16())
+    assert many.log_prob(777) == many.logits[777]

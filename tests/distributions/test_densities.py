@@ -112,7 +112,7 @@ def test_certain_outcomes_have_no_nan():
 
 @pytest.mark.parametrize("n", range(5))
 def test_polygamma_matches_scipy(n):
-    x = np.geomspace(1e-3, 1e5, 30)
+    x = np.array([*np.geomspace(1e-3, 1e5, 30), -0.3, -2.6, *[-2, 0] * (n % 2)])
     close(tensor(x).polygamma(n), polygamma(n, x), rtol=1e-12, atol=0)
     assert tinydnn.special.polygamma(n, tinydnn.tensor([2])).dtype is tinydnn.float32
     with pytest.raises(RuntimeError, match="must not be negative"):

@@ -22,6 +22,7 @@ EXCEPTIONS = [
     ("embedding_bag max", "nan in 0", False),  # it loses the NaN
     ("kthvalue|quantile", "all -inf|zeros|whole", True),  # which of the ties gets the gradient
     ("digamma", "grid", True),  # its slope at a pole is finite
+    ("polygamma", "grid", False),  # its value at a pole is finite
     ("copysign", "grid", True),  # its slope at infinity is NaN
     ("hypot", "grid", True),  # its gradient multiplies a subnormal number before it divides
     ("logcumsumexp", "nan gradient|.*-inf.*|huge", True),  # its gradient goes through logarithms

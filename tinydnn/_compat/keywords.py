@@ -26,7 +26,7 @@ _OUT = """
     log_softmax logaddexp logcumsumexp logit logsumexp masked_select matmul max median min mm mode
     multinomial mv nan_to_num nextafter norm outer pow quantile rad2deg renorm scatter scatter_add
     scatter_reduce searchsorted signbit sinh softmax sort std take take_along_dim tan tensordot topk
-    tril triu var vstack xlogy
+    polygamma tril triu var vstack xlogy
     cholesky cholesky_inverse cholesky_solve inverse matrix_power qr slogdet svd triangular_solve
 """
 _OUT_SETS_DTYPE = "cumprod cumsum mean nanmean nansum prod sum"

@@ -109,7 +109,7 @@ class Comparable(Transform):
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return False
-        if not type(self).__module__.startswith(f"{__package__}."):  # it may have more settings
+        if not type(self).__module__.startswith("tinydnn."):  # it may have more settings
             return self is other
         pairs = ((getattr(self, name), getattr(other, name)) for name in self._settings)
         return all(

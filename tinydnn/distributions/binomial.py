@@ -56,6 +56,7 @@ class Binomial(Binary):
 
     def log_prob(self, value: Tensor) -> Tensor:
         (yes, no), n, k = self._log_chances(), self.total_count, self._checked(value)
+        k = k if k.is_floating_point() else k.to(n.dtype)
         ways = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
         return ways + k * yes + (n - k) * no
 

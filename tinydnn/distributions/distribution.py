@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from tinydnn._core import dtype as DType
 from tinydnn._ops.creation import as_tensor
 from tinydnn._ops.views import broadcast_shapes
 from tinydnn._tensor import Tensor
@@ -129,9 +130,7 @@ class Distribution:
 
     def expand(self: Kind, batch_shape: Sequence[int], _instance: Kind | None = None) -> Kind:
         """The same distribution with a larger batch, without a copy of its parameters."""
-        ours = next(
-            kind for kind in type(self).__mro__ if kind.__module__.startswith(__package__ + ".")
-        )
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("tinydnn."))
         if ours is Distribution:
             raise self._lacks("expand")
         new, batch_shape = self._get_checked_instance(ours, _instance), Size(batch_shape)
@@ -183,11 +182,21 @@ class Distribution:
     def _checked(self, value: Tensor) -> Tensor:
         """The argument of ``log_prob`` or ``cdf``, validated. A number becomes a tensor."""
         if not isinstance(value, Tensor):
-            kinds = [x.dtype for x in vars(self).values() if isinstance(x, Tensor)]
-            value = as_tensor(value, kinds[0] if kinds and kinds[0].is_floating_point else None)
+            given, value = value, as_tensor(value)
+            if value.is_floating_point():
+                value = as_tensor(given, self._dtype())
         if self._validate_args:
             self._validate_sample(value)
         return value
+
+    def _dtype(self) -> DType | None:
+        """Of the first floating-point parameter."""
+        for part in vars(self).values():
+            if isinstance(part, Distribution):
+                return part._dtype()
+            if isinstance(part, Tensor) and part.is_floating_point():
+                return part.dtype
+        return None
 
     def _validate_sample(self, value: Tensor) -> None:
         name = type(self).__name__
