@@ -156,3 +156,7 @@ def test_a_number_given_as_a_value_keeps_its_digits():
         close(made.log_prob(value), made.log_prob(tensor(value)))
     many = D.Categorical(logits=tinydnn.randn(1000).bfloat16())
     assert many.log_prob(777) == many.logits[777]
+
+
+def test_a_repr_shows_parameters_that_the_base_distribution_holds():
+    assert repr(D.LogNormal(0, 2)) == "LogNormal(loc: 0.0, scale: 2.0)"

@@ -170,14 +170,16 @@ class Distribution:
         values = values.view(len(values), *[1] * len(self.batch_shape), *self.event_shape)
         return values.expand(self._extended_shape((len(values),))) if expand else values
 
+    def _is_pending(self, name: str) -> bool:
+        """Whether it is a lazy property that nothing has asked for."""
+        return name not in vars(self) and isinstance(getattr(type(self), name, None), lazy_property)
+
     def _validate_parameters(self) -> None:
-        kind, held = type(self), vars(self)
         for name, constraint in self.arg_constraints.items():
-            is_pending = name not in held and isinstance(getattr(kind, name, None), lazy_property)
-            if not is_pending and not constraints.is_dependent(constraint):
+            if not self._is_pending(name) and not constraints.is_dependent(constraint):
                 value = getattr(self, name)
                 value = value if isinstance(value, Tensor) else as_tensor(value)
-                constraint._require(value, f"{kind.__name__}: {name}")
+                constraint._require(value, f"{type(self).__name__}: {name}")
 
     def _checked(self, value: Tensor) -> Tensor:
         """The argument of ``log_prob`` or ``cdf``, validated. A number becomes a tensor."""
@@ -221,8 +223,8 @@ class Distribution:
         support._require(value, f"{name}: the value")
 
     def __repr__(self) -> str:
-        held = vars(self)
-        shown = [(name, held[name]) for name in self.arg_constraints if name in held]
+        names = [name for name in self.arg_constraints if not self._is_pending(name)]
+        shown = [(name, getattr(self, name, None)) for name in names]
         fields = (
             f"{name}: {x.shape if isinstance(x, Tensor) and x.numel() != 1 else x}"
             for name, x in shown
