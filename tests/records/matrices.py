@@ -171,9 +171,7 @@ CASES = [
         on_matrices(f"pinv {shapes.__name__}", lambda x: T.linalg.pinv(x), L.pinv, shapes)
         for shapes in (tall, wide)
     ),
-    on_matrices(
-        "pinv hermitian", lambda x: T.linalg.pinv(x, hermitian=True), L.inv, symmetric=True
-    ),
+    on_matrices("pinv hermitian", lambda x: T.linalg.pinv(x, hermitian=True), L.inv, symmetric=True),
     on_matrices(
         "lstsq",
         lambda A, B: T.linalg.lstsq(A, B, driver="gelsd")[:2],
@@ -200,7 +198,5 @@ CASES = [
     *map(norm_case, ("fro", "nuc", 2, -2, 1, -np.inf)),
     on_matrices("cond", lambda x: T.linalg.cond(x), L.cond, spread=True),
     # PyTorch's backward pass raises for this one.
-    on_matrices(
-        "cond fro", lambda x: T.linalg.cond(x, "fro"), lambda x: L.cond(x, "fro"), orders=0
-    ),
+    on_matrices("cond fro", lambda x: T.linalg.cond(x, "fro"), lambda x: L.cond(x, "fro"), orders=0),
 ]
