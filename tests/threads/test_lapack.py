@@ -109,7 +109,7 @@ warnings.simplefilter("ignore")
 if not os.fork():
     os._exit(0)
 os.wait()
-signal.alarm(60)  # ends a hang
-print(td.eye(1200).det().item())
+signal.alarm(30)  # ends a hang
+print(td.eye(1200, dtype=td.float64).inverse()[0, 0].item())
 """
     assert python(code).split() == ["1.0"]
