@@ -6,11 +6,12 @@ from tinydnn._compat.missing import explain_missing_names
 from tinydnn._core import dtype as DType
 from tinydnn._ops import products, statistics, views
 from tinydnn._ops.arguments import Dims, dim_list, numpy_keywords, unwrap
-from tinydnn._ops.linalg import matmul
+from tinydnn._ops.linalg import matmul as _matmul
 from tinydnn._ops.matrices.decompositions import eigh, eigvalsh, qr, svd, svdvals
 from tinydnn._ops.matrices.lapack import LinAlgError
 from tinydnn._ops.matrices.least_squares import lstsq, matrix_rank, pinv
 from tinydnn._ops.matrices.norms import cond, matrix_norm, norm_of_matrices
+from tinydnn._ops.matrices.operands import with_out
 from tinydnn._ops.matrices.powers import matrix_exp, matrix_power, multi_dot
 from tinydnn._ops.matrices.square import det, inv, inv_ex, slogdet, solve, solve_ex
 from tinydnn._ops.matrices.triangular import cholesky, cholesky_ex, solve_triangular
@@ -23,8 +24,11 @@ __all__ = [
     "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
 ]  # fmt: skip
 
+matmul = with_out(_matmul)
+
 
 @numpy_keywords
+@with_out
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -38,6 +42,7 @@ def vector_norm(
 
 
 @numpy_keywords
+@with_out
 def norm(
     input: Tensor,
     ord: float | str | None = None,
@@ -53,11 +58,13 @@ def norm(
     return statistics.norm(input, ord, dim, keepdim, dtype)
 
 
+@with_out
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products along `dim`. The other dims broadcast."""
     return (x * y).sum(dim)
 
 
+@with_out
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products along `dim`."""
     return products.cross(input, other, dim)

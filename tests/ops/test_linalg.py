@@ -329,3 +329,63 @@ def test_a_replayed_step_follows_its_inputs_and_still_raises(speed_up, n):
     with pytest.raises(LinAlgError, match="positive-definite"):
         fast(td.full((n, 3), math.nan), td.ones(n, 1))
     compare()
+
+
+@pytest.mark.parametrize("kind", [td.float32, td.float64])
+@pytest.mark.parametrize("second", [[0, 0, 0], [2, 4, 6], [0.1, 0.2, 0.3], [1, math.nan, 0]])
+def test_gels_raises_without_full_rank(second, kind):
+    A = td.tensor([[[1, 2, 3], [1, 0, 0]], [[1, 2, 3], second]], dtype=kind)
+    for each in A, A.mT:
+        with pytest.raises(LinAlgError, match=r"at \[1\] in the batch .* does not have full rank"):
+            linalg.lstsq(each, each, driver="gels")
+
+
+def test_gels_keeps_a_column_of_a_small_scale():
+    M, b, units = td.tensor(operands((), 3)["M"]), td.randn(6).double(), td.tensor([1, 1e-20, 1e3])
+    M.requires_grad_()
+    ours, expected = linalg.lstsq(M * units, b, driver="gels")[0] * units, linalg.lstsq(M, b)[0]
+    assert_close(ours, expected)
+    assert_close(grad(ours.sum(), M), grad(expected.sum(), M))
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 3), (3, 5), (3, 3)])
+def test_gels_has_two_derivatives(shape):
+    A, B = (td.randn(each).double().requires_grad_() for each in (shape, (*shape[:-1], 2)))
+    solve = lambda A, B: linalg.lstsq(A + 4 * td.eye(*shape[-2:]), B, driver="gels")[0]  # noqa: E731
+    assert_close(solve(A, B), linalg.pinv(A + 4 * td.eye(*shape[-2:])) @ B)
+    assert gradcheck(solve, [A, B]) and gradgradcheck(solve, [A, B])
+
+
+@pytest.mark.parametrize("scale", [1e-16, 1e16])
+@pytest.mark.parametrize("op", [linalg.pinv, lambda A: linalg.lstsq(A, td.arange(6.0)).solution])
+def test_least_squares_gradients_follow_the_matrixs_scale(op, scale):
+    M = td.tensor(operands((), 3)["M"]).float().requires_grad_()
+    assert_close(grad(op(M * scale).sum() * scale, M), grad(op(M).sum(), M), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "gap"), [(td.float32, 1e-6), (td.float64, 1e-14)])
+def test_a_triangular_exponential_is_accurate_where_eigenvalues_are_close(kind, gap):
+    A = td.tensor([[-5, 40], [0, -5 - gap]], dtype=kind)
+    expected = math.exp(-5) * td.tensor([[1, 40], [0, 1]], dtype=kind)
+    found = td.stack([A, A.mT, A / 1000, A * 0]).matrix_exp()
+    assert_close(found[:2], td.stack([expected, expected.mT]), rtol=10 * gap, atol=0)
+    assert_close(found[2].matrix_power(1000), expected, rtol=1000 * gap, atol=0)
+
+
+def test_a_triangular_exponential_keeps_a_small_diagonal_beside_a_large_element():
+    A = td.tensor([[1, 1e20], [0, 2]], dtype=td.float64)
+    expected = [[math.e, 1e20 * (math.e**2 - math.e)], [0, math.e**2]]
+    assert_close(A.matrix_exp(), td.tensor(expected, dtype=td.float64), rtol=1e-13, atol=0)
+
+
+def test_a_determinant_that_overflows_still_has_a_gradient():
+    A = (1e200 * td.eye(2).double()).requires_grad_()
+    assert_close(grad(A.det(), A)[0], A)
+
+
+@pytest.mark.parametrize("name", ["norm", "vector_norm", "vecdot", "cross", "matmul"])
+def test_products_and_norms_can_go_to_out(name):
+    op, out = getattr(linalg, name), td.empty(0)
+    inputs = [td.randn(3, 3) for _ in range(1 if "norm" in name else 2)]
+    assert op(*inputs, out=out) is out
+    assert_close(out, op(*inputs))

@@ -14,6 +14,7 @@ from tinydnn._ops.matrices.decompositions import (
     UNDECOMPOSED,
     eigenpairs,
     eigenvalues,
+    qr,
     singular_triples,
     singular_values,
 )
@@ -25,9 +26,14 @@ from tinydnn._ops.matrices.operands import (
     in_full_precision,
     matrices,
 )
+from tinydnn._ops.matrices.triangular import substitute
 from tinydnn._types import finfo
 
 Tolerance = float | Tensor | None
+_DEPENDENT = (
+    "linalg.lstsq: {matrix} is not finite or does not have full rank, from its column or row "
+    "{code} (counted from 1) on; only driver='gels' needs full rank, so leave the driver out"
+)
 
 
 class LeastSquares(NamedTuple):
@@ -114,13 +120,21 @@ def pinv(
     return record("pinv", result._array, (input, _pinv_gradient, input, RESULT))
 
 
+def _scale_of(P: Tensor) -> Tensor:
+    """Unscaled, products of several P would overflow or underflow long before a gradient does."""
+    size = P.detach().abs().sum((-2, -1), True)
+    return where(size > 0, size, 1)
+
+
 def _pinv_gradient(grad: Tensor, A: Tensor, P: Tensor) -> Tensor:
     """Golub and Pereyra's, which holds while the rank stays the same."""
     if A.shape[-2] < A.shape[-1]:  # so that no product is square in the longer side
         return _pinv_gradient(grad.mT, A.mT, P.mT).mT
+    scale = _scale_of(P)
+    grad, A, P = grad * scale, A * scale, P / scale
     inner = grad @ P.mT
     columns, rows = grad.mT @ (P @ P.mT), P.mT @ inner.mT
-    return (columns - A @ (P @ columns)) + (rows - rows @ (P @ A)) - P.mT @ inner
+    return ((columns - A @ (P @ columns)) + (rows - rows @ (P @ A)) - P.mT @ inner) * scale
 
 
 @in_full_precision
@@ -131,6 +145,7 @@ def lstsq(
 
     Singular values up to `rcond` times the largest count as zero. `driver` chooses the other
     results: "gelsy" (the default) the rank, "gels" the residuals, "gelsd" and "gelss" all three.
+    "gels" ignores `rcond`, and raises unless the matrix has full rank.
     """
     op, A = "linalg.lstsq", input
     a = matrices(op, A)
@@ -143,35 +158,55 @@ def lstsq(
     B = b.unsqueeze(-1) if vectors else b
     check_sides(op, A, B)
     cutoff = _rounding(A) if rcond is None else number(op, rcond)
-    if cutoff < 0 or driver == "gels":  # which assumes full rank
+    if cutoff < 0:
         cutoff = finfo(A.dtype).eps
     columns, restore = as_columns(op, A, B)
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    inputs = [a, columns._array, full(batch, cutoff, dtype=a.dtype)._array]
-    results = [((n, columns.shape[-1]), a.dtype), ((), dtype.int32)]
-    if by_svd := driver in ("gelsd", "gelss"):
-        results.append(((min(m, n),), a.dtype))
-    routine = "lstsq" if by_svd else "lstsq_by_qr"
-    x, rank, *rest = lapack(routine, batch, inputs, [*results, INFO], failure=op + UNDECOMPOSED)
-    X = restore(record_multi("lstsq", [x], (A, columns), _lstsq_rule, A, columns, cutoff)[0])
+    inputs, results = [a, columns._array], [((n, columns.shape[-1]), a.dtype), INFO]
+    routine, failure = "lstsq_full_rank", _DEPENDENT
+    if driver != "gels":
+        routine, failure = "lstsq_by_qr" if driver == "gelsy" else "lstsq", op + UNDECOMPOSED
+        inputs.append(full(batch, cutoff, dtype=a.dtype)._array)
+        results.insert(-1, ((), dtype.int32))
+    if routine == "lstsq":
+        results.insert(-1, ((min(m, n),), a.dtype))
+    x, *reports = lapack(routine, batch, inputs, results, failure=failure)
+    saved = A, columns, None if driver == "gels" else cutoff
+    X = restore(record_multi("lstsq", [x], (A, columns), _lstsq_rule, *saved)[0])
     whole = X.shape[:-2]
     return LeastSquares(
         X.squeeze(-1) if vectors else X,
         (A @ X - B).square().sum(-2) if m > n and driver != "gelsy" else A.new_empty(0),
-        wrap(rank).long().expand(whole).contiguous()
+        wrap(reports[0]).long().expand(whole).contiguous()
         if driver != "gels"
         else A.new_empty(0, dtype=dtype.int64),
-        wrap(rest[0]).expand(*whole, -1).clone()
-        if driver in ("gelsd", "gelss")
-        else A.new_empty(0),
+        wrap(reports[1]).expand(*whole, -1).clone() if routine == "lstsq" else A.new_empty(0),
     )
 
 
+def _full_rank_pinv(A: Tensor) -> Tensor:
+    """Unlike an SVD, a QR decomposition stays accurate if the columns differ in scale."""
+    if A.shape[-2] < A.shape[-1]:
+        return _full_rank_pinv(A.mT).mT
+    Q, R = qr(A)
+    return substitute(R, Q.mT, True)
+
+
 def _lstsq_rule(
-    grads: Sequence[Tensor], needs: Sequence[bool], A: Tensor, B: Tensor, cutoff: float
+    grads: Sequence[Tensor], needs: Sequence[bool], A: Tensor, B: Tensor, cutoff: float | None
 ) -> list[Tensor | None]:
-    P = pinv(A, cutoff)
-    return [
-        _pinv_gradient(grads[0] @ B.mT, A, P) if needs[0] else None,
-        P.mT @ grads[0] if needs[1] else None,
-    ]
+    """Without a `cutoff`, the rank is full."""
+    P = _full_rank_pinv(A) if cutoff is None else pinv(A, cutoff)
+    grad, (m, n) = grads[0], A.shape[-2:]
+    of_B = P.mT @ grad
+    if not needs[0]:
+        return [None, of_B]
+    X = P @ B
+    of_A = -of_B @ X.mT
+    # At full rank one or both of these terms are zero, and would add only their rounding errors.
+    if cutoff is not None or m > n:
+        scale = _scale_of(P)
+        of_A = of_A + (B - A @ X) * scale @ (P / scale @ of_B).mT
+    if cutoff is not None or m < n:
+        of_A = of_A + P.mT @ X @ (grad - A.mT @ of_B).mT
+    return [of_A, of_B if needs[1] else None]

@@ -34,6 +34,17 @@ def in_full_precision(op: Function) -> Function:
     return cast(Function, call)
 
 
+def with_out(op: Function) -> Function:
+    """`op` also takes `out=`."""
+
+    @functools.wraps(op)
+    def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = op(*args, **kwargs)
+        return result if out is None else stored(f"linalg.{op.__name__}", out, result)
+
+    return cast(Function, call)
+
+
 def stored(op: str, out: Any, result: Any) -> Any:
     """Copy a tensor, or a named tuple of them, to `out`."""
     if isinstance(result, Tensor):

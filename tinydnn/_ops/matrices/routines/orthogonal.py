@@ -9,8 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tinydnn._ops.matrices.routines.stacks import are_finite, flipped, fortran, routine
+from tinydnn._ops.matrices.routines.stacks import are_finite, diagonals, flipped, fortran, routine
 from tinydnn._ops.matrices.routines.threads import Stack, scipy_linalg
+
+# A pivot within this many epsilons of its column's size has no digit that can be trusted.
+_ROUNDINGS = 8
 
 
 def _decompose(
@@ -129,3 +132,23 @@ def lstsq_by_qr(X: Stack, rank: Stack, info: Stack, A: Stack, B: Stack, rcond: S
     for i in range(len(A)):
         rank[i] = gelsy(A[i], sides[i], pivots[i], rcond[i], room, overwrite_b=True)[3]
     X[:] = sides[:, :n]
+
+
+@routine(2, 3, fails=True)
+def lstsq_full_rank(X: Stack, info: Stack, A: Stack, B: Stack) -> None:
+    """The code is the number of the first column, or a wide matrix's row, that is dependent."""
+    X[:], info[:] = 0, 0
+    if not A.size:
+        return
+    (m, n), k = A.shape[1:], B.shape[-1]
+    gels, room = fortran("gels", A.dtype), min(m, n) + 64 * max(min(m, n), k)
+    sides = flipped(np.zeros((len(A), max(k, 1), max(m, n)), A.dtype))
+    sides[:, :m, :k], factors = B, np.zeros((len(A), min(m, n), min(m, n)))
+    for i in np.flatnonzero(finite := are_finite(A)):
+        factored, solved, _ = gels(A[i], sides[i], lwork=room)
+        X[i], factors[i] = solved[:n, :k], factored[:n] if m >= n else factored[:, :m].T
+    # LAPACK reports only a pivot of exactly zero, and divides by one that rounding has left. Each
+    # pivot is compared with its own column, so the columns' units do not matter.
+    sizes = abs(np.triu(factors))
+    dependent = diagonals(sizes) <= _ROUNDINGS * np.finfo(A.dtype).eps * sizes.max(1)
+    info[:] = np.where(dependent.any(1) | ~finite, dependent.argmax(1) + 1, 0)

@@ -115,7 +115,8 @@ def cofactors(C: Stack, A: Stack) -> None:
         determinants = _product(terms)
     C[:] = determinants[:, None, None] * flipped(inverses)
     _keep_nans(A, C)
-    singular = ((abs(determinants) < 1e-290) | ~are_finite(inverses)) & are_finite(A)
+    out_of_range = (abs(determinants) < 1e-290) | np.isinf(determinants)
+    singular = (out_of_range | ~are_finite(inverses)) & are_finite(A)
     if singular.any():
         U, S, Vh = _rotations(A[singular])
         C[singular] = U * _products_of_others(S)[:, None] @ Vh
@@ -155,5 +156,29 @@ def _products_of_others(terms: Stack) -> Stack:
 def matrix_exp(X: Stack, A: Stack) -> None:
     finite = are_finite(A)
     X[~finite] = np.nan
-    if A.size and finite.any():
-        X[finite] = scipy_linalg.expm(A[finite])
+    if not A.size:
+        return
+    above, below = np.triu(A, 1).any((1, 2)), np.tril(A, -1).any((1, 2))
+    if (chosen := finite & (above == below)).any():
+        X[chosen] = scipy_linalg.expm(A[chosen])
+    if (chosen := finite & above & ~below).any():
+        X[chosen] = _triangular_exp(A[chosen])
+    if (chosen := finite & below & ~above).any():
+        X[chosen] = flipped(_triangular_exp(flipped(A[chosen])))
+
+
+def _triangular_exp(A: Stack) -> Stack:
+    """Of upper triangular matrices, scaled down so that SciPy has nothing to square.
+
+    SciPy's squaring takes the diagonal above the main one from differences of exponentials, which
+    lose all their digits where two neighbouring eigenvalues are close.
+    """
+    A, at = A.astype(np.float64), np.arange(A.shape[-1])
+    halvings = np.frexp(abs(A).sum(1).max(1))[1].clip(0)
+    X = scipy_linalg.expm(np.ldexp(A, -halvings[:, None, None]))
+    for left in reversed(range(halvings.max())):
+        chosen = halvings > left
+        squares = np.triu(X[chosen] @ X[chosen])
+        squares[:, at, at] = np.exp(np.ldexp(diagonals(A)[chosen], -left))  # so no error builds up
+        X[chosen] = squares
+    return np.asarray(X)
