@@ -117,3 +117,51 @@ def test_polygamma_matches_scipy(n):
     assert tinydnn.special.polygamma(n, tinydnn.tensor([2])).dtype is tinydnn.float32
     with pytest.raises(RuntimeError, match="must not be negative"):
         tinydnn.polygamma(-1 - n, tensor(x))
+
+
+def test_an_outcome_that_an_infinite_logit_rules_out_has_no_chance():
+    logits = tensor([np.inf, -np.inf], True)
+    scores = D.Bernoulli(logits=logits).log_prob(tensor([0, 1]))
+    close(scores, -np.inf)
+    close(tinydnn.autograd.grad(scores.sum(), logits)[0], [-1, 1])
+    close(D.Binomial(2, logits=logits).log_prob(tensor([[1, 1], [2, 0]])), [[-np.inf] * 2, [0] * 2])
+
+
+def test_the_entropy_pulls_a_weight_of_zero_up_as_in_pytorch():
+    def run():
+        weights = tensor([0.5, 0, 0.5], True)
+        return T.autograd.grad(D.Categorical(weights).entropy(), weights)[0]
+
+    with using(pytest.importorskip("torch")):
+        expected = run()
+    close(run(), expected)
+
+
+@pytest.mark.parametrize("mask", [-np.inf, np.finfo(float).min, -1e9, -900])
+def test_a_masked_class_leaves_the_entropys_gradient_alone(mask):
+    logits = tensor([0.3, 1, mask], True)
+    masked, short = (
+        tinydnn.autograd.grad(9 * D.Categorical(logits=x).entropy(), logits)[0]
+        for x in (logits, logits[:2])
+    )
+    close(masked, short)
+
+
+def test_assigning_to_a_categoricals_parameter_updates_the_other():
+    by_logits, by_probs = D.Categorical(logits=tensor([0, 0])), D.Categorical(tensor([1, 1]))
+    by_logits.logits = by_logits.logits + tensor([-np.inf, 0])
+    by_probs.probs = tensor([0.2, 0.8])
+    assert by_logits.sample((50,)).all()
+    close(by_probs.log_prob(1), np.log(0.8))
+    by_logits.probs = tensor([0.2, 0.8])
+    close(by_logits.log_prob(1), np.log(0.5))
+
+
+def test_a_multivariate_normal_scores_values_of_another_dtype():
+    made = D.MultivariateNormal(tinydnn.zeros(2), tinydnn.eye(2))
+    close(made.log_prob(tensor([1, 2])), made.log_prob(tinydnn.tensor([1.0, 2])))
+
+
+def test_an_affine_transform_of_integers_keeps_its_scale():
+    x = tinydnn.arange(3)
+    close(D.AffineTransform(0, 0.5).log_abs_det_jacobian(x, x / 2), np.log(0.5), rtol=1e-6)

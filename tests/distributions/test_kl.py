@@ -1,9 +1,12 @@
 """Divergences, against sampling and against PyTorch."""
 
+import itertools
+
 import numpy as np
 import pytest
 from distributions.families import FAMILIES, D, assert_mean, close, tensor
 from records.case import T, using
+from scipy.special import polygamma
 
 WITHOUT = ("StudentT", "Multinomial", "Relaxed", "mixture", "falling")
 PAIRS = [
@@ -14,6 +17,9 @@ PAIRS = [
     ),
     ("Normal", "Laplace"),
     ("Beta", "Uniform"),
+    *((name, "Gumbel") for name in ("Exponential", "Gamma", "Normal", "Uniform")),
+    ("Beta", "Gamma"),
+    ("Bernoulli", "Poisson"),
     ("Gamma", "Exponential"),
     ("Exponential", "Chi2"),
     ("covariance", "precision"),
@@ -27,7 +33,7 @@ def pair(first, second):
     return FAMILIES[first](*leaves[0]), FAMILIES[second](*moved), [*leaves[0], *leaves[1]]
 
 
-@pytest.mark.parametrize(("first", "second"), PAIRS)
+@pytest.mark.parametrize(("first", "second"), [*PAIRS, ("Beta", "Exponential")])
 def test_a_divergence_is_the_mean_log_ratio(first, second):
     p, q, _ = pair(first, second)
     x = p.sample((50_000,))
@@ -46,6 +52,14 @@ def test_divergences_and_gradients_match_pytorch(first, second):
         expected = run()
     for ours, theirs in zip(run(), expected, strict=True):
         close(ours, theirs, rtol=1e-7)  # PyTorch's trigamma has no more digits
+
+
+def test_a_beta_against_an_exponential_has_the_exact_gradient():
+    """Its terms nearly cancel, which shows the error in PyTorch's trigamma."""
+    p, q, (first, *_) = pair("Beta", "Exponential")
+    a, b, rate = (x.detach().numpy() for x in (first, p.concentration0, q.rate))
+    slope = (a - 1) * polygamma(1, a) - (a + b - 2) * polygamma(1, a + b) + rate * b / (a + b) ** 2
+    close(T.autograd.grad(D.kl_divergence(p, q).sum(), first)[0], slope)
 
 
 def test_a_divergence_is_infinite_only_where_q_rules_out_an_outcome_of_p():
@@ -94,3 +108,25 @@ def test_pairs_without_a_rule_raise():
     ]:
         with pytest.raises(ValueError, match="kl_divergence"):
             D.kl_divergence(p, q)
+
+
+def test_divergences_between_different_supports_match_pytorch():
+    def run():
+        one = tensor(1)
+        narrow = D.Uniform(tensor([0.1, -0.5, 0.2]), tensor([0.7, 0.5, 3]))
+        bounded = D.Beta(2 * one, 3), D.Uniform(0 * one, 1)
+        positive = D.Exponential(2 * one), D.Gamma(3 * one, 2)
+        unbounded = D.Gumbel(one, 1), D.Laplace(one, 1), D.Normal(one, 1)
+        pairs = [
+            *itertools.product((narrow, *unbounded), (*bounded, *positive)),
+            *itertools.product(positive, bounded),
+            (D.Poisson(one), D.Bernoulli(one / 2)),
+            (D.Poisson(one), D.Binomial(3, one / 2)),
+        ]
+        return [D.kl_divergence(p, q) for p, q in pairs]
+
+    with using(pytest.importorskip("torch")):
+        expected = run()
+    for ours, theirs in zip(run(), expected, strict=True):
+        assert ours.shape == theirs.shape
+        close(ours, theirs)

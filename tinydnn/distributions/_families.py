@@ -13,6 +13,7 @@ from tinydnn.distributions.constraints import Constraint
 from tinydnn.distributions.distribution import Distribution
 from tinydnn.distributions.utils import (
     _open_uniform,
+    _times_log,
     broadcast_all,
     lazy_property,
     logits_to_probs,
@@ -108,6 +109,11 @@ class Binary(Distribution):
         largest = finfo(self.logits.dtype).max
         logits = self.logits.clamp(-largest, largest)
         return logsigmoid(logits), logsigmoid(-logits)
+
+    def _log_chance_of(self, successes: Tensor, failures: Tensor) -> Tensor:
+        """Of these outcomes in one order. An impossible outcome counts only if it came up."""
+        yes, no = logsigmoid(self.logits), logsigmoid(-self.logits)
+        return _times_log(successes, yes) + _times_log(failures, no)
 
 
 class OfCategorical(Distribution):

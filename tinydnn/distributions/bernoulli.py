@@ -47,10 +47,9 @@ class Bernoulli(Binary):
         return (uniform < self.probs).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        yes, no = self._log_chances()
         value = self._checked(value)
-        value = value if value.is_floating_point() else value.to(yes.dtype)
-        return value * yes + (1 - value) * no
+        value = value if value.is_floating_point() else value.to(self.logits.dtype)
+        return self._log_chance_of(value, 1 - value)
 
     def entropy(self) -> Tensor:
         yes, no = self._log_chances()

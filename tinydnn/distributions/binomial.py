@@ -55,10 +55,10 @@ class Binomial(Binary):
         return drawn.to(self._param.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        (yes, no), n, k = self._log_chances(), self.total_count, self._checked(value)
+        n, k = self.total_count, self._checked(value)
         k = k if k.is_floating_point() else k.to(n.dtype)
         ways = (n + 1).lgamma() - (k + 1).lgamma() - (n - k + 1).lgamma()
-        return ways + k * yes + (n - k) * no
+        return ways + self._log_chance_of(k, n - k)
 
     def entropy(self) -> Tensor:
         logs = self.log_prob(self.enumerate_support(False))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from tinydnn._autograd.replay import replayed
 from tinydnn._ops.arguments import check_range
@@ -18,6 +19,7 @@ from tinydnn.distributions.distribution import Distribution
 from tinydnn.distributions.utils import probs_to_logits
 
 __all__ = ["Categorical"]
+_NO_CHANCE = -1000  # its exponential is 0 in every dtype
 
 
 @replayed
@@ -48,7 +50,8 @@ def _pick(logits: Tensor, value: Tensor) -> Tensor:
 
 @replayed
 def _entropy(probs: Tensor, logits: Tensor) -> Tensor:
-    return -(probs * logits.masked_fill(probs == 0, 0)).sum(-1)
+    # A mask's huge logit would make the gradient NaN. That of a weight of 0 is clamped, and stays.
+    return -(probs * logits.masked_fill(logits < _NO_CHANCE, 0)).sum(-1)
 
 
 _indices = functools.lru_cache(64)(lambda count: constraints.integer_interval(0, count - 1))
@@ -59,6 +62,7 @@ class Categorical(Distribution):
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
+    _source: str | None = None  # "probs" or "logits", while the other is derived from it
 
     def __init__(
         self,
@@ -73,6 +77,22 @@ class Categorical(Distribution):
             raise ValueError("Categorical: got a scalar; give a weight for each class")
         self.probs, self.logits = _from_logits(given) if probs is None else _from_probs(given)
         super().__init__(given._array.shape[:-1], (), validate_args)
+        self._source = "logits" if probs is None else "probs"
+
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """Programs mask actions by assigning to `logits`, and `probs` must follow."""
+            assign = super().__setattr__
+            assign(name, value)
+            if name not in ("probs", "logits"):
+                return
+            if name != self._source:
+                assign("_source", None)
+            elif name == "logits":
+                assign("probs", value.softmax(-1))
+            else:
+                assign("logits", probs_to_logits(value))
 
     def _validate_parameters(self, owner: str = "") -> None:
         # They were just normalized, and a bad logit has made them NaN.

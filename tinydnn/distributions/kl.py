@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from tinydnn._ops.arguments import check_range
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import ones_like
 from tinydnn._ops.special import xlogy
+from tinydnn._ops.views import broadcast_shapes
 from tinydnn._tensor import Tensor
 from tinydnn._types import finfo
 from tinydnn.distributions._families import Binary
@@ -128,9 +130,27 @@ def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
     ).log1p()
 
 
+def _shape(p: Gamma | Exponential) -> Tensor:
+    return p.concentration if isinstance(p, Gamma) else ones_like(p.rate)
+
+
+@register_kl(Exponential, Gumbel)
+@register_kl(Gamma, Gumbel)
 @register_kl(Gumbel, Gumbel)
-def _gumbel(p: Gumbel, q: Gumbel) -> Tensor:
-    tail = ((q.loc - p.loc) / q.scale + (1 + p.scale / q.scale).lgamma()).exp()
+@register_kl(Normal, Gumbel)
+@register_kl(Uniform, Gumbel)
+def _to_gumbel(p: Exponential | Gamma | Gumbel | Normal | Uniform, q: Gumbel) -> Tensor:
+    """`tail` is the mean of ``exp((q.loc - x) / q.scale)`` under p."""
+    if isinstance(p, Gumbel):
+        exponent = (q.loc - p.loc) / q.scale + (1 + p.scale / q.scale).lgamma()
+    elif isinstance(p, Normal):
+        exponent = (q.loc - p.loc) / q.scale + (p.scale / q.scale).square() / 2
+    elif isinstance(p, Uniform):
+        width = (p.high - p.low) / q.scale
+        exponent = (q.loc - p.low) / q.scale + (-(-width).expm1() / width).log()
+    else:
+        exponent = q.loc / q.scale - _shape(p) * (p.rate * q.scale).reciprocal().log1p()
+    tail = exponent.exp()
     return q.scale.log() + (p.mean - q.loc) / q.scale + tail - p.entropy()
 
 
@@ -146,9 +166,57 @@ def _to_uniform(p: Beta | Uniform, q: Uniform) -> Tensor:
 @register_kl(Gamma, Exponential)
 @register_kl(Gamma, Gamma)
 def _gamma(p: Gamma | Exponential, q: Gamma | Exponential) -> Tensor:
-    a, b = (x.concentration if isinstance(x, Gamma) else ones_like(x.rate) for x in (p, q))
-    ratio = q.rate / p.rate
+    a, b, ratio = _shape(p), _shape(q), q.rate / p.rate
     return (a - b) * a.digamma() + b.lgamma() - a.lgamma() - b * ratio.log() + a * (ratio - 1)
+
+
+def _uniform_mean_log(low: Tensor, high: Tensor) -> Tensor:
+    """The mean of log(x) from `low` to `high`, or of log|x| if that leaves the positive numbers."""
+    top, bottom = (x * where(x == 0, 1, x).abs().log() for x in (high, low))
+    return (top - bottom) / (high - low) - 1
+
+
+@register_kl(Beta, Exponential)
+@register_kl(Beta, Gamma)
+@register_kl(Uniform, Exponential)
+@register_kl(Uniform, Gamma)
+def _bounded_to_gamma(p: Beta | Uniform, q: Gamma | Exponential) -> Tensor:
+    a = _shape(q)
+    rest = a.lgamma() - a * q.rate.log() + q.rate * p.mean - p.entropy()
+    if isinstance(p, Beta):
+        return rest - (a - 1) * p._dirichlet._mean_log()[..., 0]
+    return where(p.low < 0, math.inf, rest - (a - 1) * _uniform_mean_log(p.low, p.high))
+
+
+@register_kl(Uniform, Beta)
+def _uniform_beta(p: Uniform, q: Beta) -> Tensor:
+    near = (q.concentration1 - 1) * _uniform_mean_log(p.low, p.high)
+    far = (q.concentration0 - 1) * _uniform_mean_log(1 - p.high, 1 - p.low)
+    inside = q._dirichlet._log_normalizer() - near - far - p.entropy()
+    return where((p.low < 0) | (p.high > 1), math.inf, inside)
+
+
+def _infinite(p: Distribution, q: Distribution) -> Tensor:
+    """The support of p reaches beyond that of q."""
+    return p.mean.new_full(broadcast_shapes(p.batch_shape, q.batch_shape), math.inf)
+
+
+for _pair in (
+    *itertools.product((Gumbel, Laplace, Normal), (Beta, Exponential, Gamma, Uniform)),
+    *itertools.product((Exponential, Gamma), (Beta, Uniform)),
+):
+    register_kl(*_pair)(_infinite)
+
+
+@register_kl(Poisson, Bernoulli)
+@register_kl(Poisson, Binomial)
+def _poisson_to_bounded(p: Poisson, q: Bernoulli | Binomial) -> Tensor:
+    return where(p.rate == 0, -q.log_prob(p.rate.new_zeros(())), math.inf)
+
+
+@register_kl(Bernoulli, Poisson)
+def _bernoulli_poisson(p: Bernoulli, q: Poisson) -> Tensor:
+    return q.rate - xlogy(p.probs, q.rate) - p.entropy()
 
 
 @register_kl(Dirichlet, Dirichlet)
@@ -211,9 +279,10 @@ def _one_hot(p: OneHotCategorical, q: OneHotCategorical) -> Tensor:
 @register_kl(MultivariateNormal, MultivariateNormal)
 def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     _check_events(p, q)
-    ratio = solve_triangular(q._factor, p._factor, upper=False).square().sum((-2, -1))
+    ratio = solve_triangular(q._factor, p._factor.to(q._factor.dtype), upper=False)
     shift = _solve(q._factor, p.loc - q.loc).square().sum(-1)
-    return (ratio + shift - p.event_shape[0]) / 2 + q._log_scale() - p._log_scale()
+    squares = ratio.square().sum((-2, -1)) + shift
+    return (squares - p.event_shape[0]) / 2 + q._log_scale() - p._log_scale()
 
 
 @register_kl(Independent, Independent)

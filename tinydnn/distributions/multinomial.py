@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops.compare import where
 from tinydnn._ops.creation import ones_like, zeros
 from tinydnn._tensor import Tensor
 from tinydnn.distributions import constraints
 from tinydnn.distributions._families import OfCategorical
 from tinydnn.distributions.binomial import Binomial
 from tinydnn.distributions.constraints import Constraint
+from tinydnn.distributions.utils import _times_log
 
 __all__ = ["Multinomial"]
 
@@ -58,8 +58,7 @@ class Multinomial(OfCategorical):
     def log_prob(self, value: Tensor) -> Tensor:
         value = self._checked(value).to(self.logits.dtype)
         ways = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
-        unused = (value == 0) & (self.logits == -math.inf)
-        return ways + (value * where(unused, 0, self.logits)).sum(-1)
+        return ways + _times_log(value, self.logits).sum(-1)
 
     def entropy(self) -> Tensor:
         each = Binomial(self.total_count, self.probs, validate_args=False)

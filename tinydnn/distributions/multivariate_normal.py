@@ -19,6 +19,7 @@ __all__ = ["MultivariateNormal"]
 
 def _solve(factor: Tensor, vectors: Tensor) -> Tensor:
     """``inverse(factor) @ vector`` for each vector. One factor serves all in a single solve."""
+    vectors = vectors.to(factor.dtype)
     if factor.ndim > 2:
         return solve_triangular(factor, vectors.unsqueeze(-1), upper=False).squeeze(-1)
     columns = vectors.reshape(-1, vectors.size(-1)).mT

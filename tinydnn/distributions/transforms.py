@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.creation import arange
+from tinydnn._ops.creation import arange, as_tensor
 from tinydnn._ops.join import cat
 from tinydnn._ops.views import broadcast_shapes
 from tinydnn._tensor import Tensor
@@ -178,7 +178,9 @@ class AffineTransform(_Broadcasting):
         return (y - self.loc) / self.scale
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        scale = self.scale if isinstance(self.scale, Tensor) else x.new_full((), self.scale)
+        scale = self.scale
+        if not isinstance(scale, Tensor):  # in the dtype of an integer x, it would be truncated
+            scale = as_tensor(float(scale), x.dtype if x.is_floating_point() else None)
         return _sum_rightmost(scale.abs().log().expand(self.forward_shape(x.shape)), self.event_dim)
 
 

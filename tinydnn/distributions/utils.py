@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.replay import replayed
 from tinydnn._core import dtype as DType
+from tinydnn._ops.compare import where
 from tinydnn._ops.creation import as_tensor
 from tinydnn._ops.random import rand, randn
 from tinydnn._ops.views import broadcast_tensors
@@ -70,6 +72,11 @@ class lazy_property(Generic[Value]):
 
 def _sum_rightmost(value: Tensor, dim: int) -> Tensor:
     return value.sum(tuple(range(-dim, 0))) if dim else value
+
+
+def _times_log(count: Tensor, logarithm: Tensor) -> Tensor:
+    """Their product, in which 0 times -inf is 0."""
+    return count * where((count == 0) & (logarithm == -math.inf), 0, logarithm)
 
 
 def _standard_normal(shape: Sequence[int], dtype: DType, device: Any = None) -> Tensor:
