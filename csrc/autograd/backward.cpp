@@ -100,6 +100,10 @@ void accumulate(nb::handle object, nb::handle node, nb::object grad) {
   }
 }
 
+bool any_has_ended(const std::vector<Level>& levels) {
+  return std::ranges::any_of(levels, [](Level level) { return !batching.is_running(level); });
+}
+
 // Calls `visit` on those of the levels that a gradient loses on its way to `node`.
 void for_each_summed(const std::vector<Level>& levels, const Node& node, const auto& visit) {
   for (const Level level : levels)
@@ -131,9 +135,8 @@ class Walk {
       Pending next = std::move(pending_.extract(std::prev(pending_.end())).mapped());
       Node& node = node_in(next.node);
       entered_ |= enter_region(node.compiled);
-      batching.in_backward = nested_ || std::ranges::any_of(node.levels, [](Level level) {
-                               return !batching.is_running(level);
-                             });
+      batching.in_backward = nested_ || any_has_ended(node.levels);
+      modes.tangents_only = outer_tangents_only_ || node.tangents_only;
       if (node.kind == Kind::MultiOutput) {
         run_multi_output(next.node, std::move(next.grad));
         continue;
@@ -142,6 +145,7 @@ class Walk {
       if (node.hooks || !total || total->dtype != node.dtype)
         next.grad = steps.finish(next.grad, next.node);
       if (targets_ ? targets_->contains(&node) : bool(node.sink)) arrived_.push_back(next);
+      if (node.tangents_only && !options_.tangents) continue;
       // One edge at a time, so that a broadcast gradient shrinks before the next one is allocated.
       for (const Edge& edge : node.edges) {
         if (!is_wanted(edge)) continue;
@@ -206,10 +210,11 @@ class Walk {
 
   void send(nb::handle to, nb::object grad) {
     const Node& node = node_in(to);
+    batching.in_backward |= any_has_ended(node.levels);
     if (!dense(grad)) grad = steps.fit_sparse(grad, to);
     if (const Array* array = dense(grad); array && array->storage->is_batched()) {
       const std::vector<Level> levels = levels_of(*array);
-      for (const Level level : levels) batching.in_backward |= !batching.is_running(level);
+      batching.in_backward |= any_has_ended(levels);
       for_each_summed(levels, node,
                       [&](nb::handle level) { grad = steps.sum_samples(grad, level); });
     }
@@ -259,6 +264,7 @@ class Walk {
   std::vector<nb::object> arguments_;
   const BackwardOptions& options_;
   bool& entered_;
+  const bool outer_tangents_only_ = modes.tangents_only;
   const bool nested_ = batching.in_backward;  // in a rule of such a node
 };
 
@@ -273,7 +279,8 @@ nb::dict propagate(nb::list roots, nb::handle targets, const BackwardOptions& op
       modes = modes_before, region.in_backward = was_in_backward;
       batching.in_backward = was_batching;
     }
-  } scope{std::exchange(modes, {.grad = options.create_graph, .autocast = false})};
+  } scope{modes};
+  modes.grad = options.create_graph, modes.autocast = false;
   region.backward_passes += !options.create_graph;
   bool entered = false;
   nb::dict found;

@@ -25,6 +25,7 @@ inline BackwardSteps steps;  // never released
 struct BackwardOptions {
   bool retain_graph, create_graph;
   bool accumulate;   // whether the gradients go into `.grad`
+  bool tangents;     // whether this walk is part of forward mode
   nb::handle check;  // None, or (node, rule, *arguments), which calls each rule for us
 };
 

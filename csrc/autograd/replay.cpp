@@ -202,8 +202,9 @@ nb::object replay(nb::handle function, Arguments arguments, PyObject* keywords) 
     return nb::steal(result);
   };
   auto take = [&](Fingerprint& print) {
-    print.words.push_back(plan_settings() * 64 + int(default_float) * 8 + is_deferring() * 4 +
-                          modes.autocast * 2 + modes.grad);
+    print.words.push_back(plan_settings() * 256 + int(default_float) * 16 +
+                          modes.tangents_only * 8 + is_deferring() * 4 + modes.autocast * 2 +
+                          modes.grad);
     print.words.push_back(std::ssize(arguments) << 16 | std::ssize(batching.running) << 1 |
                           batching.in_backward);
     for (const auto& [level, randomness] : batching.running)

@@ -5,7 +5,7 @@
 
 namespace tinydnn::autograd {
 
-// How many transforms, such as batching, need to see each op. While there are any, Python runs.
+// How many transforms, such as export, need to see each op. While there are any, Python runs.
 inline int replay_pauses = 0;
 // Python raises it when it does something that a replay would leave out, such as warning.
 inline int64_t replay_refusals = 0;

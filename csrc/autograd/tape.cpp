@@ -135,6 +135,9 @@ nb::object make_node(Node::Kind kind, nb::handle name, const Dims& shape, DType 
   new (&node_in(node)) Node(kind, nb::steal(interned), shape, dtype);
   nb::inst_mark_ready(node);
   node_in(node).origin = std::move(origin);
+  const Modes now = modes;
+  node_in(node).tangents_only = now.tangents_only;
+  if (now.new_nodes) nb::borrow<nb::list>(now.new_nodes).append(node);
   return node;
 }
 

@@ -58,6 +58,7 @@ struct Node {
   DType dtype;
   bool collectable = false;
   bool custom = false;            // whether its rule is the user's
+  bool tangents_only = false;     // whether only forward mode passes through it
   int output = 0;                 // an Output's place among the results
   const int64_t order = count++;  // greater than that of every node that it was computed from
   Dims shape;

@@ -22,6 +22,8 @@ struct TensorObject {
 // Each thread has its own.
 struct Modes {
   bool grad = true, autocast = false;
+  bool tangents_only = false;     // no_grad within forward mode: backward will stop at new nodes
+  PyObject* new_nodes = nullptr;  // in forward mode, a list that gets each new node
 };
 inline thread_local Modes modes;
 

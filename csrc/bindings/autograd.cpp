@@ -112,6 +112,7 @@ void bind_node(nb::module_& module) {
       .def_prop_ro("_name", [](const Node& node) { return nb::borrow<nb::str>(node.name); })
       .def_ro("_shape", &Node::shape)
       .def_ro("_dtype", &Node::dtype)
+      .def_ro("_tangents_only", &Node::tangents_only)
       .def_ro("_order", &Node::order)
       .def_prop_ro("_origin", [](const Node& node) { return or_none(node.origin); })
       .def_prop_ro("_is_leaf", [](const Node& node) { return node.kind == Node::Kind::Leaf; })
@@ -183,9 +184,12 @@ void bind_autograd(nb::module_& module) {
   struct ThreadModes {};
   nb::class_<ThreadModes>(module, "Modes", "The calling thread's grad mode and autocast setting.")
       .def(nb::init())
+      .def_prop_ro("enabled", [](ThreadModes&) { return modes.grad; })
       .def_prop_rw(
-          "enabled", [](ThreadModes&) { return modes.grad; },
-          [](ThreadModes&, nb::handle on) { modes.grad = bool(nb::bool_(on)); })
+          "recording",
+          [](ThreadModes&) { return modes.grad + (modes.grad && modes.tangents_only); },
+          [](ThreadModes&, int what) { modes.grad = what > 0, modes.tangents_only = what == 2; },
+          "0 for nothing, 1 for everything, and 2 for forward mode's tangents only.")
       .def_prop_rw(
           "autocast", [](ThreadModes&) { return modes.autocast; },
           [](ThreadModes&, nb::handle on) { modes.autocast = bool(nb::bool_(on)); });
@@ -206,6 +210,16 @@ void bind_autograd(nb::module_& module) {
              python.ndarray_type = ndarray.release();
              python.refresh_view = refresh_view.release();
            })
+      .def(
+          "collecting_nodes",
+          [](nb::typed<nb::list, Node> nodes, nb::object function) {
+            struct Scope {
+              PyObject* before;
+              ~Scope() { modes.new_nodes = before; }
+            } scope{std::exchange(modes.new_nodes, nodes.ptr())};
+            return nb::borrow<nb::any>(function());
+          },
+          "Call the function, and append each node that it makes to the list.")
       .def("mark_as_views",
            [](nb::typed<nb::list, nb::any> views, nb::handle of, bool follow_base) {
              for (const nb::handle view : views) {
@@ -223,12 +237,13 @@ void bind_autograd(nb::module_& module) {
       .def(
           "propagate",
           [](nb::typed<nb::list, nb::any> roots, nb::handle targets, bool retain_graph,
-             bool create_graph, bool accumulate,
+             bool create_graph, bool accumulate, bool tangents,
              nb::handle check) -> nb::typed<nb::dict, Node, nb::any> {
-            return propagate(roots, targets, {retain_graph, create_graph, accumulate, check});
+            return propagate(roots, targets,
+                             {retain_graph, create_graph, accumulate, tangents, check});
           },
           "roots"_a, "targets"_a.none(), "retain_graph"_a, "create_graph"_a, "accumulate"_a,
-          "check"_a.none());
+          "tangents"_a, "check"_a.none());
 }
 
 }  // namespace tinydnn

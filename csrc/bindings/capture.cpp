@@ -53,7 +53,7 @@ Array array_of(nb::handle tensor) {
 }
 
 int64_t settings() {
-  const auto [grad, autocast] = autograd::modes;
+  const bool grad = autograd::modes.grad, autocast = autograd::modes.autocast;
   return plan_settings() * 32 + int(default_float) * 4 + autocast * 2 + grad;
 }
 
@@ -232,7 +232,10 @@ void bind_capture(nb::module_& module) {
                    "typing.Any]) -> typing.Any"))
       .def("tensors_over", &tensors_over)
       .def("may_replay",
-           [] { return deferral_enabled && !inspector && !observer && !batching.is_on(); })
+           [] {
+             return deferral_enabled && !inspector && !observer && !batching.is_on() &&
+                    !autograd::modes.new_nodes;
+           })
       .def("storages_made", [] { return Storage::count; })
       .def("storage_id", [](const Array& x) { return x.storage->id; })
       .def("tag_of", [](const Array& x) { return x.tag; })

@@ -1,8 +1,8 @@
 """Each of gradcheck's checks passes a right derivative and finds a wrong one."""
 
-import html.parser
 import sys
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ import pytest
 import tinydnn as td
 from tinydnn import nn
 from tinydnn.autograd import Function, GradcheckError, gradcheck, gradcheck_module, gradgradcheck
+from tinydnn.utils.checkpoint import checkpoint
 
 EVERYTHING = dict.fromkeys(
     ["check_forward_ad", "check_batched_grad", "check_batched_forward_grad"], True
@@ -89,6 +90,15 @@ def test_each_mode_is_checked_only_when_asked_for(fast_mode):
         gradcheck(square_with(jvp=last_is_off), x, fast_mode=fast_mode, check_forward_ad=True)
 
 
+def test_tensors_are_found_in_containers_and_a_function_must_return_some():
+    wrong, x = square_with(last_is_off), point(3)
+    assert not gradcheck(lambda x: (x * 1, {"a": (wrong(x),)}), x, raise_exception=False)
+    with pytest.raises(GradcheckError, match="input 1"):
+        gradcheck(lambda x, pair: x + wrong(pair[1]), (x, [None, point(3)]))
+    with pytest.raises(TypeError, match=r"must return tensors.*float"):
+        gradcheck(lambda x: x.sum().item(), x)
+
+
 def test_nondet_tol_bounds_how_far_two_passes_differ():
     noisy = square_with(lambda slope: slope + td.rand_like(slope) * 1e-8)
     with pytest.raises(GradcheckError, match="not reentrant"):
@@ -131,14 +141,19 @@ def test_a_module_is_checked_in_one_call_and_left_as_it_was(fast_mode):
         gradcheck_module(Text(square_with(last_is_off)), inputs, fast_mode=fast_mode)
 
 
-class Tags(html.parser.HTMLParser):
-    def __init__(self, text):
+class Awkward(nn.Module):
+    def __init__(self):
         super().__init__()
-        self.found = []
-        self.feed(text)
+        self.rnn, self.head, self.plain = nn.LSTM(2, 3), nn.Linear(3, 3), td.randn(3, 3)
 
-    def handle_starttag(self, tag, attributes):
-        self.found.append((tag, dict(attributes)))
+    def forward(self, packed, *, target):
+        scores = checkpoint(self.head, self.rnn(packed)[1][0][0] @ self.plain)
+        return nn.functional.binary_cross_entropy(scores.sigmoid(), target)
+
+
+def test_a_module_with_keywords_packed_input_a_checkpoint_and_a_plain_tensor():
+    packed = nn.utils.rnn.pack_padded_sequence(td.randn(3, 2, 2, requires_grad=True), [3, 1])
+    assert gradcheck_module(Awkward(), packed, {"target": td.ones(2, 3)})
 
 
 @pytest.mark.parametrize("size", [3, 200])
@@ -149,7 +164,7 @@ def test_a_notebook_gets_a_picture_with_the_wrong_entry_outlined(size, monkeypat
     monkeypatch.setitem(sys.modules, "IPython", kernel)
     with pytest.raises(GradcheckError):
         gradcheck(lambda **named: square_with(last_is_off)(*named.values()), {"<b>": point(size)})
-    tags = Tags(*shown).found
+    tags = [(each.tag, each.attrib) for each in ElementTree.fromstring(*shown).iter()]
     assert [tag for tag, _ in tags].count("svg") == 3 and "b" not in dict(tags)
     cells = [attributes for tag, attributes in tags if tag == "rect"]
     assert [cell for cell in cells if "stroke" in cell] == cells[-1:] and len(cells) < 200

@@ -157,6 +157,13 @@ def test_assigning_to_a_categoricals_parameter_updates_the_other():
     close(by_logits.log_prob(1), np.log(0.5))
 
 
+def test_writing_to_a_categoricals_parameter_updates_the_other():
+    by_logits, by_probs = D.Categorical(logits=tensor([0, 0])), D.Categorical(tensor([1, 1]))
+    by_logits.logits[0], by_probs.probs[:] = -np.inf, tensor([0.2, 0.8])
+    assert by_logits.sample((50,)).all()
+    close(by_probs.log_prob(1), np.log(0.8))
+
+
 def test_a_multivariate_normal_scores_values_of_another_dtype():
     made = D.MultivariateNormal(tinydnn.zeros(2), tinydnn.eye(2))
     close(made.log_prob(tensor([1, 2])), made.log_prob(tinydnn.tensor([1.0, 2])))

@@ -52,7 +52,79 @@ def test_no_grad_inside_stops_gradients_but_not_tangents():
 
     x = td.tensor(3.0)
     assert grad(function)(x) == 1 and jacfwd(function)(x) == 7
+    assert hessian(lambda x: x * td.no_grad()(td.square)(x))(x) == 6  # forward over reverse
     assert td.is_grad_enabled() and not td.no_grad()(td.is_grad_enabled)()
+
+
+def test_forward_mode_through_a_mapped_tensor_that_is_overwritten():
+    def function(x):
+        y = x.sin()
+        return y.copy_(y * 2) + y
+
+    x = td.randn(3, 2)
+    assert_close(jvp(vmap(function), (x,), (x,))[1], 4 * x.cos() * x)
+
+
+@pytest.mark.parametrize("repeat", range(4))  # the later ones replay
+def test_no_grad_under_forward_mode_still_stops_backward(repeat):
+    teacher, average = td.tensor(3.0, requires_grad=True), td.zeros(())
+    w, one = td.tensor(2.0, requires_grad=True), td.tensor(1.0)
+
+    def function(x):
+        with td.no_grad():
+            assert not td.is_grad_enabled()
+            target = (w * teacher * x).clamp(max=100).mul_(1)
+            average.add_(target)
+        return w * target
+
+    value, tangent = jvp(function, (one,), (one,))
+    (value + tangent).backward()
+    assert (value, tangent, w.grad, teacher.grad) == (12, 12, 12, None)
+    assert average == 6 and not average.requires_grad
+
+
+def test_forward_mode_allows_writes_in_place():
+    def euler(x):
+        x = nn.ReLU(inplace=True)(x).exp()
+        for _ in range(3):
+            x += x.sin() / 10
+            x[0] = x[1] * x[0]
+        return x
+
+    def pure(x):
+        x = x.relu().exp()
+        for _ in range(3):
+            x = x + x.sin() / 10
+            x = td.cat([x[:1] * x[1], x[1:]])
+        return x
+
+    x = td.tensor([0.5, 0.2, -1.0])
+    for _ in range(4):
+        assert_close(jacfwd(euler)(x.clone()), jacrev(pure)(x))
+    with pytest.raises(RuntimeError, match="cannot hide a write"):
+        jacfwd(lambda x: td.no_grad()(td.relu_)(x * 1))(x)
+
+
+def test_derivatives_of_mapped_gradients_through_indexed_writes():
+    def function(a):
+        z = a.new_zeros(3)
+        z[0], z[1] = a[0] * a[1], a.sum()
+        z[:2] *= 3
+        z[2] += z[0]
+        return z.sin().sum()
+
+    x = td.randn(4, 2, dtype=td.float64, requires_grad=True)
+    assert gradcheck(vmap(grad(function)), x, check_forward_ad=True)
+    assert gradcheck(vmap(hessian(function)), x)
+
+
+def test_forward_mode_refuses_a_backward_that_is_not_linear():
+    class Normalized(Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad / (grad.norm() + 1e-6))
+
+    with pytest.raises(RuntimeError, match="Normalized: its backward is not linear"):
+        jacfwd(Normalized.apply)(td.ones(2))
 
 
 def test_hooks_do_not_touch_tangents():

@@ -165,6 +165,28 @@ def test_samples_that_overlap_are_read_before_they_are_written():
     assert x.tolist() == [0, 1, 3, 5, 7]
 
 
+KEYS = {
+    "first": lambda i, j: i,
+    "last": lambda i, j: (..., i),
+    "two": lambda i, j: (i, slice(None), i),
+    "apart from a list": lambda i, j: (i, slice(None), j),
+    "between lists": lambda i, j: (slice(None), j, i, j),
+    "after a list": lambda i, j: (slice(None), j, None, slice(None), i),
+}
+
+
+@pytest.mark.parametrize("key", KEYS.values(), ids=KEYS)
+def test_a_mapped_integer_indexes_as_an_int_does(key):
+    def function(x, i):
+        at, written = key(i, td.tensor([2, 0])), x.clone()
+        written[at] = x[at] * 2
+        return x[at], grad(lambda x: x[at].square().sum())(x), written
+
+    x, indices = td.randn(2, 3, 4, 5, 6), td.tensor([2, -2])
+    expected = [td.stack(each) for each in zip(*map(function, x, indices), strict=True)]
+    assert_close(vmap(function)(x, indices), expected)
+
+
 def test_batch_norm_needs_statistics_for_each_sample_or_none():
     layer, x = nn.BatchNorm1d(2), td.randn(3, 5, 2)
     with pytest.raises(RuntimeError, match="replace_all_batch_norm_modules_"):
@@ -257,6 +279,15 @@ def escaping():
     return kept[0] + 1
 
 
+def aliased(read, twice):
+    x = W * 1
+    vmap(lambda a, b: a.mul_(3) + read(a, b, x), (0, twice))(x, None if twice is None else x)
+
+
+def intermediate():
+    return vmap(lambda x: (h := x * 2, h.sum()))(W)
+
+
 X, OUTSIDE = td.ones(2, 3), td.zeros(3)
 W = td.ones(2, 3, requires_grad=True)
 ERRORS = {
@@ -274,6 +305,10 @@ ERRORS = {
     "indexing by a mask": (RuntimeError, lambda: vmap(lambda x: x[x > 0])(X)),
     "numpy\\(\\)": (RuntimeError, lambda: vmap(lambda x: x.numpy())(X)),
     "one tensor of shape \\(3,\\)": (RuntimeError, lambda: vmap(OUTSIDE.add_)(X)),
+    "also reaches under another name": (RuntimeError, lambda: aliased(lambda a, b, x: b, 0)),
+    "another name, so": (RuntimeError, lambda: aliased(lambda a, b, x: x.sum(), None)),
+    "retain_grad: inside vmap": (RuntimeError, lambda: intermediate()[0].retain_grad()),
+    "grad: inside vmap": (RuntimeError, lambda: td.autograd.grad(*intermediate()[::-1])),
     "escaped from vmap": (RuntimeError, escaping),
     "use func.grad": (RuntimeError, lambda: vmap(lambda x: x.sum().backward())(W)),
     "by its argument": (RuntimeError, lambda: vmap(lambda x: td.autograd.grad(x.sum(), W))(W)),

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec
 
 from tinydnn import _core
-from tinydnn._autograd.modes import enable_grad, mode
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import TANGENTS_ONLY, enable_grad, mode
 from tinydnn._autograd.tape import Node, node_of, record
 
 if TYPE_CHECKING:
@@ -43,6 +44,17 @@ def begin_write(name: str, target: Tensor, *sources: object) -> bool:
     base = target if target._base is None else target._base
     if base.is_sparse:
         raise NotImplementedError(f"{name}: not defined for sparse tensors; use to_dense()")
+    if run := forward_mode.run:
+        run.keep_saved(target._array)
+        if mode.recording == TANGENTS_ONLY:
+            _core.refuse_replay()  # a fingerprint does not tell a storage's age
+            if _core.storage_id(target._array) < run.first_storage:
+                return False  # state from outside, such as a running average, has no tangent
+            if base._node and not base._node._tangents_only:
+                raise RuntimeError(
+                    f"{name}: in forward mode, no_grad() cannot hide a write to a tensor that "
+                    "requires grad; use an op that is not in place"
+                )
     if not mode.enabled or not target._array.is_float:
         return False
     if base._node and base._node._is_leaf:

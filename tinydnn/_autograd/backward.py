@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tinydnn import _core
 from tinydnn._autograd.anomaly import checked_rule, detector
 from tinydnn._autograd.capturing import capturing
-from tinydnn._autograd.modes import forward_mode, mode
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import Node, Tensor, node_of, wrap
 from tinydnn._core import dtype
 from tinydnn._types import HALVES, other_library, type_name
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
     Tensors: TypeAlias = Tensor | Sequence[Tensor]
     Gradients: TypeAlias = Tensor | Sequence[Tensor | None] | None
+
+# The name of the node of a result of vmap from which another of its results was computed.
+SIDE_BRANCH = "vmap intermediate"
 
 
 def backward(
@@ -41,7 +45,7 @@ def backward(
     retain = create_graph if retain_graph is None else retain_graph
     roots = _roots("backward", tensors, grad_tensors)
     check = checked_rule if detector.enabled else None
-    _core.propagate(roots, targets, bool(retain), bool(create_graph), True, check)
+    _core.propagate(roots, targets, bool(retain), bool(create_graph), True, False, check)
 
 
 def grad(
@@ -81,11 +85,15 @@ def grad(
 
 
 def gradients(
-    roots: list[tuple[Node, Any]], targets: Sequence[Node], retain_graph: bool, create_graph: bool
+    roots: list[tuple[Node, Any]],
+    targets: Sequence[Node],
+    retain_graph: bool,
+    create_graph: bool,
+    tangents: bool = False,
 ) -> dict[Node, Any]:
     """Of those targets that the roots lead to. A root's gradient of None stands for ones."""
     check = checked_rule if detector.enabled else None
-    return _core.propagate(roots, targets, retain_graph, create_graph, False, check)
+    return _core.propagate(roots, targets, retain_graph, create_graph, False, tangents, check)
 
 
 def clear_gradients(tensors: Iterable[Tensor], set_to_none: bool) -> None:
@@ -126,7 +134,9 @@ def _add_to(total: Tensor, grad: Tensor) -> None:
 def _finished(grad: Tensor, node: Node) -> Tensor:
     """A node's whole gradient, in the node's dtype and after its hooks."""
     grad = grad._cast(node._dtype)
-    for hook in list(node._hooks.values()) if node._hooks and not forward_mode.transposing else ():
+    for hook in (
+        list(node._hooks.values()) if node._hooks and not forward_mode.is_transposing else ()
+    ):
         changed = hook(grad := writable(grad))
         if changed is None:
             continue
@@ -208,8 +218,18 @@ def _node_for(op: str, role: str, index: int, tensor: object) -> Node:
     return node
 
 
+def refuse_side_branch(op: str, node: Node) -> None:
+    if node._name == SIDE_BRANCH:
+        raise RuntimeError(
+            f"{op}: inside vmap, another result was computed from this one, and that part of its "
+            "gradient never reaches it; take the gradient inside, or split the function in two"
+        )
+
+
 def _input_nodes(op: str, inputs: Tensors) -> list[Node]:
     nodes = [_node_for(op, "input", *item) for item in enumerate(_as_list(inputs))]
+    for node in nodes:
+        refuse_side_branch(op, node)
     if not nodes:
         raise RuntimeError(f"{op}: inputs must not be empty")
     return nodes

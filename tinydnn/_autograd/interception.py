@@ -1,4 +1,4 @@
-"""The one place where a transform, such as batching or export, can take over ops.
+"""The one place where a transform, such as export, can take over ops.
 
 Ops are plain functions that call one another directly, so there is no dispatcher to hook into.
 While a transform is active, the code of each op that it names is exchanged for a redirection. Every

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 from tinydnn import _core
+from tinydnn._autograd.forward_mode import forward_mode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Switch = TypeVar("Switch", bound="_Switch")
@@ -18,35 +18,20 @@ Switch = TypeVar("Switch", bound="_Switch")
 class _Stacks(threading.local):
     """For each mode, nested pairs of the setting to go back to and the rest of the stack."""
 
-    enabled: object = None
+    recording: object = None
     autocast: object = None
 
 
-class _ForwardMode(threading.local):
-    """Forward mode differentiates a backward pass, so it needs some things of the tape."""
-
-    running = False  # the function: all of it is recorded, since no_grad does not stop tangents
-    transposing = False  # that backward pass: its gradients are placeholders, so hooks do not run
-
-    @contextlib.contextmanager
-    def set(self, *, running: bool = False, transposing: bool = False) -> Iterator[None]:
-        before = self.running, self.transposing
-        try:
-            self.running, self.transposing = running, transposing
-            yield
-        finally:
-            self.running, self.transposing = before
+mode, _stacks = _core.Modes(), _Stacks()
+TANGENTS_ONLY = 2  # as a value of `mode.recording`
 
 
-mode, forward_mode, _stacks = _core.Modes(), _ForwardMode(), _Stacks()
-
-
-def push_mode(name: str, setting: bool) -> None:
+def push_mode(name: str, setting: int) -> None:
     pair = getattr(mode, name), getattr(_stacks, name)
-    if name == "enabled":  # plain assignments, between which Python does not look for Ctrl-C
-        _stacks.enabled, mode.enabled = pair, setting
+    if name == "recording":  # plain assignments, between which Python does not look for Ctrl-C
+        _stacks.recording, mode.recording = pair, setting
     else:
-        _stacks.autocast, mode.autocast = pair, setting
+        _stacks.autocast, mode.autocast = pair, bool(setting)
 
 
 def popping_mode(name: str) -> Any:
@@ -56,7 +41,15 @@ def popping_mode(name: str) -> Any:
 
 def is_grad_enabled() -> bool:
     """Whether this thread records ops for backward."""
-    return mode.enabled
+    return mode.recording == 1
+
+
+def _recording(enabled: bool) -> int:
+    """As in PyTorch, turning gradients off does not stop forward mode's tangents."""
+    if enabled or not (forward_mode.run and mode.enabled):
+        return enabled
+    forward_mode.run.met_no_grad = True
+    return TANGENTS_ONLY
 
 
 class Scope:
@@ -102,9 +95,9 @@ class _Switch(Scope):
         return super().__new__(cls)
 
     def __enter__(self) -> None:
-        push_mode("enabled", self._enabled or (forward_mode.running and mode.enabled))
+        push_mode("recording", _recording(self._enabled))
 
-    __exit__ = popping_mode("enabled")
+    __exit__ = popping_mode("recording")
 
 
 class no_grad(_Switch):
@@ -126,7 +119,7 @@ class inference_mode(_Switch):
         self._enabled = not mode
 
     def __enter__(self) -> None:
-        push_mode("enabled", self._enabled)
+        push_mode("recording", self._enabled)
 
 
 class set_grad_enabled(_Switch):
@@ -134,16 +127,16 @@ class set_grad_enabled(_Switch):
 
     def __init__(self, mode: bool) -> None:
         self._enabled = bool(mode)
-        self._before: bool | None = self._swap(self._enabled)
+        self._before: int | None = self._swap(self._enabled)
 
     @staticmethod
-    def _swap(enabled: bool) -> bool:
-        before, mode.enabled = mode.enabled, enabled or (forward_mode.running and mode.enabled)
+    def _swap(enabled: bool) -> int:
+        before, mode.recording = mode.recording, _recording(enabled)
         return before
 
     def _undo(self) -> None:
         if self._before is not None:
-            mode.enabled, self._before = self._before, None
+            mode.recording, self._before = self._before, None
 
     def __enter__(self) -> None:
         self._undo()

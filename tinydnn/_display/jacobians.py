@@ -12,6 +12,7 @@ from tinydnn._display.html import NOT_MATH, escaped, shade
 
 _MOST_CELLS = 48  # along each side
 _SIDE = 216  # in pixels
+_OUTLINE = ' stroke="#000"'
 
 
 def _shrunk(matrix: NDArray[Any]) -> NDArray[Any]:
@@ -35,15 +36,15 @@ def _panel(title: str, matrix: NDArray[Any], scale: float, outlined: NDArray[Any
     height, width = (max(size, min(36, _SIDE / 4 / count)) for count in cells.shape)
     rects = "".join(
         f'<rect x="{j * width:.1f}" y="{i * height:.1f}" width="{width:.1f}" height="{height:.1f}" '
-        f'fill="{shade(value / (scale or 1), 1)}"{" stroke=#000" * int(marks[i, j])}>'
+        f'fill="{shade(value / (scale or 1), 1)}"{_OUTLINE * int(marks[i, j])}>'
         f"<title>{value:.6g}</title></rect>"
         for (i, j), value in np.ndenumerate(cells)
         if value or marks[i, j]
     )
     return (
-        f'<div>{title}<br><svg width="{width * cells.shape[1]:.0f}" '
+        f'<div>{title}<br/><svg width="{width * cells.shape[1]:.0f}" '
         f'height="{height * cells.shape[0]:.0f}" style="background:#fff;outline:1px solid #999">'
-        f"{rects}</svg><br>full colour: ±{scale:.3g}</div>"
+        f"{rects}</svg><br/>full colour: ±{scale:.3g}</div>"
     )
 
 
@@ -61,7 +62,7 @@ def as_html(
     rows, columns = wrong.shape
     return (
         f'<div {NOT_MATH} style="font-family:monospace">The Jacobian of {escaped(subject)}: '
-        f"{wrong.sum()} of {rows} by {columns} entries differ, and are outlined.<br>A row is an "
+        f"{wrong.sum()} of {rows} by {columns} entries differ, and are outlined.<br/>A row is an "
         "element of the output, and a column one of the input. Blue is positive, red negative and "
         f'yellow NaN.<div style="display:flex;flex-wrap:wrap;gap:24px;margin:8px 0">'
         f"{''.join(panels)}</div></div>"

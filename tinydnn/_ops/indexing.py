@@ -123,7 +123,7 @@ def _normalised(item: Any) -> Any:
             raise IndexError(f"index: indices must be integers or bool, got {item.dtype.name}")
         if item.dtype in (dtype.bool, dtype.uint8):
             return cast(item, dtype.bool)
-        return item if item.ndim else int(item)
+        return item if item.ndim or _core.levels_of(item._array) else int(item)
     try:
         return operator.index(item)
     except TypeError:
@@ -165,7 +165,7 @@ def _parse(shape: tuple[int, ...], key: Any) -> tuple[BasicKey, dict[int, Tensor
         elif item is ...:
             basic += [slice(None)] * spare
             dim, axis, spare = dim + spare, axis + spare, 0
-        elif item is None or item.ndim == 0:
+        elif item is None or (item.ndim == 0 and item.dtype is dtype.bool):
             basic.append(None)
             if item is not None:
                 indices[axis] = zeros(int(item), dtype=dtype.int64)
@@ -210,6 +210,15 @@ def _resolved(items: dict[int, Tensor]) -> dict[int, Tensor]:
 def _adjacent(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, list[Tensor | None]]:
     """The arguments for ``take``. Indexed axes that are not adjacent move to the front."""
     axes = list(indices)
+    # Under vmap an integer may be a tensor without dims. Like an int, it parts no other indices.
+    single = [axis for axis in axes if not indices[axis]._array.ndim]
+    if 0 < len(single) < len(axes):
+        order = [axis for axis in range(view.ndim) if axis not in single]
+        first = next(place for place, axis in enumerate(order) if axis in indices)
+        order[first:first] = single
+        view = permute(view, order)
+        indices = {place: indices[axis] for place, axis in enumerate(order) if axis in indices}
+        axes = list(indices)
     if axes[-1] - axes[0] == len(axes) - 1:
         return view, [indices.get(axis) for axis in range(axes[-1] + 1)]
     others = [axis for axis in range(view.ndim) if axis not in indices]

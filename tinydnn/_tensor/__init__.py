@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import refresh_view
-from tinydnn._autograd.backward import backward
+from tinydnn._autograd.backward import backward, refuse_side_branch
 from tinydnn._autograd.capturing import capturing
 from tinydnn._autograd.hooks import RemovableHandle
 from tinydnn._autograd.tape import Node, node_of, wrap
@@ -250,6 +250,7 @@ class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
         node = node_of(self)
         if node is None:
             raise RuntimeError(f"{op}: the tensor does not require grad")
+        refuse_side_branch(op, node)
         return node
 
     # Sparse tensors

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn._autograd.backward import grad
+from tinydnn._autograd.trees import leaves
 from tinydnn._display import jacobians
 from tinydnn._ops.creation import tensor, zeros_like
 from tinydnn._ops.join import stack
@@ -43,8 +44,14 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def float_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
-    outputs = as_tuple(func(*inputs))
-    return [out for out in outputs if isinstance(out, Tensor) and out.is_floating_point()]
+    outputs = leaves(func(*inputs))
+    tensors = [out for out in outputs if isinstance(out, Tensor)]
+    if not tensors:
+        raise TypeError(
+            "gradcheck: the function must return tensors, alone or in tuples, lists and dicts, got "
+            f"{[type(out).__name__ for out in outputs]}"
+        )
+    return [out for out in tensors if out.is_floating_point()]
 
 
 def _flat(values: Tensor) -> Values:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from tinydnn import _core
 from tinydnn._autograd.backward import grad
 from tinydnn._autograd.caller import frames_to_user
-from tinydnn._autograd.modes import enable_grad, forward_mode
+from tinydnn._autograd.modes import enable_grad
+from tinydnn._autograd.trees import leaves, mapped, refilled
 from tinydnn._core import dtype
 from tinydnn._display.jacobians import show_in_notebook
 from tinydnn._ops.creation import tensor
@@ -59,11 +61,12 @@ def gradcheck(
     """
     if not (check_backward_ad or check_forward_ad):
         raise ValueError("gradcheck: check_backward_ad or check_forward_ad must be on")
-    keys = list(inputs) if isinstance(inputs, dict) else None
-    inputs = tuple(inputs.values()) if keys else as_tuple(inputs)
-    names = {
-        i: keys[i] if keys else f"input {i}" for i, x in enumerate(inputs) if _requires_grad(x)
-    }
+    tree = inputs if isinstance(inputs, dict) else as_tuple(inputs)
+    keys = list(tree) if isinstance(tree, dict) else [f"input {i}" for i in range(len(tree))]
+    parts = tree.values() if isinstance(tree, dict) else tree
+    labels = [key for key, part in zip(keys, parts, strict=True) for _ in leaves(part)]
+    inputs = tuple(leaves(tree))
+    names = {place: labels[place] for place, x in enumerate(inputs) if _requires_grad(x)}
     if not names:
         raise ValueError(
             "gradcheck: at least one input must require grad; for a module's parameters, use "
@@ -73,7 +76,8 @@ def gradcheck(
         _check_input(name, inputs[place])
 
     def call(*values: Any) -> Any:
-        return func(**dict(zip(keys, values, strict=True))) if keys else func(*values)
+        given = _with_tensors(tree, values)
+        return func(**given) if isinstance(given, dict) else func(*given)
 
     checker = Checker(call, inputs, names, eps, atol, rtol)
     try:
@@ -93,6 +97,11 @@ def gradcheck(
         show_in_notebook(error)
         raise
     return True
+
+
+def _with_tensors(tree: Any, values: Sequence[Any]) -> Any:
+    """`tree` with these leaves. It is the same object if they are its own."""
+    return tree if all(map(operator.is_, leaves(tree), values)) else refilled(tree, values)
 
 
 def _check_input(name: str, input: Tensor) -> None:
@@ -130,10 +139,9 @@ def gradgradcheck(
 
     def gradients(*values: Any) -> tuple[Tensor, ...]:
         arguments, seeds = values[: len(inputs)], values[len(inputs) :]
-        with forward_mode.set():
-            pairs = zip(float_outputs(func, arguments), seeds, strict=True)
+        pairs = zip(float_outputs(func, arguments), seeds, strict=True)
         tracked = [(output, seed) for output, seed in pairs if output.requires_grad]
-        wanted = [x for x in arguments if _requires_grad(x)]
+        wanted = [x for x in leaves(arguments) if _requires_grad(x)]
         outputs, weights = [output for output, _ in tracked], [seed for _, seed in tracked]
         found = grad(outputs, wanted, weights, create_graph=True, materialize_grads=True)
         return tuple(each.to_dense() for each in found)
@@ -142,46 +150,64 @@ def gradgradcheck(
     return gradcheck(gradients, inputs + as_tuple(grad_outputs), **ways, **options)
 
 
+def _is_float(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and not value.is_sparse
+
+
+def _in_float64(value: Any) -> Any:
+    """A copy, if it is a tensor, that is a leaf."""
+    if not isinstance(value, Tensor):
+        return value
+    copy = value.detach().to(dtype.float64 if _is_float(value) else value.dtype, copy=True)
+    return copy.requires_grad_(value.requires_grad)
+
+
 def gradcheck_module(
-    module: Module, inputs: Any, *, fast_mode: bool = True, **options: Any
+    module: Module,
+    inputs: Any,
+    kwargs: dict[str, Any] | None = None,
+    *,
+    fast_mode: bool = True,
+    **options: Any,
 ) -> bool:
-    """``gradcheck`` a module by its trainable parameters and its floating-point inputs.
+    """``gradcheck`` a module by its trainable parameters and by its inputs.
 
-    It works on float64 copies, and every call gets the same buffers and random numbers, so dropout
-    and batch norm can stay in training mode. The module is left as it was.
+    Those are the inputs that require grad, or if none does, all the floating-point ones. It works
+    on float64 copies, and every call gets the same buffers and random numbers, so dropout and batch
+    norm can stay in training mode. The module is left as it was.
     """
-    from tinydnn.func import functional_call
-    from tinydnn.func._trees import leaves, mapped, refilled
+    from tinydnn.func._modules import functional_call, standing_in
 
-    def is_float(value: object) -> bool:
-        return isinstance(value, Tensor) and value.is_floating_point() and not value.is_sparse
+    args, kwargs = mapped(
+        _in_float64, (inputs if type(inputs) is tuple else (inputs,), kwargs or {})
+    )
+    floats = list(filter(_is_float, leaves((args, kwargs))))
+    for each in () if any(map(_requires_grad, floats)) else floats:
+        each.requires_grad_()
+    weights = mapped(_in_float64, dict(module.named_parameters()))
+    state = dict(module.named_buffers()) | {
+        f"{path}.{key}".lstrip("."): value.detach()
+        for path, child in module.named_modules()
+        for key, value in vars(child).items()
+        if _is_float(value) and key not in child._parameters and key not in child._buffers
+    }
+    named = {f"input {number}": x for number, x in enumerate(args)}
+    named |= {f"input {key!r}": x for key, x in kwargs.items()}
+    named |= {f"parameter {key!r}": x for key, x in weights.items()}
+    random, default = get_rng_state(), _core.default_float()
 
-    def copied(value: Any) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        return value.detach().to(dtype.float64 if is_float(value) else value.dtype, copy=True)
-
-    arguments = inputs if isinstance(inputs, tuple) else (inputs,)
-    parameters, buffers = dict(module.named_parameters()), dict(module.named_buffers())
-    originals = leaves((arguments, parameters))
-    values, first = list(map(copied, originals)), len(originals) - len(parameters)
-    names = [*(f"input {i}" for i in range(first)), *(f"parameter {key!r}" for key in parameters)]
-    for place, (value, original) in enumerate(zip(values, originals, strict=True)):
-        if is_float(value) and (place < first or original.requires_grad):
-            value.requires_grad_()
-    state, default = get_rng_state(), _core.default_float()
-
-    def call(**given: Any) -> list[Any]:
-        set_rng_state(state)
-        args, weights = refilled((arguments, parameters), given.values())
+    def call(**given: Any) -> Any:
+        set_rng_state(random)
+        *arguments, own = refilled((args, kwargs, weights), leaves(given))
         # Clones, since a module may change its input in place.
-        args = mapped(lambda x: x.clone() if is_float(x) else x, args)
-        return leaves(functional_call(module, (weights, mapped(copied, buffers)), args))
+        arguments = mapped(lambda x: x.clone() if _is_float(x) else x, arguments)
+        return functional_call(module, (own, mapped(_in_float64, state)), *arguments)
 
     try:
         _core.set_default_float(dtype.float64)
-        named = dict(zip(names, values, strict=True))
-        return gradcheck(call, named, fast_mode=fast_mode, **options)
+        # A checkpoint runs its layers again in backward, after the call has returned.
+        with standing_in(module, (weights, mapped(_in_float64, state))):
+            return gradcheck(call, named, fast_mode=fast_mode, **options)
     finally:
         _core.set_default_float(default)
-        set_rng_state(state)
+        set_rng_state(random)

@@ -11,11 +11,16 @@ from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write, finish_write
 from tinydnn._autograd.anomaly import check_results, detector, has_nan
 from tinydnn._autograd.backward import writable
-from tinydnn._autograd.modes import forward_mode, inference_mode, mode
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import inference_mode, mode
 from tinydnn._autograd.tape import Result, mark_as_views, node_of, record_custom, record_multi
-from tinydnn._ops.creation import zeros
+from tinydnn._autograd.trees import leaves
+from tinydnn._ops.arguments import check_range
+from tinydnn._ops.composite import isclose
+from tinydnn._ops.creation import full_like, zeros
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import Sparse
+from tinydnn._types import finfo
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -193,7 +198,7 @@ def _record(
         return [(found if isinstance(found, (tuple, list)) else (found,))[i] for i in places]
 
     def rule(grads: Sequence[Tensor | None], needs: Sequence[bool], *saved: Any) -> Sequence[Any]:
-        if forward_mode.transposing and function.jvp is not Function.jvp:
+        if forward_mode.is_transposing and function.jvp is not Function.jvp:
             pairs = zip(shapes, kinds, strict=True)
             blanks = [zeros(shape, dtype=kind)._array for shape, kind in pairs if shape is not None]
             stand_ins = iter(record_custom(name, blanks, grads, tangents_rule, *saved[count:]))
@@ -212,9 +217,11 @@ def _record(
         )[:count]
         try:
             found = _checked(name, function.backward(ctx, *given), shapes)
+            if forward_mode.is_transposing:
+                _check_linear(name, functools.partial(function.backward, ctx), given)
         finally:
             ctx._saved = ()
-        if forward_mode.transposing and any(map(node_of, grads)):
+        if forward_mode.is_transposing and any(map(node_of, grads)):
             for need, each in zip(needs, found, strict=True):
                 if need and each is not None and not node_of(each):
                     raise NotImplementedError(
@@ -237,6 +244,20 @@ def _record(
             if is_dense and arg._array.shares_storage(new._array):
                 mark_as_views([new], arg, False)
     ctx._saved = ctx._saved_for_jvp = ctx._dirty = ctx._constant = ()
+
+
+@inference_mode()
+def _check_linear(name: str, backward: Callable[..., Any], grads: Sequence[Any]) -> None:
+    """A backward that clips or normalizes is no Jacobian, so it says nothing about tangents."""
+    probes = ([x if x is None else full_like(x, value) for x in grads] for value in (1, -2))
+    for first, second in zip(*(leaves([backward(*each)]) for each in probes), strict=True):
+        if first is not None and first.is_floating_point():
+            slack = 4 * finfo(first.dtype).tiny
+            close = isclose(first.to_dense() * -2, second.to_dense(), 1e-3, slack, equal_nan=True)
+            message = (
+                f"{name}: its backward is not linear, so forward mode needs a static jvp method"
+            )
+            check_range(close, 1, 1, message)
 
 
 def _checked(name: str, returned: Any, shapes: Sequence[tuple[int, ...] | None]) -> Sequence[Any]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tinydnn._autograd.backward import grad
-from tinydnn._autograd.modes import enable_grad, forward_mode
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import enable_grad
 from tinydnn._ops.creation import eye, ones_like, zeros, zeros_like
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
@@ -125,8 +126,7 @@ def hessian(
     """The second derivatives of a function with one number as its result. See ``jacobian``."""
 
     def slopes(*values: Tensor) -> Any:
-        with forward_mode.set():
-            result = _scalar("hessian", func, *values).reshape(())
+        result = _scalar("hessian", func, *values).reshape(())
         return _like(inputs, _derivatives(result, values, True, strict))
 
     return jacobian(slopes, inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
@@ -189,7 +189,7 @@ def jvp(
     outputs = _tensors("jvp", "output", returned)
     # Backward is linear in these, so its gradient by them is the Jacobian, whatever they hold.
     seeds = [zeros(y.shape, dtype=y.dtype if y.requires_grad else None) for y in outputs]
-    with forward_mode.set(transposing=True):
+    with forward_mode.transposing():
         slopes = _pulled(outputs, given, [x.requires_grad_() for x in seeds], True, strict)
     found = _pulled([x.to_dense() for x in slopes], seeds, tangents, create_graph, strict)
     found = tuple(x.to(y.dtype) for x, y in zip(found, outputs, strict=True))

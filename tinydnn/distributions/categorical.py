@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tinydnn._autograd.replay import replayed
 from tinydnn._ops.arguments import check_range
@@ -57,12 +57,39 @@ def _entropy(probs: Tensor, logits: Tensor) -> Tensor:
 _indices = functools.lru_cache(64)(lambda count: constraints.integer_interval(0, count - 1))
 
 
+class _Parameter:
+    """Programs mask actions by changing `logits` or `probs`, and the other one must follow."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Tensor:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        state: dict[str, Any] = vars(owner)
+        if (source := owner._source) and source != self._name:
+            given = state[source]
+            if given._array.version != owner._version:
+                owner._version = given._array.version
+                state[self._name] = (
+                    given.softmax(-1) if source == "logits" else probs_to_logits(given)
+                )
+        return state[self._name]  # type: ignore[no-any-return]
+
+    def __set__(self, owner: Any, value: Tensor) -> None:
+        vars(owner)[self._name], owner._version = value, -1
+        if owner._source != self._name:
+            owner._source = None
+
+
 class Categorical(Distribution):
     """A choice of index along the last dim, by weights or by their logarithms."""
 
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
     _source: str | None = None  # "probs" or "logits", while the other is derived from it
+    _version = -1  # of the source, when the other was derived
+    probs, logits = _Parameter("probs"), _Parameter("logits")
 
     def __init__(
         self,
@@ -78,21 +105,7 @@ class Categorical(Distribution):
         self.probs, self.logits = _from_logits(given) if probs is None else _from_probs(given)
         super().__init__(given._array.shape[:-1], (), validate_args)
         self._source = "logits" if probs is None else "probs"
-
-    if not TYPE_CHECKING:  # which would then allow any attribute
-
-        def __setattr__(self, name: str, value: Any) -> None:
-            """Programs mask actions by assigning to `logits`, and `probs` must follow."""
-            assign = super().__setattr__
-            assign(name, value)
-            if name not in ("probs", "logits"):
-                return
-            if name != self._source:
-                assign("_source", None)
-            elif name == "logits":
-                assign("probs", value.softmax(-1))
-            else:
-                assign("logits", probs_to_logits(value))
+        self._version = vars(self)[self._source]._array.version
 
     def _validate_parameters(self, owner: str = "") -> None:
         # They were just normalized, and a bad logit has made them NaN.

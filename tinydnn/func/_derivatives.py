@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinydnn._autograd.backward import gradients, writable
-from tinydnn._autograd.modes import enable_grad, forward_mode, mode, set_grad_enabled
-from tinydnn._autograd.tape import Node, node_of
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import enable_grad, mode, set_grad_enabled
+from tinydnn._autograd.tape import Node, node_of, record
+from tinydnn._autograd.trees import leaves, mapped, matched, refilled
 from tinydnn._ops.creation import zeros, zeros_like
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name
-from tinydnn.func._trees import leaves, mapped, matched, refilled
 
 Argnums = int | tuple[int, ...]
 
@@ -36,11 +37,15 @@ class Linearized:
         self._op, self._start, self._outer = op, Node._made(), mode.enabled
         self._own_leaves: list[Node] = []
         self._transposed: tuple[list[Tensor | None], list[Tensor]] | None = None
-        with enable_grad(), forward_mode.set(running=forward):
+        with enable_grad():
             self.primals = mapped(self._tracked, primals)
             self.inputs: list[Tensor] = leaves(self.primals)
             self._targets = [x._required_node(op) for x in self.inputs]
-            returned = func(*self.primals)
+            if forward:  # it may write to its arguments, so they must not be leaves
+                given = mapped(lambda x: record("alias", x._array, (x, None)), self.primals)
+                returned, self.met_no_grad = forward_mode.call(lambda: func(*given))
+            else:
+                returned = func(*self.primals)
             if has_aux and not (isinstance(returned, tuple) and len(returned) == 2):
                 raise RuntimeError(f"{op}: with has_aux, the function must return (output, aux)")
             self.returned = returned[0] if has_aux else returned
@@ -88,9 +93,14 @@ class Linearized:
         targets: Sequence[Node],
         retain: bool,
         create: bool,
+        tangents: bool = False,
     ) -> list[Tensor | None]:
         pairs = [(node, seed) for node, seed in zip(roots, seeds, strict=True) if node]
-        found = gradients(pairs, targets, retain or create, create) if pairs and targets else {}
+        found = (
+            gradients(pairs, targets, retain or create, create, tangents)
+            if pairs and targets
+            else {}
+        )
         return [found.get(node) for node in targets]
 
     def _must_record(self, seeds: Sequence[object]) -> bool:
@@ -109,8 +119,8 @@ class Linearized:
                 zeros(out.shape, dtype=out.dtype, requires_grad=bool(root))
                 for out, root in zip(self.outputs, self._roots, strict=True)
             ]
-            with forward_mode.set(transposing=True):
-                found = self._product(self._roots, seeds, self._targets, True, True)
+            with forward_mode.transposing():
+                found = self._product(self._roots, seeds, self._targets, True, True, True)
             self._transposed = [None if x is None else _dense(x) for x in found], seeds
         return self._transposed
 
@@ -119,7 +129,7 @@ class Linearized:
         slopes, seeds = self.transpose()
         targets = [seed._node for seed in seeds if seed._node]
         roots, create = [node_of(x) for x in slopes], self._must_record(tangents)
-        arrived = iter(self._product(roots, tangents, targets, True, create))
+        arrived = iter(self._product(roots, tangents, targets, True, create, True))
         found = [next(arrived) if seed._node else None for seed in seeds]
         if strict and any(x is None for x in found):
             raise RuntimeError(f"{self._op}: an output is independent of the inputs")

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tinydnn._autograd.trees import refilled
 from tinydnn._ops.creation import zeros
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn.func._derivatives import Argnums, Linearized, by_argument, linearized
-from tinydnn.func._trees import refilled
 from tinydnn.func._vmap import vmap
 
 
@@ -71,9 +71,9 @@ def _jacobian(
 ) -> Callable[..., Any]:
     @functools.wraps(func, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
-        forward = op == "jacfwd"
+        forward = op != "jacrev"
         run = linearized(op, func, argnums, args, kwargs, has_aux, forward)
-        if op == "hessian":  # whichever takes fewer products
+        if op == "hessian" and not run.met_no_grad:  # the modes agree, so take fewer products
             forward = sum(map(Tensor.numel, run.inputs)) < sum(map(Tensor.numel, run.outputs))
         rows = [by_argument(run, argnums, row) for row in _blocks(run, forward, chunk_size)]
         return run.with_aux(refilled(run.returned, rows))

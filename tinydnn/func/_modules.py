@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -83,7 +84,15 @@ def functional_call(
     With `tie_weights`, a tensor that the module has under several names is replaced under all of
     them. With `strict`, the names must be exactly those of its parameters and buffers.
     """
-    given = parameter_and_buffer_dicts
+    args = () if args is None else args if type(args) is tuple else (args,)
+    with standing_in(module, parameter_and_buffer_dicts, tie_weights, strict):
+        return module(*args, **(kwargs or {}))
+
+
+@contextlib.contextmanager
+def standing_in(
+    module: Module, given: Any, tie_weights: bool = True, strict: bool = False
+) -> Iterator[None]:
     values, places = _merged(given), dict(_members(module))
     if tie_weights:
         _tie(values, places)
@@ -98,8 +107,7 @@ def functional_call(
     try:
         for name, registry, key in swaps:
             registry[key] = values[name]
-        args = () if args is None else args if isinstance(args, tuple) else (args,)
-        return module(*args, **(kwargs or {}))
+        yield
     finally:
         for name, registry, key in swaps:
             # What the module has assigned to one of these names belongs to the caller.

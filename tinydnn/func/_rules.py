@@ -16,6 +16,7 @@ from tinydnn._core import Array
 from tinydnn._ops.matrices.lapack import CALLBACK as LAPACK
 
 _KERNELS = {kernel.name: kernel for kernel in _core.kernels()}
+_SMALL = 256  # elements in a sample
 
 
 class _Call(NamedTuple):
@@ -76,6 +77,13 @@ def _layer(call: _Call) -> bool:
 
     outputs = [each and each.view(joined(each)) for each in call.outputs]
     return call.run(outputs, [x.reshape(joined(x)), *_samples(parameters)])
+
+
+def _layer_norm(call: _Call) -> bool:
+    """For small samples, a oneDNN primitive for each would cost more than the definition does."""
+    rule = _layer if call.kernel == "layer_norm" else _repeated
+    is_joined = rule is _layer and _are_shared(call.inputs[1:])
+    return (is_joined or call.outputs[0].numel >= _SMALL * call.size) and rule(call)
 
 
 def _pooling(call: _Call) -> bool:
@@ -140,12 +148,13 @@ _ANY_RANK = (
     "sum_of_distances", "triangle",
 )  # fmt: skip
 _LAYERS = (
-    "convolution", "convolution_input_gradient", "largest_tap", "layer_norm", "mix_taps",
+    "convolution", "convolution_input_gradient", "largest_tap", "mix_taps",
     "resampling",
 )  # fmt: skip
 _RULES: dict[str, Callable[[_Call], bool]] = {
     **dict.fromkeys(_ANY_RANK, _any_rank),
     **dict.fromkeys(_LAYERS, _layer),
+    **dict.fromkeys(("layer_norm", "layer_norm_gradient"), _layer_norm),
     **dict.fromkeys(("pooling", "pooling_gradient"), _pooling),
     **dict.fromkeys(("gather", "index_put"), _indexing),
     # Their definitions take each step as one product for the whole batch.

@@ -9,15 +9,15 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._autograd.aliasing import begin_write, finish_write
-from tinydnn._autograd.backward import grad
+from tinydnn._autograd.backward import SIDE_BRANCH, grad
 from tinydnn._autograd.modes import enable_grad
-from tinydnn._autograd.tape import mark_as_views, node_of
+from tinydnn._autograd.tape import Node, mark_as_views, node_of, record
+from tinydnn._autograd.trees import leaves, matched, refilled
 from tinydnn._ops.join import cat
 from tinydnn._ops.random import get_rng_state, set_rng_state
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name
 from tinydnn.func._levels import Level, differs_over, hide, show
-from tinydnn.func._trees import leaves, matched, refilled
 
 _RANDOMNESS = ("error", "same", "different")  # in the order of csrc/core/batching.h
 
@@ -107,19 +107,23 @@ def _mapped_call(
     level: Level,
 ) -> Any:
     """``body(*values)``, with the dims hidden on the way in and shown on the way out."""
-    arguments, entered = list(values), []
+    arguments, entered, start = list(values), [], Node._made()
     for place, dim in enumerate(dims):
         if dim is not None:
             whole = values[place].movedim(dim, 0) if dim else values[place]
             arguments[place] = sample = hide(whole, level)
             entered.append((whole, sample, sample._node))
     returned = body(*arguments)
+    outputs = leaves(returned)
     for whole, sample, node in entered:
         if sample._node is not node and sample._node and begin_write("vmap", whole, sample):
+            _check_one_name(whole, values, _ancestors([sample, *outputs], start) - {node})
             finish_write(whole, show(sample, level))
+    orders = [node._order for node in map(node_of, outputs) if node]
+    used = _ancestors(outputs, min(orders), strictly=True) if len(orders) > 1 else set()
 
     results: list[Any] = []
-    for value, dim in zip(leaves(returned), _out_dims(out_dims, returned), strict=True):
+    for value, dim in zip(outputs, _out_dims(out_dims, returned), strict=True):
         if dim is None:
             if differs_over(value, level):
                 raise ValueError("vmap: out_dims is None for a result that differs among samples")
@@ -133,8 +137,35 @@ def _mapped_call(
         shown = show(value.to_dense() if value.is_sparse else value, level)
         if shown._base is None and shown._array.is_float:
             shown = _with_aliases_known(shown, [whole for whole, *_ in entered], results)
+        if used and node_of(value) in used and shown._base is None and shown._node:
+            shown = record(SIDE_BRANCH, shown._array, (shown, None))
         results.append(shown.movedim(0, dim) if dim else shown)
     return refilled(returned, results)
+
+
+def _ancestors(values: Sequence[Any], oldest: int, strictly: bool = False) -> set[Node]:
+    """The nodes behind these values, back to the order `oldest`; unless `strictly`, theirs too."""
+    left, found = list(filter(None, map(node_of, values))), set()
+    left = [source for node in left for source in node._inputs()] if strictly else left
+    while left:
+        if (node := left.pop())._order >= oldest and node not in found:
+            found.add(node)
+            left += node._inputs()
+    return found
+
+
+def _check_one_name(written: Tensor, arguments: Sequence[Any], nodes: set[Node]) -> None:
+    """The tape learns of a write to an argument only when the function has returned."""
+    tensors = (x for x in arguments if isinstance(x, Tensor) and not x.is_sparse)
+    own = {node_of(written), node_of(written._base)}
+    others = (node for node in nodes if node is not written._node)
+    if sum(x._array.shares_storage(written._array) for x in tensors) > 1 or any(
+        own.intersection(node._inputs()) for node in others
+    ):
+        raise RuntimeError(
+            "vmap: the function writes to an argument that it also reaches under another name, so "
+            "its gradients would be wrong; clone() the argument first"
+        )
 
 
 def _with_aliases_known(result: Tensor, inputs: Sequence[Tensor], others: Sequence[Any]) -> Tensor:

@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinydnn._autograd.modes import forward_mode, mode
+from tinydnn._autograd.forward_mode import forward_mode
+from tinydnn._autograd.modes import mode
 from tinydnn._autograd.tape import mark_as_views, node_of, record_custom
 from tinydnn._ops.creation import zeros
 from tinydnn._tensor import Tensor
@@ -92,7 +93,7 @@ def _watched(values: tuple[Any, ...], visit: Callable[[_Gradients], _Gradients])
     count, tensors = len(values), [values[place] for place in places]
 
     def rule(grads: list[Tensor | None], needs: list[bool]) -> list[Tensor | None]:
-        if forward_mode.transposing:
+        if forward_mode.is_transposing:
             return grads
         passed = visit(tuple(map(dict(zip(places, grads, strict=True)).get, range(count))))
         return [passed[place] for place in places]
