@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 from tinydnn._ops.activation import logsigmoid
 from tinydnn._tensor import Tensor
@@ -11,6 +12,7 @@ from tinydnn.distributions import constraints
 from tinydnn.distributions.categorical import Categorical
 from tinydnn.distributions.constraints import Constraint
 from tinydnn.distributions.distribution import Distribution
+from tinydnn.distributions.transformed_distribution import TransformedDistribution
 from tinydnn.distributions.utils import (
     _open_uniform,
     _times_log,
@@ -149,3 +151,27 @@ class OfCategorical(Distribution):
     def param_shape(self) -> Size:
         """The shape of `probs` and `logits`."""
         return self._categorical.param_shape
+
+
+class Relaxed(TransformedDistribution):
+    """A continuous stand-in for a discrete variable. Its base holds the parameters."""
+
+    base_dist: Any
+
+    def _validate_parameters(self) -> None:
+        """The base has done it."""
+
+    @property
+    def temperature(self) -> Tensor:
+        """How far the samples are from the discrete variable's values."""
+        return cast(Tensor, self.base_dist.temperature)
+
+    @property
+    def probs(self) -> Tensor:
+        """The discrete variable's probabilities."""
+        return cast(Tensor, self.base_dist.probs)
+
+    @property
+    def logits(self) -> Tensor:
+        """The discrete variable's logits."""
+        return cast(Tensor, self.base_dist.logits)

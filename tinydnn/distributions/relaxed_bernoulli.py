@@ -8,8 +8,7 @@ from tinydnn._ops.activation import logsigmoid
 from tinydnn._ops.creation import as_tensor
 from tinydnn._tensor import Tensor
 from tinydnn.distributions import constraints
-from tinydnn.distributions._families import Binary
-from tinydnn.distributions.transformed_distribution import TransformedDistribution
+from tinydnn.distributions._families import Binary, Relaxed
 from tinydnn.distributions.transforms import SigmoidTransform
 from tinydnn.distributions.utils import _open_uniform
 
@@ -46,7 +45,7 @@ class LogitRelaxedBernoulli(Binary):
         return self.temperature.log() + logsigmoid(noise) + logsigmoid(-noise)
 
 
-class RelaxedBernoulli(TransformedDistribution):
+class RelaxedBernoulli(Relaxed):
     """Numbers between 0 and 1, which approach a Bernoulli's as `temperature` falls."""
 
     arg_constraints = Binary.arg_constraints
@@ -62,21 +61,3 @@ class RelaxedBernoulli(TransformedDistribution):
     ) -> None:
         base = LogitRelaxedBernoulli(temperature, probs, logits, validate_args)
         super().__init__(base, SigmoidTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """The base has done it."""
-
-    @property
-    def temperature(self) -> Tensor:
-        """How far the samples are from 0 and 1."""
-        return self.base_dist.temperature
-
-    @property
-    def probs(self) -> Tensor:
-        """The chance of a sample above one half."""
-        return self.base_dist.probs
-
-    @property
-    def logits(self) -> Tensor:
-        """The log-odds of a sample above one half."""
-        return self.base_dist.logits

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from tinydnn._ops.creation import as_tensor
 from tinydnn._tensor import Tensor
 from tinydnn.distributions import constraints
-from tinydnn.distributions._families import OfCategorical
-from tinydnn.distributions.transformed_distribution import TransformedDistribution
+from tinydnn.distributions._families import OfCategorical, Relaxed
 from tinydnn.distributions.transforms import ExpTransform
 from tinydnn.distributions.utils import _open_uniform
 
@@ -47,7 +46,7 @@ class ExpRelaxedCategorical(OfCategorical):
         return (scores + self.temperature.log() * (1 - 1 / classes)).sum(-1) + math.lgamma(classes)
 
 
-class RelaxedOneHotCategorical(TransformedDistribution):
+class RelaxedOneHotCategorical(Relaxed):
     """Vectors of probabilities, which approach one-hot ones as `temperature` falls."""
 
     arg_constraints = OfCategorical.arg_constraints
@@ -63,21 +62,3 @@ class RelaxedOneHotCategorical(TransformedDistribution):
     ) -> None:
         base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
         super().__init__(base, ExpTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """The base has done it."""
-
-    @property
-    def temperature(self) -> Tensor:
-        """How far the samples are from one-hot."""
-        return self.base_dist.temperature
-
-    @property
-    def probs(self) -> Tensor:
-        """The chance of each class to be the largest."""
-        return self.base_dist.probs
-
-    @property
-    def logits(self) -> Tensor:
-        """The logarithms of `probs`."""
-        return self.base_dist.logits
