@@ -17,6 +17,7 @@ void bind_array(nb::module_& module);
 void bind_autograd(nb::module_& module);
 void bind_join(nb::module_& module);
 void bind_numpy(nb::module_& module);
+void bind_ngrams(nb::module_& module);
 void bind_declarations(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_update(nb::module_& module);

@@ -159,6 +159,7 @@ void bind_kernels(nb::module_& module) {
       .def("broadcast", &kernels::broadcast)
       .def("matmul", &kernels::matmul)
       .def("linear", &kernels::linear, "x"_a, "weight"_a, "bias"_a.none())
+      .def("cosines", &kernels::cosines)
       .def("dropout", &kernels::dropout)
       .def("attention", &kernels::attention, "q"_a, "k"_a, "v"_a, "mask"_a.none(), "seed"_a.none(),
            "causal"_a, "scale"_a, "p"_a)

@@ -38,6 +38,7 @@ NB_MODULE(_core, module) {
   bind_autograd(module);
   bind_join(module);
   bind_numpy(module);
+  bind_ngrams(module);
   bind_sharing(module);
   bind_declarations(module);
   bind_kernels(module);

@@ -135,7 +135,7 @@ def test_attributes_and_locks_grow_with_the_table():
         (lambda wv: wv.get_mean_vector(["w1"], [1, 2]), ValueError, "2 weights"),
         (lambda wv: wv.doesnt_match(["zebra"]), ValueError, "zebra"),
         (lambda wv: wv.most_similar("w1", indexer=1), NotImplementedError, "indexer=1"),
-        (lambda wv: wv.load("file", mmap="r"), ValueError, "mmap='r'"),
+        (lambda wv: wv.load("file", mmap="r+"), ValueError, r"mmap='r\+'"),
         (lambda wv: wv.most_similar("w1", top=1), TypeError, "'top'"),
     ],
 )

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import zlib
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from tinydnn.serialization._tree import (
     empty_array,
     empty_tensors,
     empty_values,
+    entry_dtype,
     shared_bits,
     where,
 )
@@ -106,8 +107,11 @@ def _write(file: IO[bytes], writer: Writer, version: str, contents: str, can_rew
             )
 
 
-def read(reader: Reader, trusted: bool) -> Any:
-    """The checkpoint, or a dict of tensors if another program wrote the file."""
+def read(reader: Reader, trusted: bool, mmap: Literal["r", "c"] | None = None) -> Any:
+    """The checkpoint, or a dict of tensors if another program wrote the file.
+
+    With `mmap`, NumPy's matrices are mapped in that mode, and their checksums are not verified.
+    """
     metadata, entries = reader.metadata, reader.entries
     version = metadata.get("tinydnn.version")
     if version is None and "tinydnn.crc32" not in metadata:
@@ -118,14 +122,18 @@ def read(reader: Reader, trusted: bool) -> Any:
     with blaming_the_file():
         contents = json.loads(metadata["tinydnn"])
         tensors, targets = empty_tensors(contents["tensors"], entries)
-        others = {
-            name: empty_values(name, entry)
-            for name, entry in entries.items()
-            if name not in tensors and entry.dtype in NUMPY_NAMES
-        }
-    found = reader.read_values((targets | others).get)
+        others, mapped = {}, set()
+        for name, entry in entries.items():
+            if name in tensors or entry.dtype not in NUMPY_NAMES:
+                continue
+            if mmap and len(entry.shape) == 2 and all(entry.shape):
+                others[name] = reader.map_values(name, entry_dtype(name, entry), mmap)
+                mapped.add(name)
+            else:
+                others[name] = empty_values(name, entry)
+    found = reader.read_values((targets | others).get, skipped=mapped)
     for name, checksum in checksums.items():
-        if f"{found[name]:08x}" != checksum:
+        if name not in mapped and f"{found[name]:08x}" != checksum:
             raise _mismatch(f"the values of {name!r}")
     decoder = Decoder(others, tensors)
     if version == _WITH_OBJECTS:

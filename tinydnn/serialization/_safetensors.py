@@ -10,8 +10,8 @@ import errno
 import io
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Container, Iterator, Mapping
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,11 +133,18 @@ class Reader:
             raise truncated(size)
 
     def read_values(
-        self, destination: Callable[[str], NDArray[Any] | None], summing: bool = True
+        self,
+        destination: Callable[[str], NDArray[Any] | None],
+        summing: bool = True,
+        skipped: Container[str] = (),
     ) -> dict[str, int]:
         """Fill the array that `destination` gives for each name, and return each entry's CRC-32."""
         checksums = dict.fromkeys(self.entries, 0)
         for name, (_, _, (start, end)) in self.entries.items():
+            if name in skipped:
+                self._file.seek(end - start, io.SEEK_CUR)
+                self.position += end - start
+                continue
             if (values := destination(name)) is None:
                 for offset in range(start, end, _BLOCK_BYTES):
                     data = self._read(min(_BLOCK_BYTES, end - offset))
@@ -154,6 +161,13 @@ class Reader:
         if self._file.read(1):
             raise damaged("more bytes follow its last tensor")
         return checksums
+
+    def map_values(self, name: str, dtype: np.dtype[Any], mode: Literal["r", "c"]) -> NDArray[Any]:
+        """An entry, left in the file. This must come before `read_values`."""
+        _, shape, (start, _) = self.entries[name]
+        values = np.memmap(self._file, dtype, mode, self.position + start, tuple(shape))
+        self._file.seek(self.position)
+        return values
 
     def _read(self, count: int) -> bytes:
         data = read_up_to(self._file, count)

@@ -137,7 +137,7 @@ def where(path: Path) -> str:
 # From a tree and entries to objects
 
 
-def _numpy_dtype(name: str, entry: Entry) -> np.dtype[Any]:
+def entry_dtype(name: str, entry: Entry) -> np.dtype[Any]:
     if entry.dtype not in NUMPY_NAMES:
         raise TypeError(f"load: {name!r} has dtype {entry.dtype}; convert it before it is saved")
     if entry.dtype == "BF16":
@@ -163,13 +163,13 @@ def allocate(purpose: str, shape: Sequence[int], kind: dtype) -> Array:
 
 
 def empty_values(name: str, entry: Entry) -> NDArray[Any]:
-    return np.empty(entry.shape, _numpy_dtype(name, entry))
+    return np.empty(entry.shape, entry_dtype(name, entry))
 
 
 def empty_array(name: str, entry: Entry, strides: list[int] | None = None) -> Array:
     ours = dtype.bfloat16  # without importing ml_dtypes, which takes time and memory
     if entry.dtype != "BF16":
-        kind = _numpy_dtype(name, entry)
+        kind = entry_dtype(name, entry)
         try:
             ours = dtype_from_numpy(f"load: {name!r}", kind)
         except TypeError as error:

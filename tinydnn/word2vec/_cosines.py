@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tinydnn import _core
+from tinydnn._numpy import array_from_numpy, array_to_numpy
+
 Floats = NDArray[Any]
 
-_BLOCK = 1 << 17  # numbers that stay in cache between the pass for lengths and that for products
+_BLOCK = 1 << 18  # numbers that are copied at a time from a table that the kernel cannot read
+_READABLE = ("bfloat16", "float16", "float32", "float64")
 
 
 def widened(values: Floats) -> Floats:
@@ -20,18 +26,38 @@ def widened(values: Floats) -> Floats:
 def unit(values: Floats) -> Floats:
     """A vector, or each row of a matrix, scaled to length 1."""
     values = widened(values)
-    scaled: Floats = values / _lengths(values)[..., None]
+    squares, limits = np.einsum("...i,...i->...", values, values), np.finfo(values.dtype)
+    extreme = (squares < limits.tiny / limits.eps) | (squares > limits.max)
+    scaled: Floats = values / np.sqrt(np.where(extreme, 1, squares))[..., None]
+    if extreme.any():  # their squares overflow or vanish, so their largest number becomes 1 first
+        rows = values[extreme]
+        peaks = np.abs(rows).max(axis=1, keepdims=True, initial=0)
+        rows /= peaks + (peaks == 0)
+        scaled[extreme] = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + (peaks == 0))
     return scaled
 
 
 def cosines(rows: Floats, queries: Floats) -> Floats:
-    """``unit(rows) @ queries``, without a copy of `rows`."""
-    step = max(_BLOCK // max(rows.shape[1], 1), 1)
-    blocks = (widened(rows[start : start + step]) for start in range(0, len(rows) or 1, step))
-    return np.concatenate([((block @ queries).T / _lengths(block)).T for block in blocks])
+    """``queries @ unit(rows).T``, in one pass over `rows` and without a copy of them."""
+    if rows.ndim != 2 or rows.shape[1:] != queries.shape[-1:]:
+        raise ValueError(f"cannot compare shape {queries.shape} with the rows of {rows.shape}")
+    given = array_from_numpy("cosines", np.atleast_2d(widened(queries)).copy())
+    blocks: Iterable[Floats] = [rows]
+    is_float = rows.dtype.isnative and rows.dtype.name in _READABLE
+    if not (is_float and rows.flags.c_contiguous and rows.flags.aligned):
+        step = max(_BLOCK // max(rows.shape[1], 1), 1)
+        blocks = (widened(rows[i : i + step]).copy() for i in range(0, len(rows) or 1, step))
+    parts = [array_to_numpy(_core.cosines(array_from_numpy("cosines", b), given)) for b in blocks]
+    found = np.concatenate(parts, axis=1, dtype=np.result_type(parts[0], widened(queries)))
+    return found.reshape(*queries.shape[:-1], len(rows))
 
 
-def _lengths(values: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.einsum("...i,...i->...", values, values))
-    lengths += lengths == 0
-    return lengths
+def largest(scores: Floats, count: int) -> list[int]:
+    """Where the `count` largest scores are, largest first. Ties keep their order; NaN is last."""
+    if not (count := min(count, len(scores))):
+        return []
+    # The best `count` of a sample bound those of the whole, which leaves few scores to sort.
+    sample = -scores[:: math.isqrt(len(scores) // count)]
+    places = np.flatnonzero(~(scores < -np.partition(sample, count - 1)[count - 1]))
+    best: list[int] = places[np.argsort(-scores[places], kind="stable")[:count]].tolist()
+    return best

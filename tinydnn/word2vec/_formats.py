@@ -13,6 +13,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tinydnn.word2vec import _facebook
 from tinydnn.word2vec._cosines import Floats, widened
 from tinydnn.word2vec._files import FilePath, explained, open_file, open_text, write_atomically
 
@@ -84,6 +85,7 @@ def read(
         open_file(path) if binary else open_text(path, encoding, errors, newline="") as file,
         np.errstate(over="raise"),
     ):
+        _facebook.refuse(name, file)
         if binary:
             count, size, entries = _binary(name, file, encoding, errors)  # type: ignore[arg-type]
         else:

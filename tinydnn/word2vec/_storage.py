@@ -14,7 +14,10 @@ from numpy.typing import NDArray
 
 from tinydnn import serialization
 from tinydnn.serialization import _checkpoint
+from tinydnn.serialization._safetensors import Reader, Unreadable, starts_safetensors
+from tinydnn.word2vec import _facebook
 from tinydnn.word2vec._files import FilePath, explained, open_file, suffixes, write_atomically
+from tinydnn.word2vec._options import UnsupportedOptionError
 
 _VERSION = 1
 
@@ -29,10 +32,29 @@ def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
         _checkpoint.write(saved, file, pickle_protocol=None)
 
 
-def load_state(path: FilePath, kind: str) -> dict[str, Any]:
-    """The state that `save_state` wrote for the class named `kind`."""
+def load_state(path: FilePath, kind: str, mmap: str | None = None) -> dict[str, Any]:
+    """The state that `save_state` wrote for the class named `kind`.
+
+    With `mmap`, its matrices are mapped from the file: read-only for "r", copied on write for "c".
+    """
+    return load_one_of(path, [kind], mmap)[1]
+
+
+def load_one_of(
+    path: FilePath, kinds: Sequence[str], mmap: str | None
+) -> tuple[str, dict[str, Any]]:
+    """The kind and the state of a file that may hold any of `kinds`. Errors name the first."""
+    kind = kinds[0]
     where = f"{kind}.load: {os.fspath(path)!r}"
+    if mmap not in (None, "r", "c"):
+        raise UnsupportedOptionError(
+            f"{kind}.load: mmap={mmap!r} is not implemented, since writing to the file would break "
+            "its checksums; pass 'r' or 'c', and keep any changes with save"
+        )
+    if mmap and suffixes(path)[1]:
+        raise ValueError(f"{where} is compressed, so it cannot be mapped; decompress it first")
     with explained(path), open_file(path) as file:
+        _facebook.refuse(where, file)
         start = file.read(9)
         if start[8:] != b"{" and start.startswith(b"\x80"):
             raise ValueError(
@@ -44,10 +66,14 @@ def load_state(path: FilePath, kind: str) -> dict[str, Any]:
                 f"{where} was not written by {kind}.save. For a word2vec or GloVe file, use "
                 "KeyedVectors.load_word2vec_format"
             )
-        file.seek(0)
         try:
-            saved = serialization.load(file)
-        except (RuntimeError, TypeError) as error:
+            if mmap and starts_safetensors(start):
+                reader = Reader(file, start, os.fstat(file.fileno()).st_size)
+                saved = _checkpoint.read(reader, False, "r" if mmap == "r" else "c")
+            else:
+                file.seek(0)
+                saved = serialization.load(file)
+        except (RuntimeError, TypeError, Unreadable) as error:
             raise ValueError(f"{where} {str(error).removeprefix('load: the file ')}") from None
     if not isinstance(saved, dict) or set(saved) != {"kind", "version", "state"}:
         raise ValueError(f"{where} is a checkpoint of something else; use tinydnn.load")
@@ -56,10 +82,9 @@ def load_state(path: FilePath, kind: str) -> dict[str, Any]:
             f"{where} has format version {saved['version']}, but this tinydnn reads version "
             f"{_VERSION}; upgrade tinydnn"
         )
-    if saved["kind"] != kind:
+    if saved["kind"] not in kinds:
         raise ValueError(f"{where} holds a {saved['kind']}; use {saved['kind']}.load")
-    state: dict[str, Any] = saved["state"]
-    return state
+    return saved["kind"], saved["state"]
 
 
 @contextlib.contextmanager
