@@ -1,33 +1,27 @@
-// The cosines between a few unit vectors and every row of a table.
+// The cosines between a few unit vectors and every row of a NumPy table. The plan runs at once and
+// not through `launch`, so that to `compile` and `capture` a query is plain Python, as NumPy is.
 #include "loops/cosines.h"
 
 #include "kernels/kernels.h"
-#include "kernels/staging.h"
 
 namespace tinydnn::kernels {
-namespace {
 
-Plan plan_cosines(const Problem& problem) {
-  const Layout& rows = problem["rows"];
-  Layouts wanted = all_contiguous(problem.operands, compute_type(rows.dtype));
-  wanted[problem.index("rows")].dtype = rows.dtype;
-  return staged(loops::cosines(rows, problem["queries"]), problem.operands, wanted);
-}
-
-const Kernel kCosines{{.name = "cosines", .outputs = {"result"}, .inputs = {"rows", "queries"}},
-                      plan_cosines};
-
-}  // namespace
-
-Array cosines(const Array& rows, const Array& queries) {
-  if (rows.rank() != 2 || queries.rank() != 2 || rows.shape[1] != queries.shape[1])
-    fail<ValueError>("cosines", "expected two matrices with rows of one size, got shapes ",
+void cosines(const Array& out, const Array& rows, const Array& queries) {
+  if (rows.rank() != 2 || queries.rank() != 2 || rows.shape[1] != queries.shape[1] ||
+      out.shape != Dims{queries.shape[0], rows.shape[0]})
+    fail<ValueError>("cosines", "expected shapes (k, n), (n, d) and (k, d), got ", out.shape, ", ",
                      rows.shape, " and ", queries.shape);
-  if (!is_float(rows.dtype))
-    fail<NotImplementedError>("cosines", "not defined for ", rows.dtype, " tensors");
-  Array out = Array::empty({queries.shape[0], rows.shape[0]}, compute_type(rows.dtype));
-  launch(kCosines, {&out}, {&rows, &queries});
-  return out;
+  if (!is_float(rows.dtype)) fail<ValueError>("cosines", "the rows are ", rows.dtype);
+  for (const Array* x : {&out, &rows, &queries}) {
+    const DType dtype = x == &rows ? rows.dtype : compute_type(rows.dtype);
+    if (!x->storage->owner || !x->is_contiguous() || x->dtype != dtype)
+      fail<ValueError>("cosines", "expected a contiguous NumPy array of ", dtype);
+  }
+  check_writable("cosines", out);
+  const Plan plan = loops::cosines(rows, queries);
+  std::byte* const data[] = {out.data(), rows.data(), queries.data()};
+  auto run = [&] { plan.run(data, nullptr); };
+  rows.numel() < kLongRun ? run() : run_long(run);
 }
 
 }  // namespace tinydnn::kernels

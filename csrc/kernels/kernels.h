@@ -72,7 +72,7 @@ Array matmul(const Array& a, const Array& b, bool transpose_a, bool transpose_b)
 Array linear(const Array& x, const Array& weight, const Array* bias);
 
 // cosines.cpp. `queries @ rows.T`, with each column divided by the length of its row.
-Array cosines(const Array& rows, const Array& queries);
+void cosines(const Array& out, const Array& rows, const Array& queries);
 
 // dropout.cpp. The key, one int64, determines the mask. The last `shared` dims share each draw.
 Array dropout(const Array& x, const Array& key, double p, int64_t shared);

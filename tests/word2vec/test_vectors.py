@@ -7,9 +7,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tinydnn
 from tinydnn.word2vec import KeyedVectors
 
-WORDS = [f"w{number}" for number in range(3000)]  # more than one block of cosines
+WORDS = [f"w{number}" for number in range(3000)]
 ROWS = np.random.default_rng(0).normal(size=(len(WORDS), 50)).astype(np.float32)
 
 
@@ -46,6 +47,10 @@ def assert_same(ours, theirs):
         "wv.similar_by_word('w1', 3), wv.similar_by_key('w1'), wv.similar_by_vector(ROWS[1], 2)",
         "wv.similarity('w1', 'w2'), wv.distance('w1', 'w2')",
         "wv.n_similarity(['w1', 'w2', 'x'], ['w3']), wv.cosine_similarities(ROWS[0], ROWS[:9])",
+        "wv.distances('w1'), wv.distances(ROWS[2], ['w7', 'w3']), wv.distances(3, ('w1',))",
+        "wv.distances(np.ones(50), ['w1']), wv.cosine_similarities(np.ones(50), ROWS[:9])",
+        "wv.closer_than('w1', 'w2'), wv.rank('w1', 'w2'), wv.rank('w5', 'w5'), wv.rank(4, 9)",
+        "wv.most_similar_to_given('w1', WORDS[2:]), wv.most_similar_to_given('w1', ['w1'])",
         "wv.doesnt_match(['w1', 'w2', 'x', 'w3', 'w4'])",
         "wv.add_vectors(['w1', 'n'], ROWS[:2]), wv.vectors, wv.index_to_key[-1]",
         "wv.__setitem__(['n', 'w1'], ROWS[5:7]), wv.__setitem__('m', ROWS[9]), wv.vectors",
@@ -85,6 +90,61 @@ def test_a_zero_vector_is_like_nothing():
     wv = filled()
     wv["w1"] = np.zeros(50)
     assert wv.similarity("w1", "w2") == 0 == wv.most_similar("w2", topn=None)[1]
+
+
+def test_ranks_and_distances_agree_with_most_similar():
+    wv = filled(count=len(WORDS) + 2)
+    words, cosines = zip(*wv.most_similar("w1", topn=20), strict=True)
+    assert [wv.rank("w1", word) for word in words] == [*range(1, 21)]
+    assert wv.closer_than("w1", words[9]) == sorted(words[:9], key=wv.get_index)
+    assert wv.most_similar_to_given("w1", words[:4:-1]) == words[5]
+    np.testing.assert_allclose(wv.distances("w1", np.array(words)), 1 - np.array(cosines), 1e-5)
+    assert wv.distances("w1", "w2") == wv.distances("w1")[2]
+    assert wv.rank("w1", wv.most_similar(negative="w1")[0][0]) == len(WORDS) - 1
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "wv.most_similar(v), wv.most_similar([v, 'w1'], [v * v]), wv.most_similar(rows)",
+        "wv.most_similar([(v, v[0]), ('w1', v[1])]), wv.most_similar_cosmul(v, [v * v])",
+        "wv.similar_by_vector(v), wv.distances(v), wv.distances(v, ids), wv.distances(ids[0])",
+        "wv.cosine_similarities(v, rows), wv.cosine_similarities(v, [v, v * v])",
+        "wv.get_mean_vector(rows, v[:3]), wv.get_mean_vector([v, 'w1']), wv.n_similarity(rows, [v])",
+        "wv[ids], wv[ids[1]], wv.most_similar(ids[1]), wv.most_similar_to_given('w1', ids)",
+        "wv.doesnt_match(ids), wv.n_similarity(ids, ['w1'])",
+        "wv.add_vector('n', v), wv.add_vectors([*'abc'], rows), wv.vectors[-4:]",
+        "wv.__setitem__('w1', v), wv.__setitem__(['w2', 'n'], [v, v * v]), wv.vectors",
+    ],
+)
+@pytest.mark.parametrize("dtype", [tinydnn.float32, tinydnn.bfloat16, tinydnn.float64])
+def test_a_tensor_serves_wherever_an_array_does(query, dtype):
+    rows = tinydnn.tensor(ROWS[:3]).to(dtype).requires_grad_()
+    tensors = {"rows": rows, "v": rows[1], "ids": tinydnn.tensor([5, 2, 9])}
+    arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+    assert_same(*(eval(query, {"wv": filled(), **given}) for given in (tensors, arrays)))
+
+
+def test_vectors_go_into_an_embedding_and_come_back_trained():
+    wv = filled()
+    embedding = tinydnn.nn.Embedding.from_pretrained(tinydnn.tensor(wv.vectors), freeze=False)
+    found = embedding(tinydnn.tensor([wv.get_index("w7")]))
+    assert found.tolist() == wv[["w7"]].tolist()
+    found.sum().backward()
+    tinydnn.optim.SGD(embedding.parameters(), lr=1).step()
+    assert (wv.vectors == ROWS).all()
+    wv[wv.index_to_key] = embedding.weight
+    assert (wv["w7"] == ROWS[7] - 1).all() and (wv["w8"] == ROWS[8]).all()
+
+
+@pytest.mark.parametrize(
+    "transform", [tinydnn.capture, lambda f: tinydnn.compile(f, fullgraph=True)]
+)
+def test_a_query_is_plain_python_to_the_compiler(transform):
+    wv = filled()
+    step = transform(lambda x: x * wv.most_similar("w1")[0][1])
+    found = [step(tinydnn.ones(1)).item() for _ in range(6)]
+    assert found == [wv.most_similar("w1")[0][1]] * 6
 
 
 def test_integer_keys_are_not_taken_for_rows():
@@ -133,6 +193,11 @@ def test_attributes_and_locks_grow_with_the_table():
         (lambda wv: wv.add_vectors(["a", "b"], ROWS[:1]), ValueError, r"\(2, 50\)"),
         (lambda wv: wv.add_vectors(["a", 0.5], ROWS[:2]), TypeError, "0.5"),
         (lambda wv: wv.get_mean_vector(["w1"], [1, 2]), ValueError, "2 weights"),
+        (lambda wv: wv.distances("w1", ["w2", "zebra"]), KeyError, "'zebra'"),
+        (lambda wv: wv.distances([1.0, 2.0]), ValueError, r"shape \(50,\), got \(2,\)"),
+        (lambda wv: wv.rank("w1", "zebra"), KeyError, "'zebra'"),
+        (lambda wv: wv.most_similar_to_given("w1", []), ValueError, "no keys"),
+        (lambda wv: wv.cosine_similarities([1.0], ROWS), ValueError, r"shape \(1,\)"),
         (lambda wv: wv.doesnt_match(["zebra"]), ValueError, "zebra"),
         (lambda wv: wv.most_similar("w1", indexer=1), NotImplementedError, "indexer=1"),
         (lambda wv: wv.load("file", mmap="r+"), ValueError, r"mmap='r\+'"),

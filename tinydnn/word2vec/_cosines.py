@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tinydnn import _core
-from tinydnn._numpy import array_from_numpy, array_to_numpy
+from tinydnn._numpy import array_from_numpy
 
 Floats = NDArray[Any]
 
@@ -41,15 +40,21 @@ def cosines(rows: Floats, queries: Floats) -> Floats:
     """``queries @ unit(rows).T``, in one pass over `rows` and without a copy of them."""
     if rows.ndim != 2 or rows.shape[1:] != queries.shape[-1:]:
         raise ValueError(f"cannot compare shape {queries.shape} with the rows of {rows.shape}")
-    given = array_from_numpy("cosines", np.atleast_2d(widened(queries)).copy())
-    blocks: Iterable[Floats] = [rows]
     is_float = rows.dtype.isnative and rows.dtype.name in _READABLE
-    if not (is_float and rows.flags.c_contiguous and rows.flags.aligned):
+    if is_float and rows.flags.c_contiguous and rows.flags.aligned:
+        found = _dense_cosines(rows, queries)
+    else:
         step = max(_BLOCK // max(rows.shape[1], 1), 1)
         blocks = (widened(rows[i : i + step]).copy() for i in range(0, len(rows) or 1, step))
-    parts = [array_to_numpy(_core.cosines(array_from_numpy("cosines", b), given)) for b in blocks]
-    found = np.concatenate(parts, axis=1, dtype=np.result_type(parts[0], widened(queries)))
-    return found.reshape(*queries.shape[:-1], len(rows))
+        found = np.concatenate([_dense_cosines(block, queries) for block in blocks], axis=-1)
+    return found.astype(np.float64, copy=False) if queries.dtype == np.float64 else found
+
+
+def _dense_cosines(rows: Floats, queries: Floats) -> Floats:
+    found = np.empty((*queries.shape[:-1], len(rows)), widened(rows[:0]).dtype)
+    operands = np.atleast_2d(found, rows, np.array(queries, found.dtype, order="C"))
+    _core.cosines(*(array_from_numpy("cosines", each) for each in operands))
+    return found
 
 
 def largest(scores: Floats, count: int) -> list[int]:
