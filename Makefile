@@ -7,7 +7,7 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
 .PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
-	bench-small-ops bench-ops bench-thresholds bench-loading notebooks wheel clean
+	bench-small-ops bench-ops bench-thresholds bench-loading bench-phrases notebooks wheel clean
 
 build: $(VENV)/.built
 
@@ -37,7 +37,7 @@ bench: build $(VENV)/.extra-bench $(VENV)/.openvino
 bench-word2vec: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/word_vectors.py $(ARGS)
 
-bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: bench-%: build $(VENV)/.extra-bench
+bench-phrases bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: bench-%: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/$(subst -,_,$*).py $(ARGS)
 
 bench-loading: build $(VENV)/.extra-vision

@@ -27,6 +27,8 @@ void bind_capture(nb::module_& module);
 void bind_batching(nb::module_& module);
 void bind_callback(nb::module_& module);
 void bind_text(nb::module_& module);
+void bind_sentences(nb::module_& module);
+void bind_phrases(nb::module_& module);
 void release_gil_in_long_runs();
 
 // A value for each of a kernel's attributes, by name.

@@ -49,6 +49,8 @@ NB_MODULE(_core, module) {
   bind_batching(module);
   bind_callback(module);
   bind_text(module);
+  bind_sentences(module);
+  bind_phrases(module);
 
   nb::enum_<Activity>(module, "Activity")
       .value("kernel", Activity::Kernel)
