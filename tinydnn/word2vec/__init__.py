@@ -1,18 +1,27 @@
-"""Word2Vec with gensim's names, trained by a compiled tinydnn model."""
+"""Word embeddings with gensim's names, trained by compiled tinydnn models."""
 
-from tinydnn.word2vec._corpus import LineSentence
 from tinydnn.word2vec._model import Word2Vec
+from tinydnn.word2vec._phrases import ENGLISH_CONNECTOR_WORDS, FrozenPhrases, Phraser, Phrases
+from tinydnn.word2vec._readers import LineSentence, PathLineSentences, Text8Corpus
 from tinydnn.word2vec._subwords import FastTextKeyedVectors, load_facebook_vectors
+from tinydnn.word2vec._tokens import simple_preprocess
 from tinydnn.word2vec._training import negative_sampling_loss
 from tinydnn.word2vec._vectors import KeyedVectors
 from tinydnn.word2vec.callbacks import CallbackAny2Vec
 
 __all__ = [
+    "ENGLISH_CONNECTOR_WORDS",
     "CallbackAny2Vec",
     "FastTextKeyedVectors",
+    "FrozenPhrases",
     "KeyedVectors",
     "LineSentence",
+    "PathLineSentences",
+    "Phraser",
+    "Phrases",
+    "Text8Corpus",
     "Word2Vec",
     "load_facebook_vectors",
     "negative_sampling_loss",
+    "simple_preprocess",
 ]
