@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "loops/registers.h"
 #include "loops/tasks.h"
@@ -36,12 +37,16 @@ Compute<T> wide_cosine(const T* row, const Compute<T>* query, int64_t d) {
   return Compute<T>(squares == 0 ? dot : dot / std::sqrt(squares));
 }
 
-template <class C, int N, class T>
-auto load(const T* from) {
-  C lanes[N];
+// The row itself or, if it is of 16-bit floats, a copy in `room`.
+template <class T>
+const Compute<T>* widened(const T* row, int64_t d, Compute<T>* room) {
+  if constexpr (kIsHalf<T>) {
 #pragma omp simd
-  for (int j = 0; j < N; ++j) lanes[j] = cast<C>(from[j]);
-  return std::bit_cast<typename VectorOf<C, N>::Type>(lanes);
+    for (int64_t j = 0; j < d; ++j) room[j] = cast<float>(row[j]);
+    return room;
+  } else {
+    return row;
+  }
 }
 
 template <class C, int N>
@@ -63,20 +68,29 @@ void compute(const Table<T>& table, int64_t begin, int64_t end) {
   using Limits = std::numeric_limits<C>;
   constexpr int N = Bytes / sizeof(C);
   using Vector = typename VectorOf<C, N>::Type;
+  auto load = [](const C* from) -> Vector {
+    return *reinterpret_cast<const typename VectorOf<C, N>::Unaligned*>(from);
+  };
   const Table<T> t = table;
+  const int64_t room_size = kIsHalf<T> ? t.d : 0;
+  std::vector<C> room(kStreams * room_size);
   const int64_t last = t.d - N, share = ceil_div(end - begin, kStreams);
   Vector fresh;
   for (int j = 0; j < N; ++j) fresh[j] = j >= (N - t.d % N) % N;
   for (int64_t first = begin; first < begin + share; ++first) {
     int64_t row[kStreams];
-    for (int i = 0; i < kStreams; ++i) row[i] = std::min(first + i * share, end - 1);
+    const C* values[kStreams];
+    for (int i = 0; i < kStreams; ++i) {
+      row[i] = std::min(first + i * share, end - 1);
+      values[i] = widened(t.rows + row[i] * t.d, t.d, room.data() + i * room_size);
+    }
     for (int64_t q = 0; q < t.k; ++q) {
       const C* query = t.queries + q * t.d;
       Vector dots[kStreams] = {}, squares[kStreams] = {};
       auto add = [&](int64_t j, auto mask) {
-        const Vector y = load<C, N>(query + j);
+        const Vector y = load(query + j);
         unrolled<kStreams>([&]<int I>() {
-          const Vector x = load<C, N>(t.rows + row[I] * t.d + j) * mask;
+          const Vector x = load(values[I] + j) * mask;
           dots[I] += x * y;
           squares[I] += x * x;
         });
@@ -87,7 +101,7 @@ void compute(const Table<T>& table, int64_t begin, int64_t end) {
         const C dot = sum_lanes<C, N>(dots[I]), square = sum_lanes<C, N>(squares[I]);
         const bool in_range = square > Limits::min() / Limits::epsilon() && square < Limits::max();
         t.out[q * t.n + row[I]] =
-            in_range ? dot / std::sqrt(square) : wide_cosine(t.rows + row[I] * t.d, query, t.d);
+            in_range ? dot / std::sqrt(square) : wide_cosine(values[I], query, t.d);
       });
     }
   }

@@ -14,7 +14,6 @@ from tinydnn._numpy import array_from_numpy
 Floats = NDArray[Any]
 
 _BLOCK = 1 << 18  # numbers that are copied at a time from a table that the kernel cannot read
-_READABLE = ("bfloat16", "float16", "float32", "float64")
 
 
 def widened(values: Floats) -> Floats:
@@ -40,7 +39,7 @@ def cosines(rows: Floats, queries: Floats) -> Floats:
     """``queries @ unit(rows).T``, in one pass over `rows` and without a copy of them."""
     if rows.ndim != 2 or rows.shape[1:] != queries.shape[-1:]:
         raise ValueError(f"cannot compare shape {queries.shape} with the rows of {rows.shape}")
-    is_float = rows.dtype.isnative and rows.dtype.name in _READABLE
+    is_float = rows.dtype in (np.float32, np.float64, np.float16) or rows.dtype.name == "bfloat16"
     if is_float and rows.flags.c_contiguous and rows.flags.aligned:
         found = _dense_cosines(rows, queries)
     else:
