@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tinydnn as td
-from tinydnn.word2vec import KeyedVectors, Word2Vec
+from tinydnn.word2vec import FastTextKeyedVectors, KeyedVectors, Word2Vec
 
 STORED = Path(__file__).parent / "stored"
 
@@ -47,8 +47,20 @@ def test_a_checkpoint_with_objects(weights_only):
     assert (saved["matrix"].to_dense().tolist(), saved["bytes"]) == ([[1, 0], [0, 1]], b"\0\xff")
 
 
-def test_vectors_of_version_1():
-    wv = KeyedVectors.load(STORED / "vectors-1.kv")
+@pytest.mark.parametrize("mmap", [None, "r"])
+def test_subword_vectors_of_version_1(mmap):
+    wv = KeyedVectors.load(STORED / "subwords-1.kv", mmap=mmap)
+    assert type(wv) is FastTextKeyedVectors and (wv.min_n, wv.max_n, wv.bucket) == (2, 3, 5)
+    assert (wv.index_to_key, wv.vectors.tolist()) == (["café", "tea"], [[1, 2], [3, 4]])
+    assert (wv.get_vecattr("tea", "count"), wv.vectors_vocab_lockf.tolist()) == (5, [1, 0])
+    assert wv["thé"].tolist() == pytest.approx([176 / 7, 239 / 7])
+    wv.adjust_vectors()
+    assert wv.vectors.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("mmap", [None, "r"])
+def test_vectors_of_version_1(mmap):
+    wv = KeyedVectors.load(STORED / "vectors-1.kv", mmap=mmap)
     assert (wv.index_to_key, wv.vectors.tolist()) == (["café", 7], [[1, 2], [3, 4]])
     assert (wv.get_vecattr("café", "count"), wv.get_vecattr(7, "note")) == (5, "seven")
 
