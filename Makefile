@@ -7,7 +7,7 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
 .PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
-	bench-small-ops bench-ops bench-thresholds bench-loading notebooks wheel clean
+	bench-small-ops bench-ops bench-thresholds bench-loading bench-queries notebooks wheel clean
 
 build: $(VENV)/.built
 
@@ -39,6 +39,9 @@ bench-word2vec: build $(VENV)/.extra-bench
 
 bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: bench-%: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/$(subst -,_,$*).py $(ARGS)
+
+bench-queries: build $(VENV)/.extra-bench
+	$(BIN)/python benchmarks/queries.py $(ARGS)
 
 bench-loading: build $(VENV)/.extra-vision
 	$(BIN)/python benchmarks/loading.py $(ARGS)
