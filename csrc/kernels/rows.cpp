@@ -39,9 +39,18 @@ Plan plan_mix(const Problem& problem, const Mix& mix) {
                         source(problem, "rows", mix.rows_wraps));
 }
 
-Plan plan_update(const Problem& problem, const Mix& mix) {
+struct Update : Mix {
+  bool puts;
+
+  void fields(auto field) {
+    Mix::fields(field);
+    field("puts", puts);
+  }
+};
+
+Plan plan_update(const Problem& problem, const Update& update) {
   return loops::row_update(problem["table"], problem["weights"],
-                           source(problem, "rows", mix.rows_wraps));
+                           source(problem, "rows", update.rows_wraps), update.puts);
 }
 
 // They check their indices, in the place of the gather that they replace.
@@ -55,7 +64,7 @@ const KernelWith<Mix> kMix{{.name = "row_mix",
                             .inputs = {"weights", "rows", "rows_indices?"},
                             .has_effects = true},
                            plan_mix};
-const KernelWith<Mix> kUpdate{{.name = "row_update",
+const KernelWith<Update> kUpdate{{.name = "row_update",
                                .outputs = {"table"},
                                .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
                                .reads_outputs = true,

@@ -2,6 +2,7 @@
 #include "loops/index.h"
 
 #include <numeric>
+#include <utility>
 
 #include "loops/odometer.h"
 #include "loops/vectorise.h"
@@ -217,9 +218,7 @@ int64_t Ownership::list(const Scratch& scratch, int64_t first_owner, int64_t las
   const int64_t count = count_, shares = std::min(threads_, 256), share = ceil_div(count, shares);
   if (threads_ == 1) return std::iota(owned, owned + count, int64_t(0)), count;
   uint8_t* __restrict owners = scratch.data<uint8_t>() + 8 * count;
-  auto slot = [keys = keys_, shift = 64 - bits()](int64_t i) {
-    return uint64_t(keys[i]) * 0x9e3779b97f4a7c15 >> shift;
-  };
+  const auto slot = slots();
   for (int64_t turn = 0; turn < share; ++turn)
     for (int64_t i = turn, owner = 0; i < count; i += share) owners[slot(i)] = uint8_t(owner++);
   int64_t n = 0;
@@ -228,6 +227,33 @@ int64_t Ownership::list(const Scratch& scratch, int64_t first_owner, int64_t las
     n += uint64_t(owners[slot(i)] - first_owner) < uint64_t(last_owner - first_owner);
   }
   return n;
+}
+
+// A counting sort by the first position that has the key. A key whose slot another key took first
+// gets a run for each position. No branch depends on the keys.
+Ownership::Runs Ownership::group(const Scratch& scratch, int64_t n) const {
+  const int64_t* __restrict owned = scratch.data<int64_t>();
+  uint32_t* __restrict positions = scratch.data<uint32_t>() + 2 * count_;
+  uint32_t* __restrict starts = positions + count_;
+  uint32_t* __restrict leaders = starts + count_ + 1;
+  uint32_t* __restrict sizes = leaders + count_;
+  uint32_t* __restrict firsts = sizes + count_;
+  const auto slot = slots();
+  for (int64_t k = n; k--;) firsts[leaders[k] = uint32_t(slot(owned[k]))] = uint32_t(k);
+  std::fill_n(sizes, n, 0);
+  for (uint32_t k = 0; k < n; ++k) {
+    const uint32_t first = firsts[leaders[k]];
+    ++sizes[leaders[k] = keys_[owned[first]] == keys_[owned[k]] ? first : k];
+  }
+  uint32_t placed = 0, runs = 0;
+  for (int64_t k = 0; k < n; ++k) {
+    starts[runs] = placed;
+    runs += sizes[k] != 0;
+    placed += std::exchange(sizes[k], placed);  // from here on, where the run's next position goes
+  }
+  starts[runs] = placed;
+  for (int64_t k = 0; k < n; ++k) positions[sizes[leaders[k]]++] = uint32_t(owned[k]);
+  return {positions, starts, runs};
 }
 
 Plan gather(const Lookup& lookup, const Layout& table) {

@@ -1,6 +1,8 @@
 // Reading and writing the parts of a table that integer arrays pick out.
 #pragma once
 
+#include <span>
+
 #include "core/plan.h"
 #include "core/threads.h"
 #include "loops/prefetch.h"
@@ -62,10 +64,38 @@ class Ownership {
     });
   }
 
+  // One thread's positions, in runs that each have one key. A key seldom has more than one run, and
+  // the runs are the same at any number of threads.
+  struct Runs {
+    const uint32_t *positions, *starts;
+    int64_t count;
+
+    std::span<const uint32_t> operator[](int64_t run) const {
+      return {positions + starts[run], positions + starts[run + 1]};
+    }
+  };
+
+  // Calls `visit(runs)` on each owner. There must be fewer than 2^31 positions.
+  template <class Visit>
+  void in_runs(const Visit& visit) const {
+    parallel_for(threads_, threads_, [&](int64_t first_owner, int64_t last_owner) {
+      const Scratch scratch(24 * count_ + 4 + (int64_t(4) << bits()));
+      visit(group(scratch, list(scratch, first_owner, last_owner)));
+    });
+  }
+
  private:
   int bits() const { return std::min(int(std::bit_width(uint64_t(count_))) + 3, 20); }
+  // A key's place in a hash table. Keys that share one have one owner.
+  auto slots() const {
+    return [keys = keys_, shift = 64 - bits()](int64_t i) {
+      return uint64_t(keys[i]) * 0x9e3779b97f4a7c15 >> shift;
+    };
+  }
   // Puts these owners' positions at the start of `scratch`, and returns how many they are.
   int64_t list(const Scratch& scratch, int64_t first_owner, int64_t last_owner) const;
+  // Sorts the first `n` positions in `scratch` into runs, which it also holds.
+  Runs group(const Scratch& scratch, int64_t n) const;
 
   const int64_t* keys_;
   int64_t count_;

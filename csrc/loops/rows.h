@@ -22,7 +22,8 @@ Plan row_dots(const Layout& out, const RowSource& x, const RowSource& y);
 Plan row_mix(const Layout& out, const Layout& weights, const RowSource& rows);
 
 // SGD with `row_mix` as the sparse gradient. Operands: the table; weights; rows, which are apart
-// from it; contiguous int64 indices [b, m] into it. Scalar: the learning rate.
-Plan row_update(const Layout& table, const Layout& weights, const RowSource& rows);
+// from it; fewer than 2^31 contiguous int64 indices [b, m] into it. Scalar: the learning rate.
+// If it `puts`, it adds the sums as `index_put` does, and takes no scalar.
+Plan row_update(const Layout& table, const Layout& weights, const RowSource& rows, bool puts);
 
 }  // namespace tinydnn::loops

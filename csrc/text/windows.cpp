@@ -1,9 +1,6 @@
-// Each row of a batch is a cursor that moves through its own span of text. The rows are far apart,
-// so a batch seldom sums many updates to one word, and a row's words are still in cache for the
-// next batch.
+// Each cursor moves through its own part of the text. The cursors are far apart, so a batch seldom
+// sums many updates to one word. The windows of a span overlap, so they need few distinct rows.
 #include "text/windows.h"
-
-#include <unistd.h>
 
 #include <numeric>
 #include <utility>
@@ -15,20 +12,20 @@
 namespace tinydnn::text {
 namespace {
 
-constexpr int64_t kPiece = 8192, kPiecesInRound = 128;
-// How many CBOW windows share their negative samples, as the pairs in a skip-gram window do. The
-// samples' vectors are then read from memory once.
-constexpr int64_t kSharers = 4;
+// Every size is another shape to compile, so only `Steps` sizes lie between powers of two.
+template <int Steps>
+int64_t round_up(int64_t count, int64_t least_step) {
+  const int64_t step = std::max<int64_t>(std::bit_floor(uint64_t(count)) / Steps, least_step);
+  return ceil_div(std::max<int64_t>(count, 1), step) * step;
+}
 
-// Every number of slots is another shape to compile, so there are only a few.
 int64_t round_up_slots(int64_t count) {
-  const int64_t step = std::max<int64_t>(std::bit_floor(uint64_t(count)) / 2, 2);
-  return ceil_div(std::max<int64_t>(count, 1), count <= 12 ? 2 : step) * (count <= 12 ? 2 : step);
+  return count <= 12 ? round_up<4>(count, 2) : round_up<2>(count, 2);
 }
 
 }  // namespace
 
-AliasSampler::AliasSampler(const std::vector<double>& weights) {
+AliasSampler::AliasSampler(std::span<const double> weights) {
   const double mean = std::accumulate(weights.begin(), weights.end(), 0.) / double(weights.size());
   std::vector<double> heights;
   std::vector<int32_t> low, high;
@@ -47,11 +44,176 @@ AliasSampler::AliasSampler(const std::vector<double>& weights) {
   }
 }
 
-Windows::Windows(Corpus corpus, const std::vector<double>& noise, Options options)
-    : corpus_(std::move(corpus)),
-      negatives_(noise),
+class Windows::Batch {
+ public:
+  explicit Batch(const Windows& windows)
+      : from_(windows),
+        options_(windows.options_),
+        size_(options_.cursors * options_.span),
+        starts_{loops::mix(from_.seed_ + from_.round_), 0},
+        // All windows in a batch have the same size, so that few slots are padding. Batches cycle
+        // through the sizes instead of drawing them, so every epoch has about as many pairs.
+        window_(options_.shrink ? 1 + (from_.step_ + int64_t(starts_[size_] >> 33)) % options_.window
+                                : options_.window),
+        reach_(std::min(window_, from_.rounds_.longest_sentence() - 1)),
+        slots_(round_up_slots(std::min(2 * window_, from_.rounds_.longest_sentence() - 1))),
+        inputs_(options_.cbow ? 1 : slots_),
+        stretch_(options_.span + round_up_slots(2 * reach_)),
+        targets_per_window_(options_.negative ? 1 + options_.negative : 0),
+        depth_(from_.tree_ ? std::max<int64_t>(from_.tree_->depth(), 1) : 0) {}
+
+  std::vector<Array> make() && {
+    for (int64_t cursor = 0; cursor < options_.cursors; ++cursor) spans_.push_back(span_of(cursor));
+    context_ = add<int64_t>({size_, slots_});
+    if (options_.cbow) present_ = add<float>({size_, 1, slots_});
+    if (from_.ngrams_) add_ngrams();
+    if (targets_per_window_) {
+      targets_ = add<int64_t>({size_, targets_per_window_});
+      weights_ = add<float>({size_, inputs_, targets_per_window_});
+    }
+    if (depth_) nodes_ = add<int64_t>({size_, depth_}), turns_ = add<float>({size_, inputs_, depth_});
+    const int64_t work = size_ * (slots_ + targets_per_window_ + depth_) * 32;
+    const int64_t groups = size_ / options_.sharers;
+    parallel_for(groups, threads_for(work), [&](int64_t begin, int64_t end) {
+      if (targets_) draw_negatives(begin, end);
+      for (int64_t group = begin; group < end; ++group) fill_group(group);
+    });
+    return std::move(arrays_);
+  }
+
+ private:
+  template <class T>
+  T* add(const Dims& shape) {
+    arrays_.push_back(Array::empty(shape, sizeof(T) == 8 ? DType::Int64 : DType::Float32));
+    expose(arrays_.back(), true);
+    return as<T>(arrays_.back().data());
+  }
+
+  // Each cursor starts at a random place in its part. Otherwise, text that repeats could bring
+  // every cursor to the same word at once.
+  const int32_t* span_of(int64_t cursor) const {
+    const int64_t step = (from_.step_ + int64_t(starts_[cursor] >> 32)) % from_.steps_;
+    return &from_.text_[1 + (cursor * from_.steps_ + step) * options_.span];
+  }
+
+  // In a loop of its own, since the draws miss the cache.
+  void draw_negatives(int64_t begin, int64_t end) const {
+    const int64_t n = targets_per_window_, step = options_.sharers * n;
+    const loops::Stream random{loops::mix(~from_.seed_), from_.draws_};
+    for (int64_t group = begin; group < end; ++group)
+      for (int64_t i = 1; i < n; ++i)
+        targets_[group * step + i] = from_.negatives_(random[group * n + i]);
+  }
+
+  // The windows that share negative samples are adjacent, and come from different cursors.
+  void fill_group(int64_t group) const {
+    const int64_t sharers = options_.sharers, slots = slots_, window = window_;
+    const int64_t first_cursor = group / options_.span * sharers, at = group % options_.span;
+    const bool by_place = from_.ngrams_.has_value();
+    for (int64_t row = group * sharers, cursor = first_cursor; cursor < first_cursor + sharers; ++row, ++cursor) {
+      const int32_t* centre = spans_[cursor] + at;
+      const int64_t place = cursor * stretch_ + reach_ + at;  // among the batch's `words`
+      int64_t *context = context_ + row * slots, count = 0;
+      auto take = [&](int64_t i) { context[count++] = by_place ? place + i : word_of(centre[i]); };
+      if (*centre >= 0) {
+        for (int64_t i = -1; i >= -window && centre[i] != kBreak; --i) take(i);
+        for (int64_t i = 1; i <= window && centre[i] != kBreak; ++i) take(i);
+      }
+      // Padding repeats a word that is in the cache anyway.
+      const int64_t word = std::max(word_of(*centre == kBreak ? centre[-1] : *centre), 0);
+      std::fill(context + count, context + slots, by_place ? place : word);
+      if (present_) fill_ones(present_ + row * slots, count, slots);
+      const int64_t inputs = std::min(count, inputs_);
+      if (targets_) fill_targets(row, group * sharers, word, inputs);
+      if (nodes_) fill_path(row, word, inputs);
+    }
+  }
+
+  static void fill_ones(float* out, int64_t ones, int64_t size) {
+    std::fill_n(out, size, 1.f);
+    if (ones < size) std::fill(out + ones, out + size, 0.f);
+  }
+
+  void fill_targets(int64_t row, int64_t drawn_row, int64_t centre, int64_t inputs) const {
+    const int64_t n = targets_per_window_, *drawn = targets_ + drawn_row * n;
+    int64_t* words = targets_ + row * n;
+    float* weights = weights_ + row * inputs_ * n;
+    fill_ones(weights, inputs * n, inputs_ * n);
+    words[0] = centre;
+    for (int64_t i = 1; i < n; ++i)
+      if ((words[i] = drawn[i]) == centre) [[unlikely]]
+        for (int64_t input = 0; input < inputs; ++input) weights[input * n + i] = 0;
+  }
+
+  void fill_path(int64_t row, int64_t centre, int64_t inputs) const {
+    int64_t *nodes = nodes_ + row * depth_, length = 0;
+    float* turns = turns_ + row * inputs_ * depth_;
+    std::fill_n(turns, inputs_ * depth_, 0.f);
+    from_.tree_->climb(centre, [&](int64_t node, bool second) {
+      turns[length] = inputs ? 2 * second - 1 : 0;
+      nodes[length++] = node;
+    });
+    std::fill(nodes + length, nodes + depth_, length ? nodes[0] : 0);
+    for (int64_t input = 1; input < inputs; ++input)
+      std::copy_n(turns, length, turns + input * depth_);
+  }
+
+  // A cursor's stretch is its span, with the words on either side that its windows can reach. The
+  // other places, and one more at the end, hold words that no window uses.
+  void add_ngrams() {
+    const int64_t cursors = options_.cursors, count = cursors * stretch_ + 1;
+    const int64_t* starts = as<int64_t>(from_.ngrams_->offsets.data());
+    const int32_t* all = as<int32_t>(from_.ngrams_->buckets.data());
+    int64_t* words = add<int64_t>({count});
+    float* sizes = add<float>({count, 1});
+    std::vector<int64_t> lengths(count), firsts(cursors + 1);
+    const int threads = threads_for(count * 256);
+    parallel_for(cursors, threads, [&](int64_t begin, int64_t end) {
+      for (int64_t cursor = begin; cursor < end; ++cursor) {
+        const int32_t *span = spans_[cursor], *last = span + options_.span - 1;
+        int64_t low = 0, high = 0, total = 0;
+        while (low > -reach_ && span[low] != kBreak) --low;
+        while (high < reach_ && last[high] != kBreak) ++high;
+        for (int64_t i = -reach_, place = cursor * stretch_; i < stretch_ - reach_; ++i, ++place) {
+          const bool used = i >= low && i < options_.span + high && span[i] != kBreak;
+          const int64_t word = words[place] = std::max(word_of(span[used ? i : 0]), 0);
+          total += lengths[place] = used ? starts[word + 1] - starts[word] : 0;
+          sizes[place] = float(1 + lengths[place]);
+        }
+        firsts[cursor + 1] = total;
+      }
+    });
+    std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+    const int64_t used = firsts[cursors], padded = round_up<4>(used, 256);
+    int64_t *buckets = add<int64_t>({padded}), *offsets = add<int64_t>({count});
+    parallel_for(cursors, threads, [&](int64_t begin, int64_t end) {
+      for (int64_t place = begin * stretch_, next = firsts[begin]; place < end * stretch_; ++place) {
+        std::copy_n(all + starts[words[place]], lengths[place], buckets + next);
+        offsets[place] = std::exchange(next, next + lengths[place]);
+      }
+    });
+    words[count - 1] = 0, sizes[count - 1] = 1, offsets[count - 1] = used;
+    for (int64_t i = used; i < padded; ++i) buckets[i] = used ? buckets[std::max(2 * used - 1 - i, {})] : 0;
+  }
+
+  const Windows& from_;
+  const Options options_;
+  const int64_t size_;
+  const loops::Stream starts_;
+  const int64_t window_, reach_, slots_, inputs_, stretch_, targets_per_window_, depth_;
+  std::vector<const int32_t*> spans_;
+  std::vector<Array> arrays_;
+  int64_t *context_ = nullptr, *targets_ = nullptr, *nodes_ = nullptr;
+  float *present_ = nullptr, *weights_ = nullptr, *turns_ = nullptr;
+};
+
+Windows::Windows(Rounds rounds, Options options, std::span<const double> noise,
+                 const HuffmanTree* tree, std::optional<Ngrams> ngrams)
+    : rounds_(std::move(rounds)),
       options_(options),
-      rounds_(ceil_div(corpus_.length, kPiece * kPiecesInRound)) {}
+      negatives_(noise),
+      tree_(tree),
+      ngrams_(std::move(ngrams)) {}
 
 void Windows::start_epoch(uint64_t seed) {
   seed_ = seed;
@@ -59,95 +221,23 @@ void Windows::start_epoch(uint64_t seed) {
 }
 
 double Windows::progress() const {
-  return (double(round_) - (steps_ ? 1 - double(step_) / double(steps_) : 0)) / double(rounds_);
+  const double left = steps_ ? 1 - double(step_) / double(steps_) : 0;
+  return (double(round_) - left) / double(rounds_.count());
 }
 
-// Whether a word is kept depends only on its place, so pieces agree where their margins overlap.
-void Windows::load_piece(int64_t first, int64_t last) {
-  const int64_t margin = std::min(corpus_.longest_sentence, 16 * options_.window + 64);
-  const int64_t start = std::max<int64_t>(first - margin, 0);
-  read_.resize(std::min(last + margin, corpus_.length) - start);
-  if (pread(corpus_.file, read_.data(), 4 * read_.size(), 4 * start) != 4 * std::ssize(read_))
-    fail("Word2Vec", "the temporary file of the corpus cannot be read");
-  const loops::Stream chances{loops::mix(seed_), 0};
-  for (int64_t place = start; int32_t number : read_) {
-    const int32_t word = number < 0 ? -1 : corpus_.words[number];
-    const bool kept =
-        word >= 0 && double(int64_t(chances[place] >> 11)) * 0x1p-53 < corpus_.keep[word];
-    if (kept && place >= first && place < last) centres_.push_back(int32_t(text_.size()));
-    if (kept || number < 0) text_.push_back(word);
-    ++place;
-  }
-  text_.push_back(-1);
-}
-
-void Windows::load_round() {
-  text_.assign(1, -1);
-  centres_.clear();
-  for (int64_t first = round_ * kPiece; first < corpus_.length; first += rounds_ * kPiece)
-    load_piece(first, std::min(first + kPiece, corpus_.length));
-  words_used_ += std::ssize(centres_);
-  std::erase_if(centres_, [&](int32_t at) { return text_[at - 1] < 0 && text_[at + 1] < 0; });
-  ++round_;
-  step_ = 0;
-  steps_ = ceil_div(std::ssize(centres_), options_.batch);
-}
-
-std::optional<WindowBatch> Windows::next() {
+std::vector<Array> Windows::next() {
+  const int64_t size = options_.cursors * options_.span;
   while (step_ == steps_) {
-    if (round_ == rounds_) return std::nullopt;
-    load_round();
+    if (round_ == rounds_.count()) return {};
+    rounds_.load(text_, round_++, seed_, options_.window);
+    step_ = 0;
+    steps_ = ceil_div(std::ssize(text_) - 1, size);
+    text_.resize(steps_ * size + 2, kBreak);
   }
-  const int64_t batch = options_.batch, targets = 1 + options_.negative, step = step_++;
-  const loops::Stream random{loops::mix(~seed_), std::exchange(draws_, draws_ + batch * targets)};
-  const loops::Stream starts{loops::mix(seed_ + round_), 0};
-  // All windows in a batch have the same size, so that few slots are padding. Batches cycle through
-  // the sizes instead of drawing them, so every epoch has as many pairs and their losses are
-  // comparable.
-  const int64_t turn = step + int64_t(starts[batch] >> 33);
-  const int64_t window = options_.shrink ? 1 + turn % options_.window : options_.window;
-  const int64_t slots = round_up_slots(std::min(2 * window, corpus_.longest_sentence - 1));
-  const bool pooled = options_.pooled;
-  const int64_t sharers = pooled ? std::clamp<int64_t>(batch / 8, 1, kSharers) : 1;
-  WindowBatch out{
-      Array::empty({batch, slots}, DType::Int64), Array::empty({batch, targets}, DType::Int64),
-      Array::empty(pooled ? Dims{batch, 1, slots} : Dims{batch, slots, targets}, DType::Float32),
-      Array::empty({pooled ? batch : 0, 1, targets}, DType::Float32)};
-  for (const Array* x : {&out.context, &out.targets, &out.weights, &out.target_weights})
-    expose(*x, true);
-
-  parallel_for(batch, threads_for(batch * slots * targets * 16), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      int64_t* context = as<int64_t>(out.context.data()) + row * slots;
-      int64_t* words = as<int64_t>(out.targets.data()) + row * targets;
-      // Each row starts at a random offset in its span. Otherwise, text that repeats could bring
-      // every row to the same word at once.
-      const int64_t number = row * steps_ + (step + int64_t(starts[row] >> 32)) % steps_;
-      const int32_t* centre = &text_[centres_[number % centres_.size()]];
-      int64_t count = 0;
-      if (number < std::ssize(centres_)) {
-        for (int side : {-1, 1})
-          for (int64_t i = 1; i <= window && centre[side * i] >= 0; ++i)
-            context[count++] = centre[side * i];
-      }
-      std::fill(context + count, context + slots, count ? context[0] : *centre);
-      words[0] = *centre;
-      for (int64_t i = 1; i < targets; ++i)
-        words[i] = negatives_(random[row / sharers * targets + i]);
-
-      float* weights = as<float>(out.weights.data()) + row * out.weights.strides[0];
-      float* first = pooled ? as<float>(out.target_weights.data()) + row * targets : weights;
-      if (pooled)
-        for (int64_t i = 0; i < slots; ++i) weights[i] = i < count;
-      else
-        for (int64_t i = 0; i < slots * targets; ++i) weights[i] = i < count * targets;
-      if (pooled) std::fill_n(first, targets, count > 0);
-      for (int64_t i = 1; i < targets; ++i)
-        for (int64_t slot = 0; words[i] == *centre && slot < (pooled ? 1 : slots); ++slot)
-          first[slot * targets + i] = 0;
-    }
-  });
-  return out;
+  std::vector<Array> arrays = Batch(*this).make();
+  ++step_;
+  draws_ += size * (1 + options_.negative);
+  return arrays;
 }
 
 }  // namespace tinydnn::text

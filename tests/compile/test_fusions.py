@@ -227,6 +227,51 @@ def test_gathered_rows_are_read_and_updated_where_they_lie(width, scores, wrappe
     assert sum(row.count for row in rows if row.key == "sparse SGD") <= 1
 
 
+@pytest.mark.parametrize("length", [16, 17, 33, 100, 208, 209, 225, 431])
+@pytest.mark.parametrize(("m", "n"), [(1, 1), (2, 7), (5, 3), (3, 13)])
+def test_the_row_kernels_take_any_sizes_and_repeated_rows(length, m, n):
+    def loss(model, i, j):
+        return F.logsigmoid(model[0](i) @ model[1](j).mT / length).sum()
+
+    model = nn.ModuleList(nn.Embedding(rows, length, sparse=True) for rows in (3000, 7))
+    rows = replayed(loss, model, td.randint(3000, (99, m)), td.randint(7, (99, n)), training=True)
+    assert sum(row.count for row in rows if row.implementation == "loop:row_update") == 2
+
+
+@pytest.mark.parametrize("lowest", [0, -50])
+def test_a_dense_gradient_is_added_up_without_storing_its_rows(lowest):
+    def loss(model, i, j):
+        return F.logsigmoid(model.weight[i] @ model.weight[j].detach().mT / 8).sum()
+
+    indices = td.randint(lowest, 50, (300, 3)), td.randint(lowest, 50, (300, 6))
+    names = [row.key for row in replayed(loss, nn.Embedding(50, 24), *indices, training=True)]
+    assert "row_update" in names and "index_put" not in names
+
+
+def test_a_hook_that_scales_gradient_rows_scales_their_weights():
+    def loss(model, i, j, scales):
+        rows = model[1](j)
+        rows.register_hook(lambda grad: grad * scales)
+        return F.logsigmoid(model[0](i).detach() @ rows.mT / 8).sum()
+
+    inputs = td.randint(50, (30, 3)), td.randint(50, (30, 6)), td.rand(30, 6, 1)
+    names = [row.key for row in replayed(loss, tables(), *inputs, training=True)]
+    assert "row_update" in names and not {"row_mix", "matmul", "sparse SGD"} & set(names)
+
+
+@pytest.mark.parametrize("options", [{"mode": "sum"}, {"mode": "mean"}, {"padding_idx": 3}])
+@pytest.mark.parametrize("wrapper", [FULLGRAPH, td.capture], ids=["compile", "capture"])
+def test_bags_are_read_and_updated_where_they_lie(options, wrapper):
+    def loss(model, indices):
+        return model(indices, offsets).tanh().sum()
+
+    offsets = td.tensor([0, 0, 7, 8, 30])
+    model = nn.EmbeddingBag(20, 24, sparse=True, **options)
+    rows = replayed(loss, model, td.randint(20, (40,)), training=True, wrapper=wrapper)
+    names = {row.key for row in rows}
+    assert "row_update" in names and not {"gather", "sparse SGD"} & names
+
+
 @pytest.mark.parametrize("reduce", [td.sum, td.mean])
 def test_the_gradient_of_a_sum_or_mean_is_folded_into_its_consumer(reduce):
     def loss(model, x):

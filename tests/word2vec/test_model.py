@@ -284,7 +284,7 @@ def test_it_is_silent_unless_asked(capsys, caplog):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"hs": 1}, NotImplementedError, "hs=1"),
+        ({"hs": 2}, ValueError, "hs must be"),
         ({"max_vocab_size": 10}, NotImplementedError, "max_vocab_size"),
         ({"size": 10}, TypeError, "'size'"),
         ({"negative": 0}, ValueError, "negative must be"),

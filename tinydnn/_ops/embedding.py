@@ -14,6 +14,7 @@ from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import arange, ones
 from tinydnn._ops.indexing import untake
+from tinydnn._ops.join import cat
 from tinydnn._tensor.sparse import SparseTensor
 
 if TYPE_CHECKING:
@@ -118,7 +119,6 @@ def embedding_bag(
         raise NotImplementedError("embedding_bag: tinydnn lacks scale_grad_by_freq")
     if max_norm is not None:
         embedding(input, weight.detach(), None, max_norm, norm_type)
-    # A sparse gradient has a row for each index, so its rows are looked up first.
     looks_up = sparse and weight.requires_grad and grad_mode.enabled
     if looks_up and offsets is None and shape[1] and mode != "max" and padding_idx is None:
         rows = embedding(input, weight, sparse=True)  # `compile` fuses this form with the update
@@ -128,7 +128,7 @@ def embedding_bag(
     starts = arange(shape[0]) * shape[1] if offsets is None else offsets.long()
     count = starts.numel() - bool(include_last_offset and offsets is not None)
     padding = -1 if padding_idx is None else padding_row(padding_idx, len(weight))
-    if looks_up:
+    if looks_up and mode == "max":
         weight, places = embedding(indices, weight, sparse=True), arange(len(indices))
         indices = places if padding < 0 else where(indices == padding, len(places), places)
         padding = -1 if padding < 0 else len(places)
@@ -138,7 +138,25 @@ def embedding_bag(
         return record("embedding_bag", out, (weight, _to_chosen, wrap(chosen), table.shape))
     weights = None if per_sample_weights is None else per_sample_weights.reshape(-1)
     bags = (count, len(weight), padding, mode == "mean")
-    return bag_sums(weight, weights, indices, starts, bags, False)
+    return bag_sums(weight, weights, indices, starts, bags, False, looks_up)
+
+
+def _sparse_sums(
+    grad: Tensor, weights: Tensor | None, indices: Tensor, starts: Tensor, bags: Bags, _: bool
+) -> Tensor:
+    """The table's gradient, with its bag's row for each index. `compile` fuses it with SGD."""
+    (count, rows, padding, mean), size = bags, len(indices)
+    owners = untake(ones(starts.shape, dtype=starts.dtype), (size + 1,), starts).cumsum(0)[:-1] - 1
+    shape = (rows, grad.shape[1])
+    if padding >= 0 or count != len(starts) or not count:  # some indices may be in no bag
+        owners = where((indices == padding) | (owners < 0), count, owners)
+        grad = cat([grad, grad.new_zeros(1, shape[1])])
+    if mean:
+        sizes = untake(ones(size, dtype=owners.dtype), grad.shape[:1], owners)
+        grad = grad / sizes.clamp(min=1).unsqueeze(1)
+    values = embedding(owners, grad)
+    values = values if weights is None else values * weights.unsqueeze(1).to(grad.dtype)
+    return _gradient(values, indices, shape, None, True)
 
 
 def _to_chosen(grad: Tensor, chosen: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -154,12 +172,13 @@ def bag_sums(
     starts: Tensor,
     bags: Bags,
     transposed: bool,
+    sparse: bool = False,
 ) -> Tensor:
     """The bags' weighted sums of a table's rows, or the transposed map, which is its gradient."""
     given = None if weights is None else weights._array
     array = unwrap("embedding_bag", source)
     out = _core.bag_sums(array, indices._array, starts._array, given, *bags, transposed)
-    branch = (source, bag_sums, weights, indices, starts, bags, not transposed)
+    branch = (source, _sparse_sums if sparse else bag_sums, weights, indices, starts, bags, not transposed)
     if weights is None:
         return record("embedding_bag", out, branch)
     return record(

@@ -1,5 +1,6 @@
 """Word embeddings with gensim's names, trained by compiled tinydnn models."""
 
+from tinydnn.word2vec._fasttext import FastText
 from tinydnn.word2vec._model import Word2Vec
 from tinydnn.word2vec._phrases import ENGLISH_CONNECTOR_WORDS, FrozenPhrases, Phraser, Phrases
 from tinydnn.word2vec._readers import LineSentence, PathLineSentences, Text8Corpus
@@ -12,6 +13,7 @@ from tinydnn.word2vec.callbacks import CallbackAny2Vec
 __all__ = [
     "ENGLISH_CONNECTOR_WORDS",
     "CallbackAny2Vec",
+    "FastText",
     "FastTextKeyedVectors",
     "FrozenPhrases",
     "KeyedVectors",

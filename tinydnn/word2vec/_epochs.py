@@ -1,10 +1,12 @@
-"""Feeding a corpus to the trainer: which words to use, in what batches, and at what rate."""
+"""Feeding a corpus to the trainer, an epoch at a time, at a falling learning rate."""
 
 from __future__ import annotations
 
+import itertools
 import math
+import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,55 +14,66 @@ from numpy.typing import NDArray
 from tinydnn import _core
 from tinydnn._autograd.tape import wrap
 from tinydnn._ops.creation import from_numpy
+from tinydnn.word2vec._batch_size import Usage, batch_size
 from tinydnn.word2vec._corpus import Corpus, logger
+from tinydnn.word2vec._frequencies import chances_to_keep, noise_shares, word_counts
 from tinydnn.word2vec._team import Team
-from tinydnn.word2vec._training import Trainer
+from tinydnn.word2vec._training import Table, Trainer
 from tinydnn.word2vec._vectors import KeyedVectors
 
 if TYPE_CHECKING:
     from tinydnn.word2vec._model import Word2Vec
 
-# All gradients in a batch come from the same weights, so their updates to the most frequent word
-# are summed. This bounds the learning rate times the number of those updates. Text with a handful
-# of words diverges from about 3.
-_MAX_SUMMED = 2
-# In skip-gram, a window's pairs share their negative samples, so one draw moves a word by a whole
-# window's updates. This bounds the learning rate, times the pairs in a window, times the chance
-# that two words are the same. The loss starts to rise from about 0.15.
-_MAX_SHARED = 0.08
-_BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
 _REPORT_SECONDS = 0.2
+# The learning rate starts to fall after this much of the first epoch. Its mean is then gensim's on
+# a `corpus_file`, where each of three workers counts only its own share of an epoch as progress.
+_STEADY = 2 / 3
+_SAMPLED_WORDS = 1 << 13  # the most frequent, whose n-grams stand for all
+
+
+class Source(NamedTuple):
+    """The attribute that holds one of a model's tables, and what scales the steps of its rows."""
+
+    owner: object
+    name: str
+    rates: NDArray[Any]
 
 
 class Epochs:
+    """The options that shape the batches are read once, when training starts."""
+
     def __init__(self, model: Word2Vec, corpus: Corpus) -> None:
         self._model, self._corpus, self._epochs = model, corpus, model.epochs
         self._team, wv = Team(model.workers), model.wv
-        words = np.array([wv.key_to_index.get(word, -1) for word in corpus.words])
-        keep = _chances_to_keep(*_frequencies(wv), model.sample)
-        logits = np.log(_counts(wv)) * model.ns_exponent
-        noise = np.exp(logits - logits.max())
-        used = (corpus.counts * keep[words])[words >= 0]
-        context = model.window + 1 if model.shrink_windows else 2 * model.window
-        context = max(min(context, corpus.longest - 1), 1)
-        shares, alpha = used / used.sum(), max(model.alpha, model.min_alpha)
-        summed = _summed_updates(model, context, shares, noise / noise.sum())
-        repeats = context * (1 + model.negative) * float(shares @ shares)
-        limit = min(_MAX_SUMMED / summed, _MAX_SHARED / repeats if model.sg else math.inf)
-        stable = _MAX_SUMMED / max(summed * min(alpha, limit), 1e-9)
-        cached = _BATCH_BYTES / ((context + 1 + model.negative) * model.vector_size * 4)
-        batch = max(int(min(stable, max(cached, 128), 1024, used.sum() / 16)), 1)
-        self._highest_alpha = min(_MAX_SUMMED / (summed * batch), limit)
-        if alpha > limit:
-            logger.warning("alpha would diverge on text this repetitive; using %.3g", limit)
+        found = map(wv.key_to_index.get, corpus.words, itertools.repeat(-1))
+        words = np.fromiter(found, np.int64, len(corpus.words))
+        keep, known = chances_to_keep(wv, model.sample)[words], words >= 0
+        used = np.bincount(words[known], (corpus.counts * keep)[known], len(wv))
+        shares, noise = used / used.sum(), noise_shares(wv, model.ns_exponent)
+        tree = _core.HuffmanTree(_array(word_counts(wv))) if model.hs else None
+        nodes = np.array(tree.totals(_array(shares)) if tree else [])
+        ngrams = model._ngrams()
+        overlap = _overlap(shares, *ngrams) if ngrams else 0
+        size = batch_size(model, Usage(used.sum(), corpus.longest, shares, noise, nodes, overlap))
+        if os.environ.get("XV"): print(size, overlap)
+        self._highest_alpha = size.highest_alpha
+        if max(model.alpha, model.min_alpha) > size.highest_alpha * (1 + 1e-9):
+            warning = "alpha would diverge on text this repetitive; using %.3g"
+            logger.warning(warning, size.highest_alpha)
         self._windows = _core.Windows(
-            corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
-            words.tolist(), keep.tolist(), noise.tolist(), batch,
-            min(model.window, 2**31), model.negative, bool(model.shrink_windows), not model.sg,
+            tree, corpus.file.fileno(), corpus.total_words + corpus.sentences, corpus.longest,
+            _array(words), _array(keep), _array(noise), [_array(each) for each in ngrams],
+            size.cursors, size.span, size.sharers, min(model.window, 2**31), model.negative,
+            bool(model.shrink_windows), not model.sg,
         )  # fmt: skip
+        self._cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
+        self._outputs = {"targets": Source(model, "syn1neg", np.ones(1))} if model.negative else {}
+        if tree:
+            self._outputs["nodes"] = Source(model, "syn1", np.append(size.node_rates, 1))
         self._trainer: Trainer | None = None
-        self._made_from: tuple[Any, ...] = ()
-        self._tables: list[NDArray[Any]] = []
+        self._made_from: list[Any] = []
+        self._rates: list[NDArray[Any]] = []
+        self._copies: list[tuple[NDArray[Any], NDArray[Any]]] = []
 
     @property
     def words_used(self) -> int:
@@ -68,29 +81,26 @@ class Epochs:
 
     def _current_trainer(self) -> Trainer:
         """A callback may have replaced the tables or the loss, or have frozen other rows."""
-        model = self._model
-        sources = model.wv.vectors, model.syn1neg, model.loss
-        rates = np.array(model.wv.vectors_lockf)
-        if rates.shape not in ((1,), (len(model.wv),)):
-            words = len(model.wv)
-            raise ValueError(f"Word2Vec: vectors_lockf has shape {rates.shape}, for {words} words")
-        rates = np.broadcast_to(rates, len(model.wv))
-        unchanged = self._trainer and all(
-            a is b for a, b in zip(sources, self._made_from, strict=False)
-        )
-        if not (self._trainer and unchanged and np.array_equal(rates, self._made_from[-1])):
+        sources, loss = self._model._input_tables() | self._outputs, self._model.loss
+        arrays = [_writable(source) for source in sources.values()]
+        rates = [source.rates for source in sources.values()]
+        if not (
+            self._trainer
+            and all(a is b for a, b in zip([loss, *arrays], self._made_from, strict=True))
+            and all(map(np.array_equal, rates, self._rates))
+        ):
             # bfloat16 cannot take steps this small, so its tables are trained as float32 copies.
-            kind = np.float64 if sources[0].dtype == np.float64 else np.float32
-            self._tables = [np.require(table, kind, ["C", "W", "A"]) for table in sources[:2]]
-            cbow = None if model.sg else "mean" if model.cbow_mean else "sum"
-            tables = [from_numpy(table) for table in self._tables]
-            for each in tables:  # or `compile` could defer no kernel that uses it
+            kind = np.float64 if arrays[0].dtype == np.float64 else np.float32
+            trained = [np.require(array, kind, ["C", "A"]) for array in arrays]
+            tensors = [from_numpy(array) for array in trained]
+            for each in tensors:  # or `compile` could defer no kernel that uses it
                 each._array.mark_exclusive()
-            self._trainer = Trainer(tables[0], tables[1], rates, model.loss, cbow)
-            self._made_from = (*sources, rates)
-        for table, source in zip(self._tables, sources[:2], strict=True):
-            if table is not source:
-                np.copyto(table, source, where=table.astype(source.dtype) != source)
+            tables = dict(zip(sources, map(Table, tensors, rates), strict=True))
+            self._trainer = Trainer(tables, loss, self._cbow)
+            self._made_from, self._rates = [loss, *arrays], rates
+            self._copies = [(a, b) for a, b in zip(trained, arrays, strict=True) if a is not b]
+        for copy, array in self._copies:
+            np.copyto(copy, array, where=copy.astype(array.dtype) != array)
         return self._trainer
 
     def run(self, epoch: int, seed: int, bar: Any, log_every: float) -> float:
@@ -108,7 +118,8 @@ class Epochs:
         done, shown, logged = 0.0, time.monotonic(), time.monotonic()
         try:
             while batch := windows.next():
-                group["lr"] = first + (last - first) * (epoch + done) / self._epochs
+                fallen = max(epoch + done - _STEADY, 0) / (self._epochs - _STEADY)
+                group["lr"] = first + (last - first) * fallen
                 trainer.step(*map(wrap, batch))
                 done = windows.progress()
                 self._team.follow_load(now := time.monotonic())
@@ -120,9 +131,8 @@ class Epochs:
                         logged = now
                         logger.info("epoch %d: %.0f%%, loss %.3f a word", epoch, 100 * done, loss)
         finally:
-            for table, source in zip(self._tables, self._made_from, strict=False):
-                if table is not source:
-                    source[...] = table
+            for copy, array in self._copies:
+                array[...] = copy
         bar.set_postfix_str(f"loss {self._checked(trainer) / words:.3f}", refresh=False)
         bar.update((epoch + 1) * words - bar.n)
         return self._checked(trainer)
@@ -130,49 +140,37 @@ class Epochs:
     def _checked(self, trainer: Trainer) -> float:
         if not math.isfinite(total := float(trainer.total)):
             raise FloatingPointError(
-                f"Word2Vec: the loss became {total}; lower alpha, or check the loss function"
+                f"train: the loss became {total}; lower alpha, or check the loss function"
             )
         return total
 
 
-def _summed_updates(
-    model: Word2Vec, context: int, shares: NDArray[Any], noise: NDArray[Any]
-) -> float:
-    """How many updates one window makes to the most frequent word, on average."""
-    as_input = shares.max() * (1 + model.negative)
-    as_output = shares.max() + noise.max() * model.negative
-    # A mean of vectors is shorter than they are, and their sum is longer.
-    factor = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
-    return float(max(as_input, as_output) * factor)
+def rates_of(wv: KeyedVectors, name: str, rows: int) -> NDArray[Any]:
+    """A copy of the attribute that scales the steps of a table's rows."""
+    rates = np.array(getattr(wv, name))
+    if rates.shape not in ((1,), (rows,)):
+        raise ValueError(f"train: {name} has shape {rates.shape}, for {rows} rows")
+    return np.broadcast_to(rates, rows)
 
 
-def _counts(wv: KeyedVectors) -> NDArray[Any]:
-    return np.asarray(np.maximum(wv.expandos.get("count", np.ones(len(wv))), 1), np.float64)
+def _writable(source: Source) -> NDArray[Any]:
+    """The table, which is first brought into memory if it is mapped read-only from a file."""
+    table: NDArray[Any] = getattr(source.owner, source.name)
+    if not table.flags.writeable:
+        setattr(source.owner, source.name, table := np.array(table))
+    return table
 
 
-def _frequencies(wv: KeyedVectors) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The count that each word is subsampled by, and the size of the corpus that it is from."""
-    counts = _counts(wv)
-    total = max(np.sum(wv.expandos.get("count", counts)), 1)  # words not yet counted add nothing
-    totals = wv.expandos.get("sample_total", np.zeros(len(wv)))
-    own = np.where(totals > 0, wv.expandos.get("sample_count", counts), counts)
-    return own, np.where(totals > 0, totals, total)
+def _overlap(shares: NDArray[Any], offsets: NDArray[Any], buckets: NDArray[Any]) -> float:
+    """The share of an update to one word of the text that reaches another, through n-grams."""
+    words = np.argsort(-shares, kind="stable")[:_SAMPLED_WORDS]
+    lengths = offsets[words + 1] - offsets[words]
+    places = np.repeat(offsets[words] - lengths.cumsum() + lengths, lengths)
+    rows = np.unique(buckets[places + np.arange(len(places))], return_inverse=True)[1]
+    weights = shares[words] / shares[words].sum()
+    updates = np.bincount(rows, np.repeat(weights, lengths))
+    return float((updates[rows] * np.repeat(weights / (lengths + 1), lengths)).sum())
 
 
-def fix_frequencies(wv: KeyedVectors, rows: NDArray[Any], counts: NDArray[Any]) -> None:
-    """As in gensim, an update's words are subsampled by its counts alone, and others as before.
-
-    Call it before the update's counts are added to ``count``.
-    """
-    own, totals = _frequencies(wv)
-    own[rows], totals[rows] = counts, counts.sum()
-    wv.expandos.update(sample_count=own.astype(np.int64), sample_total=totals.astype(np.int64))
-
-
-def _chances_to_keep(counts: NDArray[Any], totals: NDArray[Any], sample: float) -> NDArray[Any]:
-    """Mikolov's subsampling. As in gensim, from 1 on `sample` is the count at which it sets in."""
-    if not sample:
-        return np.ones(len(counts))
-    threshold = sample * totals if sample < 1 else int(sample * (3 + math.sqrt(5)) / 2)
-    chances: NDArray[Any] = np.minimum(np.sqrt(threshold / counts) + threshold / counts, 1)
-    return chances
+def _array(values: NDArray[Any]) -> _core.Array:
+    return from_numpy(np.ascontiguousarray(values))._array

@@ -2,69 +2,62 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import os
 import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tinydnn
-from tinydnn._numpy import numpy_dtype
-from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, LineSentence, logger
+from tinydnn.word2vec._corpus import Corpus, EmptyCorpus, logger
 from tinydnn.word2vec._cosines import widened
-from tinydnn.word2vec._epochs import Epochs, fix_frequencies
+from tinydnn.word2vec._epochs import Epochs, Source, rates_of
+from tinydnn.word2vec._files import FilePath
+from tinydnn.word2vec._frequencies import fix_frequencies
+from tinydnn.word2vec._limits import LIMITS, checked, table_dtype
 from tinydnn.word2vec._options import refuse_others
+from tinydnn.word2vec._readers import LineSentence
 from tinydnn.word2vec._storage import load_state, restoring, save_state
 from tinydnn.word2vec._training import Loss, negative_sampling_loss
 from tinydnn.word2vec._vectors import KeyedVectors
 from tinydnn.word2vec.callbacks import CallbackAny2Vec
 
-_Sentences = Iterable[Iterable[Any]] | None
-_Path = str | os.PathLike[str]
-
-# Each option's kind, and its least and greatest value.
-_INTEGER, _REAL = numbers.Integral, numbers.Real
-_LIMITS: dict[str, tuple[type, float, float]] = {
-    "vector_size": (_INTEGER, 1, 2**16), "window": (_INTEGER, 1, math.inf),
-    "min_count": (_REAL, 0, math.inf), "sg": (_INTEGER, 0, 1), "negative": (_INTEGER, 1, 2**12),
-    "ns_exponent": (_REAL, -100, 100), "sample": (_REAL, 0, 2**63), "alpha": (_REAL, 0, 2**63),
-    "min_alpha": (_REAL, 0, 2**63), "epochs": (_INTEGER, 1, math.inf),
-    "workers": (_INTEGER, 1, math.inf), "seed": (_INTEGER, 0, math.inf),
-    "cbow_mean": (_INTEGER, 0, 1), "shrink_windows": (_INTEGER, 0, 1),
-}  # fmt: skip
+Sentences = Iterable[Iterable[Any]] | None
+_Model = TypeVar("_Model", bound="Word2Vec")
 _FIXED = {
-    "hs": 0, "max_vocab_size": None, "hashfxn": hash, "null_word": 0, "trim_rule": None,
+    "max_vocab_size": None, "hashfxn": hash, "null_word": 0, "trim_rule": None,
     "sorted_vocab": 1, "batch_words": 10000, "comment": None,
 }  # fmt: skip
 _SAVED = (
-    *_LIMITS, "max_final_vocab", "compute_loss", "encoding", "corpus_count", "corpus_total_words",
+    *LIMITS, "max_final_vocab", "compute_loss", "encoding", "corpus_count", "corpus_total_words",
     "train_count", "total_train_time", "running_training_loss", "epoch_losses",
 )  # fmt: skip
 
 
 class Word2Vec:
-    """Word vectors from skip-gram (``sg=1``) or CBOW, with negative sampling.
+    """Word vectors from skip-gram (``sg=1``) or CBOW, by negative sampling or ``hs=1``.
 
     The options are gensim 4's; docs/word2vec.md lists them. Given `sentences` (any iterable of word
     lists, which is read once) or a `corpus_file`, it builds the vocabulary and trains. The vectors
     are in ``wv``. A seed gives the same ones at any number of `workers`.
     """
 
+    _kind = "Word2Vec"  # in errors and in saved files
+
     def __init__(
         self,
-        sentences: _Sentences = None,
-        corpus_file: _Path | None = None,
+        sentences: Sentences = None,
+        corpus_file: FilePath | None = None,
         *,
         vector_size: int = 100,
         window: int = 5,
         min_count: int = 5,
         sg: int = 0,
+        hs: int = 0,
         negative: int = 5,
         ns_exponent: float = 0.75,
         sample: float = 1e-3,
@@ -84,16 +77,17 @@ class Word2Vec:
         progress: bool = False,
         **others: Any,
     ) -> None:
-        refuse_others("Word2Vec", others, _FIXED)
+        refuse_others(self._kind, others, _FIXED)
         self.vector_size, self.window, self.min_count, self.sg = vector_size, window, min_count, sg
         self.negative, self.ns_exponent, self.sample = negative, ns_exponent, sample or 0
         self.alpha, self.min_alpha, self.epochs = alpha, min_alpha, epochs
         self.workers, self.seed, self.compute_loss = workers, seed, compute_loss
-        self.cbow_mean, self.shrink_windows = cbow_mean, shrink_windows
-        self.max_final_vocab, self.encoding, self.loss, self.hs = max_final_vocab, encoding, loss, 0
+        self.cbow_mean, self.shrink_windows, self.hs = cbow_mean, shrink_windows, hs
+        self.max_final_vocab, self.encoding, self.loss = max_final_vocab, encoding, loss
         self._check_options()
-        self.wv = KeyedVectors(vector_size, dtype=_table_dtype(dtype))
+        self.wv = self._new_vectors(table_dtype(self._kind, dtype))
         self.syn1neg: NDArray[Any] = np.zeros_like(self.wv.vectors)
+        self.syn1: NDArray[Any] = np.zeros_like(self.wv.vectors)
         self.corpus_count = self.corpus_total_words = self.train_count = 0
         self.total_train_time = self.running_training_loss = 0.0
         self.epoch_losses: list[float] = []
@@ -106,8 +100,8 @@ class Word2Vec:
 
     def build_vocab(
         self,
-        corpus_iterable: _Sentences = None,
-        corpus_file: _Path | None = None,
+        corpus_iterable: Sentences = None,
+        corpus_file: FilePath | None = None,
         update: bool = False,
         progress_per: int = 10000,
         *,
@@ -120,15 +114,15 @@ class Word2Vec:
         if update and not len(self.wv):
             raise RuntimeError("build_vocab: there is no vocabulary to update; build one first")
         corpus = self._read(corpus_iterable, corpus_file, progress_per)
-        min_count = self.min_count if min_count is None else _checked("min_count", min_count)
+        min_count = self.min_count if min_count is None else checked(self._kind, "min_count", min_count)
         self._extend_vocabulary(corpus, update, min_count)
         if not update:
             self.min_count = min_count
 
     def train(
         self,
-        corpus_iterable: _Sentences = None,
-        corpus_file: _Path | None = None,
+        corpus_iterable: Sentences = None,
+        corpus_file: FilePath | None = None,
         total_examples: int | None = None,
         total_words: int | None = None,
         epochs: int | None = None,
@@ -149,9 +143,9 @@ class Word2Vec:
         if not len(self.wv):
             raise RuntimeError("train: there is no vocabulary; call build_vocab() first")
         self._check_options()
-        epochs = _checked("epochs", self.epochs if epochs is None else epochs)
-        first = _checked("alpha", self.alpha if start_alpha is None else start_alpha)
-        last = _checked("min_alpha", self.min_alpha if end_alpha is None else end_alpha)
+        epochs = checked(self._kind, "epochs", self.epochs if epochs is None else epochs)
+        first = checked(self._kind, "alpha", self.alpha if start_alpha is None else start_alpha)
+        last = checked(self._kind, "min_alpha", self.min_alpha if end_alpha is None else end_alpha)
         corpus = self._read(corpus_iterable, corpus_file)
         found = corpus.sentences, corpus.total_words
         if total_examples not in (None, found[0]) or total_words not in (None, found[1]):
@@ -168,7 +162,9 @@ class Word2Vec:
         self, context_words_list: Iterable[Any], topn: int = 10
     ) -> list[tuple[Any, float]] | None:
         """The likeliest centre words and their probabilities, or None if no word is known."""
-        known = [word for word in context_words_list if word in self.wv]
+        if not self.negative:
+            raise RuntimeError("predict_output_word: it needs negative sampling, but negative=0")
+        known = [word for word in context_words_list if self.wv.has_index_for(word)]
         if not known:
             return None
         context = self.wv[known].sum(0) / (len(known) if self.cbow_mean else 1)
@@ -194,60 +190,95 @@ class Word2Vec:
         if not isinstance(freeze, Iterable):
             freeze = shared if freeze else []
         frozen = [wv.get_index(word) for word in ([freeze] if isinstance(freeze, str) else freeze)]
-        wv.vectors[[wv.key_to_index[word] for word in shared]] = vectors.vectors[
-            [vectors.key_to_index[word] for word in shared]
-        ]
-        wv.vectors_lockf = np.broadcast_to(wv.vectors_lockf, len(wv)).copy()
-        wv.vectors_lockf[frozen] = 0
+        given = vectors.vectors[[vectors.key_to_index[word] for word in shared]]
+        self._take([wv.key_to_index[word] for word in shared], given, frozen)
 
-    def save(self, fname: _Path) -> None:
+    def save(self, fname: FilePath) -> None:
         """Write everything needed to resume training, except callbacks and a custom loss."""
         options = {name: np.asarray(getattr(self, name)).tolist() for name in _SAVED}
-        state = {"options": options, "wv": self.wv._state(), "syn1neg": self.syn1neg}
-        save_state(
-            fname, "Word2Vec", {**state, "own_loss": self.loss is not negative_sampling_loss}
-        )
+        state = {"options": options, "wv": self.wv._state()}
+        state |= {"syn1neg": self.syn1neg, "syn1": self.syn1}
+        save_state(fname, self._kind, state | {"own_loss": self.loss is not negative_sampling_loss})
 
     @classmethod
-    def load(cls, fname: _Path, **others: Any) -> Word2Vec:
-        """Read what ``save`` wrote."""
-        refuse_others("load", others, {"mmap": None})
-        state, model = load_state(fname, "Word2Vec"), cls.__new__(cls)
-        Word2Vec.__init__(model)
+    def load(cls: type[_Model], fname: FilePath, mmap: str | None = None) -> _Model:
+        """Read what ``save`` wrote. `mmap` is as for ``KeyedVectors.load``."""
+        state, model = load_state(fname, cls._kind, mmap), cls.__new__(cls)
         with restoring(fname):
-            vars(model).update({name: state["options"][name] for name in _SAVED})
-            model.wv = KeyedVectors._from_state(state["wv"])
+            options = {"hs": 0} | state["options"]  # version 1 has neither hs nor syn1
+            vars(model).update({name: options[name] for name in _SAVED}, _spent=None)
+            model.wv = cls._restored_vectors(state["wv"])
             model.syn1neg = np.asarray(state["syn1neg"])
+            model.syn1 = np.asarray(state.get("syn1", model.syn1neg[:0]))
             model.loss = _missing_loss if state["own_loss"] else negative_sampling_loss
         return model
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_spent": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"syn1": state["syn1neg"][:0]} | state)
+
     def __repr__(self) -> str:
-        return f"Word2Vec<vocab={len(self.wv)}, vector_size={self.vector_size}, alpha={self.alpha}>"
+        facts = f"vocab={len(self.wv)}, vector_size={self.vector_size}, alpha={self.alpha}"
+        return f"{self._kind}<{facts}>"
+
+    # What FastText does otherwise
+
+    def _new_vectors(self, dtype: np.dtype[Any]) -> KeyedVectors:
+        return KeyedVectors(self.vector_size, dtype=dtype)
+
+    @staticmethod
+    def _restored_vectors(state: dict[str, Any]) -> KeyedVectors:
+        return KeyedVectors._from_state(state)
+
+    def _add_rows(self, old: int, fresh: NDArray[Any]) -> None:
+        """Keep the first `old` words' vectors, and give the others `fresh` ones."""
+        wv = self.wv
+        wv.vectors, wv.vectors_lockf = self._extended(wv.vectors, wv.vectors_lockf, old, fresh)
+
+    def _take(self, rows: list[int], vectors: NDArray[Any], frozen: list[int]) -> None:
+        wv = self.wv
+        wv.vectors[rows] = vectors
+        wv.vectors_lockf = np.broadcast_to(wv.vectors_lockf, len(wv)).copy()
+        wv.vectors_lockf[frozen] = 0
+
+    def _input_tables(self) -> dict[str, Source]:
+        rates = rates_of(self.wv, "vectors_lockf", len(self.wv))
+        return {"words": Source(self.wv, "vectors", rates)}
+
+    def _ngrams(self) -> list[NDArray[Any]]:
+        return []
+
+    def _refresh_vectors(self) -> None:
+        """Bring ``wv.vectors`` up to date with the tables that were trained."""
+
+    # Checking, counting and training
 
     def _check_options(self) -> None:
-        refuse_others("Word2Vec", {"hs": self.hs}, _FIXED)
-        for name in _LIMITS:
-            _checked(name, getattr(self, name))
+        for name in LIMITS:
+            checked(self._kind, name, getattr(self, name))
+        if not (self.hs or self.negative):
+            raise ValueError(f"{self._kind}: negative must be at least 1, unless hs=1")
+        if not self.negative and self.loss not in (negative_sampling_loss, _missing_loss):
+            raise ValueError(f"{self._kind}: loss scores negative samples, but negative=0")
         if self.max_final_vocab is not None and self.max_final_vocab < 1:
             raise ValueError(
-                f"Word2Vec: max_final_vocab must be positive, got {self.max_final_vocab}"
+                f"{self._kind}: max_final_vocab must be positive, got {self.max_final_vocab}"
             )
 
-    def _read(self, sentences: _Sentences, path: _Path | None, log_every: int = 10000) -> Corpus:
+    def _read(self, sentences: Sentences, path: FilePath | None, log_every: int = 10000) -> Corpus:
         if path is not None and sentences is None:
             if not isinstance(path, (str, os.PathLike)):
-                raise TypeError(f"Word2Vec: corpus_file must be a path, got {type(path).__name__}")
+                raise TypeError(f"{self._kind}: corpus_file must be a path, got {type(path).__name__}")
             sentences = LineSentence(path, encoding=self.encoding)
         elif path is not None or sentences is None:
-            raise TypeError("Word2Vec: give either sentences (corpus_iterable) or corpus_file")
+            raise TypeError(f"{self._kind}: give either sentences (corpus_iterable) or corpus_file")
         if isinstance(sentences, LineSentence) and self.encoding not in (
             "utf-8",
             sentences.encoding,
         ):
-            raise ValueError("Word2Vec: encoding is for corpus_file; give it to LineSentence")
+            raise ValueError(f"{self._kind}: encoding is for corpus_file; give it to LineSentence")
         try:
             corpus, self._spent = Corpus(sentences, max(log_every, 1)), None
         except EmptyCorpus:
@@ -266,19 +297,19 @@ class Word2Vec:
         order = order[corpus.counts[order] >= min_count]
         if not len(order) and not update:
             raise EmptyCorpus(
-                f"Word2Vec: no word is left with min_count={min_count}: the commonest appears "
+                f"{self._kind}: no word is left with min_count={min_count}: the commonest appears "
                 f"{corpus.counts.max()} times"
             )
         if update:
             order.sort()  # as in gensim, new words follow in the order of their first appearance
         old = len(wv) if update else 0
-        words = dict.fromkeys([*wv.index_to_key[:old], *(corpus.words[i] for i in order)])
+        words = dict.fromkeys([*wv.index_to_key[:old], *map(corpus.words.__getitem__, order.tolist())])
         new = len(words) - old
         random = np.random.default_rng([self.seed, old] if old else self.seed)
-        fresh = (random.random((new, self.vector_size), np.float32) * 2 - 1) / self.vector_size
-        wv.vectors = np.concatenate(
-            [wv.vectors[:old].reshape(old, self.vector_size), fresh.astype(wv.vectors.dtype)]
-        )
+        fresh = random.random((new, self.vector_size), np.float32)
+        fresh *= 2
+        fresh -= 1
+        fresh /= self.vector_size
         wv.index_to_key, wv.vector_size = list(words), self.vector_size
         wv.key_to_index = {word: index for index, word in enumerate(words)}
         wv.expandos = {
@@ -289,11 +320,24 @@ class Word2Vec:
         if update:
             fix_frequencies(wv, rows[order], corpus.counts[order])
         counts[rows[rows >= 0]] += corpus.counts[rows >= 0]
-        if len(wv.vectors_lockf) > 1:
-            wv.vectors_lockf = np.concatenate([wv.vectors_lockf[:old], np.ones(new, np.float32)])
-        self.syn1neg = self.syn1neg[:old] if old else np.zeros_like(wv.vectors)
-        self.syn1neg = _padded(self.syn1neg, len(words))
+        self._add_rows(old, fresh.astype(wv.vectors.dtype, copy=False))
+        none = np.zeros_like(wv.vectors[:0])
+        self.syn1neg, self.syn1 = (self.syn1neg[:old], self.syn1[:old]) if old else (none, none)
+        self._pad_outputs()
         self.corpus_count, self.corpus_total_words = corpus.sentences, corpus.total_words
+
+    @staticmethod
+    def _extended(
+        table: NDArray[Any], rates: NDArray[Any], old: int, fresh: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        if len(rates) > 1:
+            rates = np.concatenate([rates[:old], np.ones(len(fresh), np.float32)])
+        return np.concatenate([table[:old], fresh]) if old else fresh, rates
+
+    def _pad_outputs(self) -> None:
+        """Give each word a row in the output tables that are in use."""
+        self.syn1neg = _padded(self.syn1neg, len(self.wv) if self.negative else 0)
+        self.syn1 = _padded(self.syn1, len(self.wv) if self.hs else 0)
 
     def _train(
         self, corpus: Corpus, callbacks: list[CallbackAny2Vec], progress: bool, log_every: float
@@ -304,10 +348,10 @@ class Word2Vec:
             for callback in callbacks:
                 getattr(callback, event)(self)
 
-        self.syn1neg = _padded(self.syn1neg, len(self.wv))  # for words that were added to wv
+        self._pad_outputs()  # for words that were added to wv
         self.running_training_loss, self.epoch_losses = 0.0, []
         if not any(word in self.wv.key_to_index for word in corpus.words):
-            warnings.warn("Word2Vec: no word of the corpus is in the vocabulary", stacklevel=3)
+            warnings.warn(f"{self._kind}: no word of the corpus is in the vocabulary", stacklevel=3)
             return 0, self.epochs * corpus.total_words
         tell("on_train_begin")
         schedule, epochs = Epochs(self, corpus), self.epochs
@@ -320,8 +364,14 @@ class Word2Vec:
             for epoch in range(epochs):
                 tell("on_epoch_begin")
                 self._check_options()
-                with tinydnn.enable_grad(), tinydnn.autocast("cpu", enabled=False):
-                    loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
+                is_seen = True  # the vectors are, by a callback or once training has stopped
+                try:
+                    with tinydnn.enable_grad(), tinydnn.autocast("cpu", enabled=False):
+                        loss = schedule.run(epoch, int(seeds.integers(2**63)), bar, log_every)
+                    is_seen = bool(callbacks) or epoch == epochs - 1
+                finally:
+                    if is_seen:
+                        self._refresh_vectors()
                 self.epoch_losses.append(loss)
                 self.running_training_loss += loss
                 tell("on_epoch_end")
@@ -331,27 +381,12 @@ class Word2Vec:
         return schedule.words_used, words
 
 
-def _checked(name: str, value: Any) -> Any:
-    kind, least, most = _LIMITS[name]
-    is_number = isinstance(value, (kind, np.bool_))
-    if not (is_number and least <= value <= most):
-        what = "a whole number" if kind is _INTEGER else "a number"
-        bounds = f"of at least {least}" if most >= 2**63 else f"from {least} to {most}"
-        raise ValueError(f"Word2Vec: {name} must be {what} {bounds}, got {value!r}")
-    return value
-
-
-def _table_dtype(given: Any) -> np.dtype[Any]:
-    name = getattr(given, "name", None) or getattr(given, "__name__", given)
-    if name not in ("float32", "bfloat16", "float64"):
-        raise ValueError(f"Word2Vec: dtype must be float32, bfloat16 or float64, got {given!r}")
-    return numpy_dtype(getattr(tinydnn, name))
-
-
 def _padded(rows: NDArray[Any], length: int) -> NDArray[Any]:
     if len(rows) >= length:
         return rows
-    return np.concatenate([rows, np.zeros((length - len(rows), *rows.shape[1:]), rows.dtype)])
+    longer = np.zeros((length, *rows.shape[1:]), rows.dtype)
+    longer[: len(rows)] = rows
+    return longer
 
 
 def _missing_loss(*vectors: tinydnn.Tensor) -> tinydnn.Tensor:

@@ -2,20 +2,22 @@
 
 A multiply, a multiply and a sum, a small matmul, a sum and its gradient are all one thing: a
 product of two arrays, added up over some axes. Where one axis runs along rows, that is either dot
-products of rows or weighted sums of them, and plain SGD can apply such sums without storing them.
+products of rows or weighted sums of them. Plain SGD can apply such sums without storing them, and
+so can the scatter that adds up a dense gradient.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
-from tinydnn._compile.graph import F32, Call, Graph, Ref, copy
+from tinydnn._compile.graph import F32, Call, Graph, Ref, copy, elementwise
 from tinydnn._core import dtype
 
 _SHORTEST_ROW = 16  # one vector
 _MOST_PAIRS = 256  # of rows in one batch of a matmul. Past that, a real matmul repays the gather.
+_LONG_SUM = 1 << 14  # as in csrc/kernels/staging.cpp: a longer scatter may add up in float64
 
 
 class _Axis(NamedTuple):
@@ -46,17 +48,27 @@ def fuse_row_products(graph: Graph) -> None:
         product = _as_product(graph, call)
         if not product:
             continue
-        updates = graph.consumer(product.out)
+        scaling = _row_scaling(graph, product)
         gathered = any(graph.producer(ref) in gathers for ref in (product.x, product.y))
-        if not gathered and not (updates and updates.kernel == "sparse SGD"):
+        if not gathered and not _is_update(graph.consumer((scaling or product).out)):
             continue
         if fused := _dots(product) or _mix(product) or _mix(product.swapped()):
-            fused = graph.replace(product.calls, fused)
+            graph.replace(product.calls, fused)
+            if scaling and fused.kernel == "row_mix":
+                _scale_weights(graph, fused, scaling)
+    for call in graph:
+        if call.kernel == "sparse SGD":
+            _read_through_mix(graph, call, gathers)
     for call in graph:
         if call.kernel in ("row_dots", "row_mix"):
             _read_in_place(graph, call, read)
     for call in graph:
-        if call.kernel == "sparse SGD":
+        if _is_update(call):
+            _fuse_update(graph, call)
+    # A gradient that has to be stored is still applied with one write to each row.
+    mixes = [call for call in graph if call.kernel == "row_mix"]
+    for call in graph:
+        if call.kernel == "sparse SGD" and _read_through_mix(graph, call, mixes):
             _fuse_update(graph, call)
     # The calls that read a gather's rows in place check its indices, so it need not run for that.
     graph.remove(
@@ -74,6 +86,18 @@ def _is_row_gather(call: Call) -> bool:
     if call.kernel != "gather" or len(call.inputs) != 2 or call.attributes["first_axis"] != 0:
         return False
     table = call["table"]
+    return table.dtype is F32 and len(table.shape) == 2 and table.strides[1] == 1
+
+
+def _is_update(call: Call | None) -> bool:
+    """Whether it adds rows to a float32 table, at a vector of indices."""
+    if call and call.kernel == "index_put":
+        adds = call.attributes == {"accumulate": True, "first_axis": 0} and len(call.inputs) == 2
+        if not adds or call["indices"].numel > _LONG_SUM:
+            return False
+    elif not call or call.kernel != "sparse SGD" or call["indices"].numel >= 2**31:
+        return False
+    table = call.out
     return table.dtype is F32 and len(table.shape) == 2 and table.strides[1] == 1
 
 
@@ -192,6 +216,67 @@ def _mix(product: _Product) -> Call | None:
     )
 
 
+def _row_scaling(graph: Graph, product: _Product) -> Call | None:
+    """The product's only consumer, if that multiplies each of its rows by a number."""
+    rows, call = product.out, graph.consumer(product.out)
+    if not call or call.formula != "mul" or graph.producer(call.out) is not call:
+        return None
+    plain = Ref.new(rows.shape)
+    factors = [ref for ref in call.given if not ref.is_same(rows)]
+    if not (len(factors) == 1 and rows.same_strides(plain) and call.out.same_strides(plain)):
+        return None
+    scales = factors[0].same_strides(Ref.new((*rows.shape[:-1], 1)))
+    floats = factors[0].dtype is F32 and call.out.dtype is F32
+    movable = graph.unchanged([product.x, product.y], product.calls[-1], call)
+    return call if scales and floats and movable else None
+
+
+def _scale_weights(graph: Graph, mix: Call, scaling: Call) -> None:
+    """Scale a mix's weights, which are few, in place of the rows that it makes."""
+    rows, weights, length = mix.out, mix["weights"], scaling.out.shape[-1]
+    if rows.shape[2] != length:
+        return
+    factor = next(ref for ref in scaling.given if ref.block is not rows.block)
+    steps = (*(step // length for step in rows.strides[:2]), 0)
+    scaled = Ref.new(weights.shape)
+    graph.remove(mix, scaling)
+    factor = factor._replace(shape=weights.shape, strides=steps)
+    graph.add(elementwise("mul", scaled, weights, factor), scaling.position - 2**-12)
+    mix["weights"] = scaled
+    mix["result"] = rows._replace(block=scaling.out.block, offset=scaling.out.offset)
+    graph.add(mix, scaling.position)
+
+
+def _unchanged_rows(result: Ref, rows: Ref) -> Call:
+    """A mix that copies contiguous rows."""
+    count, length = rows.numel // rows.shape[-1], rows.shape[-1]
+    shaped: dict[str, Any] = {"shape": (count, 1, length), "strides": (length, length, 1)}
+    return Call.of(
+        "row_mix",
+        {"rows_wraps": False},
+        result=result._replace(**shaped),
+        weights=Ref.number(1).broadcast_to((count, 1, 1)),
+        rows=rows._replace(**shaped),
+    )
+
+
+def _has_plain_rows(update: Call) -> bool:
+    rows = update.given[0]
+    long = _is_update(update) and update.out.shape[1] >= _SHORTEST_ROW and rows.numel > 0
+    return long and rows.dtype is F32 and rows.same_strides(Ref.new(rows.shape))
+
+
+def _read_through_mix(graph: Graph, update: Call, sources: Container[Call]) -> bool:
+    """If one of `sources` makes an update's rows, put a mix between them for the update to absorb."""
+    rows = update["rows"]
+    if graph.producer(rows) not in sources or not _has_plain_rows(update):
+        return False
+    result = Ref.new(rows.shape)
+    graph.add(_unchanged_rows(result, rows), update.position - 2**-12)
+    graph.rewire(update, {rows: result})
+    return True
+
+
 def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
     """Point a call's rows at the table and the indices that they were gathered from."""
     for name in ("x", "y") if call.kernel == "row_dots" else ("rows",):
@@ -225,12 +310,12 @@ def _read_in_place(graph: Graph, call: Call, read: set[Call]) -> None:
 
 
 def _fuse_update(graph: Graph, update: Call) -> None:
-    table, rows, indices = update["param"], update["rows"], update["indices"]
+    table, (rows, indices) = update.out, update.given
     mix = graph.producer(rows)
     if not mix or mix.kernel != "row_mix" or graph.consumer(mix.out) is not update:
         return
     shape = mix.out.shape
-    if not (table.dtype is F32 and table.shape[1:] == shape[2:] and table.strides[1] == 1):
+    if table.shape[1:] != shape[2:]:
         return
     if not (
         mix.out.same_strides(Ref.new(shape))
@@ -254,7 +339,8 @@ def _fuse_update(graph: Graph, update: Call) -> None:
         if any(position < call.position < update.position for call in rivals):
             return
     sources = {name: mix.get(name) for name in ("weights", "rows", "rows_indices")}
-    fused = Call.of("row_update", mix.attributes, table=table, table_indices=indices, **sources)
+    attributes = {**mix.attributes, "puts": update.kernel == "index_put"}
+    fused = Call.of("row_update", attributes, table=table, table_indices=indices, **sources)
     fused.scalars = update.scalars
     update.position = position
     graph.replace([mix, update], fused)

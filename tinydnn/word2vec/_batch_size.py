@@ -1,0 +1,80 @@
+"""How many windows a batch may have, and how high the learning rate may be.
+
+All gradients in a batch come from the same weights, so their updates to one row are summed. The
+limits here keep those sums from diverging.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from tinydnn.word2vec._model import Word2Vec
+
+# This bounds the learning rate times the number of summed updates to a row. Text with a handful of
+# words diverges from about 3.
+_MAX_SUMMED = float(os.environ.get("XSUM", 2))
+# In skip-gram, a window's pairs share their negative samples, so one draw moves a word by a whole
+# window's updates. This bounds the learning rate, times the pairs in a window, times the chance
+# that two words are the same. The loss starts to rise from about 0.15.
+_MAX_SHARED = 0.08
+_BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
+_LONGEST_SPAN, _FEWEST_CURSORS = int(os.environ.get("XSPAN", 16)), 16
+_MOST_SHARERS = int(os.environ.get("XSHARE", 4))
+
+
+class Usage(NamedTuple):
+    """Each array has a number for a row of a table: how often a window uses it."""
+
+    windows: float  # in an epoch
+    longest_sentence: int
+    words: NDArray[Any]
+    noise: NDArray[Any]  # for each negative sample
+    nodes: NDArray[Any]  # of the Huffman tree; empty without one
+    overlap: float  # how far an update to one word moves another, through their n-grams
+
+
+class BatchSize(NamedTuple):
+    """csrc/text/windows.h explains the first three."""
+
+    cursors: int
+    span: int
+    sharers: int
+    highest_alpha: float
+    node_rates: NDArray[Any]
+
+
+def batch_size(model: Word2Vec, usage: Usage) -> BatchSize:
+    context = model.window + 1 if model.shrink_windows else 2 * model.window
+    context = max(min(context, usage.longest_sentence - 1), 1)
+    # A mean of vectors is shorter than they are, and their sum is longer.
+    factor = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
+    outputs = (model.negative and 1 + model.negative) + float(usage.nodes.sum())
+    as_input = (usage.words.max() + usage.overlap) * max(outputs, 1)
+    as_output = usage.words.max() + usage.noise.max() * model.negative
+    summed = float(max(as_input, as_output) * factor)  # by one window, to the most frequent word
+    repeats = context * max(outputs, 1) * float(np.square(usage.words).sum())
+    limit = min(_MAX_SUMMED / summed, _MAX_SHARED / repeats if model.sg else math.inf)
+    alpha = max(min(max(model.alpha, model.min_alpha), limit), 1e-9)
+
+    cached = _BATCH_BYTES / ((context + outputs) * model.vector_size * 4)
+    windows = min(_MAX_SUMMED / (summed * alpha), max(cached, 128), 1024, usage.windows / 16)
+    windows = int(os.environ.get("XB", windows))
+    span = _power_of_two(windows / _FEWEST_CURSORS, _LONGEST_SPAN)
+    sharers = _power_of_two(windows / span / 4, _MOST_SHARERS)
+    cursors = max(int(windows / span / sharers), 1) * sharers
+    most = _MAX_SUMMED / (cursors * span)
+    # Every window passes the root. In place of tiny batches, the top nodes take smaller steps.
+    node_rates = most / np.maximum(alpha * factor * usage.nodes * float(os.environ.get("XN", 1)), most)
+    if "XB" in os.environ: return BatchSize(cursors, span, sharers, 1, node_rates)
+    return BatchSize(cursors, span, sharers, min(most / summed, limit), node_rates)
+
+
+def _power_of_two(bound: float, most: int) -> int:
+    """The greatest that exceeds neither number, or 1."""
+    return min(1 << int(math.log2(max(bound, 1))), most)

@@ -1,0 +1,97 @@
+"""FastText: Word2Vec, where a word's vector is the mean of its own row and its n-grams' rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tinydnn
+from tinydnn.word2vec._epochs import Source, rates_of
+from tinydnn.word2vec._files import FilePath
+from tinydnn.word2vec._model import Sentences, Word2Vec
+from tinydnn.word2vec._options import refuse_others
+from tinydnn.word2vec._subwords import FastTextKeyedVectors, ngram_buckets
+
+
+class FastText(Word2Vec):
+    """Word vectors made of character n-grams, so that a word outside the vocabulary has one too.
+
+    The n-grams have `min_n` to `max_n` characters, and are hashed to `bucket` rows. All other
+    options are Word2Vec's.
+    """
+
+    wv: FastTextKeyedVectors
+    word_ngrams = 1
+    _kind = "FastText"
+
+    def __init__(
+        self,
+        sentences: Sentences = None,
+        corpus_file: FilePath | None = None,
+        *,
+        min_n: int = 3,
+        max_n: int = 6,
+        bucket: int = 2000000,
+        word_ngrams: int = 1,
+        **options: Any,
+    ) -> None:
+        refuse_others("FastText", {"word_ngrams": word_ngrams}, {"word_ngrams": 1})
+        self.wv = FastTextKeyedVectors(0, min_n, max_n, bucket)
+        super().__init__(sentences, corpus_file, **options)
+
+    def _new_vectors(self, dtype: np.dtype[Any]) -> FastTextKeyedVectors:
+        wv = self.wv
+        return FastTextKeyedVectors(self.vector_size, wv.min_n, wv.max_n, wv.bucket, dtype=dtype)
+
+    @staticmethod
+    def _restored_vectors(state: dict[str, Any]) -> FastTextKeyedVectors:
+        return FastTextKeyedVectors._from_state(state)
+
+    def _add_rows(self, old: int, fresh: NDArray[Any]) -> None:
+        wv, bound = self.wv, 1 / self.vector_size
+        wv.vectors_vocab, wv.vectors_vocab_lockf = self._extended(
+            wv.vectors_vocab, wv.vectors_vocab_lockf, old, fresh
+        )
+        if not old:
+            seed = int(np.random.default_rng([self.seed, 0, 2]).integers(2**63))
+            wv.vectors_ngrams = np.empty((wv.bucket, self.vector_size), fresh.dtype)
+            generator = tinydnn.Generator().manual_seed(seed)
+            tinydnn.from_numpy(wv.vectors_ngrams).uniform_(-bound, bound, generator=generator)
+        wv.adjust_vectors()
+
+    def _take(self, rows: list[int], vectors: NDArray[Any], frozen: list[int]) -> None:
+        wv = self.wv
+        wv._check_writable("start_from")
+        wv._write(rows, vectors)
+        wv.vectors_vocab_lockf = np.broadcast_to(wv.vectors_vocab_lockf, len(wv)).copy()
+        wv.vectors_vocab_lockf[frozen] = 0
+        if frozen:
+            wv.vectors_ngrams_lockf = np.broadcast_to(wv.vectors_ngrams_lockf, wv.bucket).copy()
+            wv.vectors_ngrams_lockf[self._ngrams_of(wv.index_to_key[row] for row in frozen)[1]] = 0
+
+    def _input_tables(self) -> dict[str, Source]:
+        wv = self.wv
+        wv._check_tables()
+        if np.any(wv.vectors_lockf != 1):
+            raise ValueError(
+                "FastText: vectors_lockf does not apply, since vectors are computed; set "
+                "vectors_vocab_lockf and vectors_ngrams_lockf"
+            )
+        names = {"words": "vectors_vocab", "ngrams": "vectors_ngrams"}
+        return {
+            table: Source(wv, name, rates_of(wv, f"{name}_lockf", len(getattr(wv, name))))
+            for table, name in names.items()
+            if table == "words" or wv.bucket
+        }
+
+    def _ngrams(self) -> list[NDArray[Any]]:
+        return self._ngrams_of(self.wv.index_to_key) if self.wv.bucket else []
+
+    def _ngrams_of(self, words: Iterable[Any]) -> list[NDArray[Any]]:
+        return list(ngram_buckets(words, self.wv.min_n, self.wv.max_n, self.wv.bucket))
+
+    def _refresh_vectors(self) -> None:
+        self.wv.adjust_vectors()
