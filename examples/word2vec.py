@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import ast
 import os
-import re
 import sys
 import sysconfig
 import unicodedata
@@ -24,6 +23,7 @@ from tqdm import tqdm
 import tinydnn
 import tinydnn.nn.functional as F
 from tinydnn import Tensor, nn
+from tinydnn.word2vec import simple_preprocess
 
 Ids = NDArray[np.int64]
 
@@ -69,10 +69,8 @@ def python_documentation() -> Iterator[str]:
 
 
 def tokenize(text: str) -> list[str]:
-    """Lower-case runs of letters, with the marks (accents, vowel signs) that belong to them."""
-    text = unicodedata.normalize("NFKC", text).lower()
-    letters = "".join(c for c in set(text) if unicodedata.category(c)[0] in "LM")
-    return re.findall(f"[{letters}]+", text) if letters else []
+    """Lower-case runs of letters. An accent that is stored apart first joins its letter."""
+    return simple_preprocess(unicodedata.normalize("NFC", text))
 
 
 def read(path: Path, encoding: str) -> str:

@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 TOPICS = [
-    [start + end for start in starts for end in ("a", "é", "ो", "um", "ix")]
+    [start + end for start in starts for end in ("a", "é", "ж", "um", "ix")]
     for starts in (("cat", "dog", "owl"), ("red", "tan", "sky"), ("one", "two", "six"))
 ]
 

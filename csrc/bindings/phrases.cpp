@@ -78,13 +78,13 @@ class Work {
 struct Joiner : Phraser {
   using Phraser::Phraser;
 
-  nb::list join(nb::handle words, bool scored) {
+  List join(nb::handle words, bool scored) {
     auto work = borrow();
     work->read(*this, words);
     return finish(std::move(work), scored);
   }
 
-  std::optional<nb::list> join_next(Sentences& source) {
+  std::optional<List> join_next(Sentences& source) {
     auto work = borrow();
     if (!work->read(*this, source)) return {};
     return finish(std::move(work), false);
@@ -93,7 +93,7 @@ struct Joiner : Phraser {
  private:
   std::shared_ptr<Work> borrow() { return spare_ ? std::move(spare_) : std::make_shared<Work>(); }
 
-  nb::list finish(std::shared_ptr<Work> work, bool scored) {
+  List finish(std::shared_ptr<Work> work, bool scored) {
     nb::list tokens = work->joined(*this, scored);
     spare_ = std::move(work);
     return tokens;
@@ -103,7 +103,7 @@ struct Joiner : Phraser {
 };
 
 std::tuple<Table, int64_t, int64_t> count(const Joiner& phraser, Sentences& source, double most,
-                                          nb::callable report, int64_t report_every) {
+                                          Report report, int64_t report_every) {
   Table counts;
   int64_t words = 0, least = 1;
   for (Work work; work.read(phraser, source);) {
@@ -117,14 +117,14 @@ std::tuple<Table, int64_t, int64_t> count(const Joiner& phraser, Sentences& sour
 }
 
 // `scoring` is a scorer's name, a function of three counts and the table's size, or None.
-text::Scorer scorer(nb::object scoring, double min_count, double total_words) {
+text::Scorer scorer(nb::object scoring, double min_count, double threshold, double total_words) {
   if (scoring.is_none()) return {};
   if (nb::isinstance<nb::str>(scoring))
     return scoring.equal(nb::str("npmi")) ? text::npmi_scorer(min_count, total_words)
-                                          : text::mikolov_scorer(min_count);
-  return [scoring](double first, double last, double both, int64_t size) {
+                                          : text::mikolov_scorer(min_count, threshold);
+  return {[scoring](double first, double last, double both, int64_t size) {
     return nb::cast<double>(scoring(int64_t(first), int64_t(last), int64_t(both), size));
-  };
+  }};
 }
 
 void bind_table(nb::module_& module) {
@@ -173,7 +173,7 @@ void bind_phrases(nb::module_& module) {
             std::vector<std::string> words;
             for (const nb::str& word : connectors) words.push_back(copied(word));
             new (self) Joiner(table, copied(delimiter), words, threshold,
-                              scorer(scoring, min_count, total_words));
+                              scorer(scoring, min_count, threshold, total_words));
           },
           "table"_a, "delimiter"_a, "connectors"_a, "threshold"_a, "scoring"_a = nb::none(),
           "min_count"_a = 0, "total_words"_a = 0)
@@ -182,7 +182,7 @@ void bind_phrases(nb::module_& module) {
       .def("join", &Joiner::join, "words"_a.none(), "scored"_a)
       .def("join_next", &Joiner::join_next)
       .def("find", [](const Joiner& self, Sentences& source) {
-        nb::dict scores;
+        nb::typed<nb::dict, nb::str, double> scores;
         for (Work work; work.read(self, source);) work.add_phrases(self, scores);
         return scores;
       });

@@ -29,12 +29,12 @@ nb::object decode(std::string_view text) {
 }
 
 nb::object Strings::operator()(const text::Key& word) {
-  constexpr size_t kMost = 1 << 16;
+  constexpr size_t kMost = 1 << 12;  // so that they stay in the processor's cache
   // It starts small, so that reading a few lines stays cheap.
   if (misses_ >= recent_.size() && recent_.size() < kMost)
-    recent_.resize(std::bit_ceil(4 * misses_ + 64));
+    recent_.resize(std::min(std::bit_ceil(4 * misses_ + 64), kMost));
   nb::object& known = recent_[word.hash & (recent_.size() - 1)];
-  if (!known || utf8(known, room_) != word.text) known = decode(word.text), ++misses_;
+  if (!known || !word.is(utf8(known, room_))) known = decode(word.text), ++misses_;
   return known;
 }
 
@@ -59,14 +59,16 @@ nb::object words_of(const std::string& who, int64_t number, nb::handle sentence)
 
 namespace {
 
+using Write = nb::typed<nb::callable, nb::object(nb::bytes)>;
+
 // Gives each word a number when it first appears, and counts it.
 struct Numbering {
-  nb::list words;
+  List words;
   std::vector<int64_t> counts;
   int64_t sentences = 0, longest = 0;
 
   // Passes the numbers to `write` as bytes of int32, with -1 after each sentence that has words.
-  void read(Sentences& source, nb::callable write, nb::callable report, int64_t report_every) {
+  void read(Sentences& source, Write write, Report report, int64_t report_every) {
     std::vector<int32_t> pending;
     int64_t length = 0;
     const auto flush = [&] {
@@ -126,7 +128,7 @@ void bind_sentences(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Sentences>(module, "Sentences")
       .def(nb::init<std::string, nb::handle, int64_t>(), "who"_a, "items"_a.none(), "longest"_a = 0)
-      .def("next", [](Sentences& self) -> std::optional<nb::list> {
+      .def("next", [](Sentences& self) -> std::optional<List> {
         nb::list words;
         if (!self.read([&](std::string_view word) { words.append(self.strings(word)); },
                        [&](nb::object word) { words.append(word); }))
@@ -135,7 +137,7 @@ void bind_sentences(nb::module_& module) {
       });
   module.def(
       "number_words",
-      [](Sentences& source, nb::callable write, nb::callable report, int64_t report_every) {
+      [](Sentences& source, Write write, Report report, int64_t report_every) {
         Numbering found;
         found.read(source, write, report, std::max<int64_t>(report_every, 1));
         const nb::bytearray counts(found.counts.data(), found.counts.size() * sizeof(int64_t));

@@ -7,6 +7,9 @@
 
 namespace tinydnn {
 
+using List = nb::typed<nb::list, nb::any>;
+using Report = nb::typed<nb::callable, void(int64_t, int64_t)>;  // sentences, distinct keys
+
 inline nb::object checked(PyObject* result) {
   if (!result) throw nb::python_error();
   return nb::steal(result);

@@ -5,19 +5,20 @@
 namespace tinydnn::text {
 
 // Mikolov et al., arXiv 1310.4546, equation 6, times the table's size.
-Scorer mikolov_scorer(double min_count) {
-  return [=](double first, double last, double both, int64_t size) {
+Scorer mikolov_scorer(double min_count, double threshold) {
+  const auto score = [=](double first, double last, double both, int64_t size) {
     return (both - min_count) / (first * last) * double(size);
   };
+  return {score, threshold >= 0 ? min_count : 0};
 }
 
 // Normalized pointwise mutual information, from -1 to 1.
 Scorer npmi_scorer(double min_count, double total_words) {
-  return [=](double first, double last, double both, int64_t) -> double {
-    if (both < min_count) return -INFINITY;
+  const auto score = [=](double first, double last, double both, int64_t) {
     const double together = both / total_words, apart = first / total_words * (last / total_words);
     return std::log(together / apart) / -std::log(together);
   };
+  return {score, min_count};
 }
 
 Phraser::Phraser(std::shared_ptr<const Table> table, std::string delimiter,
@@ -64,14 +65,16 @@ void Phraser::find(Sentence& sentence, std::vector<Phrase>& found) const {
   }
 }
 
-inline std::optional<double> Phraser::score(std::string_view first, std::string_view last,
-                                            const Key& both) const {
+[[gnu::always_inline]] inline std::optional<double> Phraser::score(std::string_view first,
+                                                                   std::string_view last,
+                                                                   const Key& both) const {
   const double* known = table_->find(both);
   if (!known) return {};
-  if (!scorer_) return *known > threshold_ ? std::optional(*known) : std::nullopt;
+  if (!scorer_.score) return *known > threshold_ ? std::optional(*known) : std::nullopt;
+  if (*known < scorer_.least) return {};
   const double *a = table_->find(first), *b = table_->find(last);
   if (!a || !b || *a <= 0 || *b <= 0 || *known <= 0) return {};
-  const double value = scorer_(*a, *b, *known, table_->size());
+  const double value = scorer_.score(*a, *b, *known, table_->size());
   return value <= threshold_ ? std::nullopt : std::optional(value);
 }
 

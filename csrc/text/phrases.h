@@ -44,8 +44,11 @@ class Sentence {
 };
 
 // A pair's score, from the counts of its first word, of its last and of both, and the table's size.
-using Scorer = std::function<double(double, double, double, int64_t)>;
-Scorer mikolov_scorer(double min_count);
+struct Scorer {
+  std::function<double(double, double, double, int64_t)> score;
+  double least = 0;  // a rarer pair is no phrase, so its words need not be looked up
+};
+Scorer mikolov_scorer(double min_count, double threshold);
 Scorer npmi_scorer(double min_count, double total_words);
 
 struct Phrase {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace tinydnn::text {
@@ -21,8 +23,7 @@ class Splitter {
     while (at_ < end_) {
       const char *first = at_, *last = first;
       int space = 0;
-      for (; last < end_; ++last)
-        if (kMayStartSpace[uint8_t(*last)] && (space = space_size(last))) break;
+      while ((last = skip_letters(last)) < end_ && !(space = space_size(last))) ++last;
       at_ = last + space;
       if (last > first) use(std::string_view(first, last)), ++length_;
       if (length_ == longest_ || (length_ && space && *last == '\n')) return length_ = 0, true;
@@ -31,18 +32,25 @@ class Splitter {
   }
 
  private:
-  static constexpr auto kMayStartSpace = [] {
-    std::array<bool, 256> table{};
-    for (const int byte : {9, 10, 11, 12, 13, 28, 29, 30, 31, 32, 0xc2, 0xe1, 0xe2, 0xe3})
-      table[byte] = true;
-    return table;
-  }();
+  // The first byte that may start whitespace: up to 32, or a lead byte that such characters have.
+  // Near the text's end it skips nothing.
+  const char* skip_letters(const char* at) const {
+    using Bytes = uint8_t __attribute__((vector_size(16)));
+    for (Bytes bytes; end_ - at >= 16; at += 16) {
+      std::memcpy(&bytes, at, 16);
+      const auto found = (bytes <= 32) | (bytes == 0xc2) | (bytes - 0xe1 <= 2);
+      const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(found);
+      if (low | high) return at + (std::countr_zero(low) + (low ? 0 : std::countr_zero(high))) / 8;
+    }
+    return at;
+  }
 
-  // The bytes of the character that starts with one of those, or 0 if it is not whitespace.
+  // How many bytes the whitespace character at `at` has, or 0 if none starts there.
   static int space_size(const char* at) {
     const uint8_t lead = at[0];
-    if (lead < 0x80) return 1;
+    if (lead < 0x80) return (lead >= 28 && lead <= 32) || (lead >= 9 && lead <= 13);
     if (lead == 0xc2) return at[1] == '\x85' || at[1] == '\xa0' ? 2 : 0;
+    if (lead >> 4 != 0xe) return 0;
     const int code = (lead & 15) << 12 | (at[1] & 63) << 6 | (at[2] & 63);
     const bool is_space = (code >= 0x2000 && code <= 0x200a) || code == 0x1680 || code == 0x2028 ||
                           code == 0x2029 || code == 0x202f || code == 0x205f || code == 0x3000;

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <new>
@@ -17,29 +19,35 @@ struct Key {
   std::string_view text;
   uint32_t hash;
 
-  Key(std::string_view text) : text(text) {
-    const size_t size = text.size();
-    uint64_t state = size * 0x9e3779b97f4a7c15, first = 0, last = 0;
-    if (size >= 4) {
-      size_t at = 0;
-      for (; at + 16 < size; at += 16)
-        state = mix(load<uint64_t>(at), load<uint64_t>(at + 8) ^ state);
-      // Four overlapping loads cover the last 4 to 16 bytes, with no branch on how many they are.
-      if (at) at = size - 16;
-      const size_t step = (size - at) / 8 * 4;
-      first = load<uint32_t>(at) << 32 | load<uint32_t>(at + step);
-      last = load<uint32_t>(size - 4) << 32 | load<uint32_t>(size - 4 - step);
-    } else if (size) {
-      first = load<uint8_t>(0) << 16 | load<uint8_t>(size / 2) << 8 | load<uint8_t>(size - 1);
-    }
-    hash = mix(mix(first, last ^ state), 0) >> 32;
+  [[gnu::always_inline]] Key(std::string_view text) : text(text), end_(end_of(text)) {
+    uint64_t state = text.size() * 0x9e3779b97f4a7c15;
+    for (size_t at = 0; at + 16 < text.size(); at += 16)
+      state = mix(load<uint64_t>(&text[at]), load<uint64_t>(&text[at + 8]) ^ state);
+    hash = mix(mix(end_[0], end_[1] ^ state), 0) >> 32;
+  }
+
+  [[gnu::always_inline]] bool is(std::string_view other) const {
+    if (other.size() != text.size()) return false;
+    const auto [first, last] = end_of(other);
+    return first == end_[0] && last == end_[1] && (text.size() <= 16 || text == other);
   }
 
  private:
+  // The last 16 bytes or fewer, by overlapping loads: a loop's end would be mispredicted.
+  [[gnu::always_inline]] static std::array<uint64_t, 2> end_of(std::string_view text) {
+    const size_t size = std::min<size_t>(text.size(), 16), step = size / 8 * 4;
+    const char *end = text.data() + text.size(), *start = end - size;
+    if (size >= 4)
+      return {load<uint32_t>(start) << 32 | load<uint32_t>(start + step),
+              load<uint32_t>(end - 4) << 32 | load<uint32_t>(end - 4 - step)};
+    if (!size) return {};
+    return {load<uint8_t>(start) << 8 | load<uint8_t>(start + size / 2), load<uint8_t>(end - 1)};
+  }
+
   template <class Bits>
-  uint64_t load(size_t at) const {
+  static uint64_t load(const char* at) {
     Bits bits;
-    std::memcpy(&bits, text.data() + at, sizeof bits);
+    std::memcpy(&bits, at, sizeof bits);
     return bits;
   }
 
@@ -47,6 +55,8 @@ struct Key {
     const auto product = __uint128_t(a ^ 0xbf58476d1ce4e5b9) * (b ^ 0x94d049bb133111eb);
     return uint64_t(product) ^ uint64_t(product >> 64);
   }
+
+  std::array<uint64_t, 2> end_;
 };
 
 // A large table is read at random, so with small pages most lookups would also miss the TLB.
@@ -103,10 +113,15 @@ class StringTable {
   }
 
   // Starts the reads that looking these keys up will need, so that their cache misses overlap.
-  void prefetch(const std::vector<Key>& keys) const {
+  // Unless it is inlined, GCC takes it for a function with no effect and drops the call.
+  [[gnu::always_inline]] void prefetch(const std::vector<Key>& keys) const {
     if (slots_.size() < kCachedSlots) return;
     for (const Key& key : keys) __builtin_prefetch(&slots_[home(key.hash)]);
-    for (const Key& key : keys) __builtin_prefetch(&cells_[slots_[home(key.hash)].place]);
+    for (const Key& key : keys) {
+      const size_t at = home(key.hash);
+      const Entry* entry = &cells_[slots_[home(at + (slots_[at].hash != key.hash))].place];
+      __builtin_prefetch(entry), __builtin_prefetch(entry + 1);
+    }
   }
 
  private:
@@ -117,7 +132,7 @@ class StringTable {
     Value value;
     uint32_t size : 31, erased : 1;
   };
-  static constexpr size_t kCachedSlots = 1 << 16;
+  static constexpr size_t kCachedSlots = 1 << 17;
 
   static size_t cells_for(size_t size) { return 1 + (size + sizeof(Entry) - 1) / sizeof(Entry); }
   std::string_view text(size_t place) const {
@@ -129,8 +144,7 @@ class StringTable {
   size_t search(const Key& key) const {
     for (size_t at = home(key.hash);; at = home(at + 1)) {
       const auto [hash, place] = slots_[at];
-      if (!place || (hash == key.hash && text(place) == key.text && !cells_[place].erased))
-        return at;
+      if (!place || (hash == key.hash && key.is(text(place)) && !cells_[place].erased)) return at;
     }
   }
 

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,50 @@ def test_train_writes_the_models_vectors_in_the_format_of_the_suffix(name, load,
     assert set(capsys.readouterr().out.split()[::2]) == {"dog", "cow", "hen"}
 
 
+RAW = "The Bank of England's café, in New York City!\r\n" * 9 + "Cafe\u0301s: 2 a_b\n"
+PLAIN = "the bank of england café in new york city cafés a_b"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("", RAW),
+        ("--tokenize", PLAIN),
+        ("--deacc", PLAIN.replace("é", "e")),
+        ("--min-len 1 --max-len 3", "the of s in new a_b"),
+        ("--tokenize --phrases", PLAIN),
+        ("--phrase-threshold 0.1", "The_Bank of_England's café,_in New_York City! " + RAW[-14:]),
+        ("--tokenize --phrase-scoring npmi", "the_bank of_england café_in new_york city cafés a_b"),
+        ("--tokenize --phrase-scoring npmi --phrase-min-count 10", PLAIN),
+        (
+            "--tokenize --phrase-scoring npmi --phrase-passes 2",
+            "the_bank_of_england café_in_new_york city cafés a_b",
+        ),
+        (
+            "--tokenize --phrase-scoring npmi --connector-words english",
+            "the bank_of_england café_in_new york_city cafés a_b",
+        ),
+        (
+            "--tokenize --phrase-scoring npmi --connector-words bank,york",
+            "the_bank_of england_café in_new york city cafés a_b",
+        ),
+    ],
+)
+def test_train_tokenizes_and_joins_phrases_as_asked_even_from_a_pipe(flags, words):
+    os.mkfifo("pipe")
+    data = RAW.encode("utf-16")
+    threading.Thread(target=Path("pipe").write_bytes, args=[data], daemon=True).start()
+    assert run(f"train pipe -o v.kv --min-count 1 --encoding utf-16 {flags}") == 0
+    assert set(KeyedVectors.load("v.kv").index_to_key) == set(words.split())
+
+
+def test_tokenizing_keeps_the_lines_wherever_the_text_is_cut(monkeypatch):
+    monkeypatch.setattr("tinydnn.word2vec._readers._CHUNK", 7)
+    Path("raw.txt").write_text(Path("corpus.txt").read_text().upper().replace(" ", ", "))
+    assert run("train raw.txt -o raw.kv --tokenize") == run("train corpus.txt -o plain.kv") == 0
+    assert Path("raw.kv").read_bytes() == Path("plain.kv").read_bytes()
+
+
 def test_similar_adds_and_subtracts_words(capsys):
     Path("glove").write_text(Path("given.txt").read_text()[4:])
     assert run("similar glove king woman --negative man --no-header") == 0
@@ -84,6 +129,9 @@ def test_evaluate_tells_pairs_from_analogies(capsys):
         ("train corpus.txt -o v --encoding klingon", "klingon"),
         ("train corpus.txt -o given.txt --min-count 99999", "min_count"),
         ("train missing.txt -o v", "missing.txt"),
+        ("train missing.txt -o v --phrases", "missing.txt"),
+        ("train missing.txt -o v --phrase-threshold 0", "threshold must be positive"),
+        ("train corpus.txt -o v --min-len 20", "over --max-len 15"),
         ("train missing.txt -o nowhere/v", "cannot write in the folder"),
         ("train missing.txt -o .", "is a folder"),
         ("train corpus.txt -o ./corpus.txt", "is the corpus"),

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from tinydnn.word2vec import _preparation
 from tinydnn.word2vec._files import suffixes
 from tinydnn.word2vec._model import Word2Vec
 from tinydnn.word2vec._test_sets import has_sections
@@ -95,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
         train.add_argument(flag, type=type(default), default=default, help=f"{meaning} ({default})")
     train.add_argument("--max-final-vocab", type=int, help="keep at most this many words")
     train.add_argument("--dtype", choices=["float32", "bfloat16", "float64"], default="float32")
+    _preparation.add_flags(train, _positive)
 
     source = _Parser(add_help=False)
     source.add_argument("vectors", help=_SUFFIXES)
@@ -127,7 +129,7 @@ def _positive(text: str) -> int:
 def _train(args: argparse.Namespace) -> None:
     _check_output(args.output, args.corpus)
     options = {name: getattr(args, name) for name in (*_MODEL_OPTIONS, "max_final_vocab", "dtype")}
-    model = Word2Vec(corpus_file=args.corpus, progress=True, **options)
+    model = Word2Vec(_preparation.sentences(args), progress=True, **options)
     suffix = suffixes(args.output)[0]
     if suffix in _IS_BINARY:
         model.wv.save_word2vec_format(args.output, binary=_IS_BINARY[suffix])

@@ -35,7 +35,7 @@ class Reader:
         return _core.Sentences(who, self._blocks(), longest)
 
     def _blocks(self) -> Iterator[str]:
-        """The text, in pieces that end in whitespace. The last one ends in a line feed."""
+        """The text, in pieces that end in whitespace. The last one ends a line."""
         raise NotImplementedError
 
 
