@@ -80,8 +80,15 @@ struct Numbering {
       if (pending.size() == 1 << 16) flush();
     };
     const auto use = [&](int32_t number) { ++counts[number], ++length, put(number); };
-    while (source.read([&](std::string_view word) { use(number_of(word, {})); },
-                       [&](nb::object word) { use(number_of(word, source)); })) {
+    std::vector<text::Key> texts;  // looked up together, so that their cache misses overlap
+    const auto use_texts = [&] {
+      strings_.prefetch(texts);
+      for (const text::Key& word : texts) use(number_of(word, {}));
+      texts.clear();
+    };
+    while (source.read([&](std::string_view word) { texts.emplace_back(word); },
+                       [&](nb::object word) { use(number_of(word, source)); }, use_texts)) {
+      use_texts();
       if (!length) continue;
       put(-1);
       longest = std::max(longest, std::exchange(length, 0));

@@ -58,8 +58,11 @@ class Sentences {
       : who(std::move(who)), items_(nb::iter(items)), is_text_(longest), splitter_(longest) {}
 
   // Gives the next sentence's words to one of the two functions. False if there is none.
-  bool read(auto&& use_text, auto&& use_object) {
+  // The texts stay valid until the next read, or until it calls `finish_texts`.
+  template <class Finish = void (*)()>
+  bool read(auto&& use_text, auto&& use_object, Finish finish_texts = [] {}) {
     while (!is_text_ || !splitter_.take(use_text)) {
+      finish_texts();
       if (PyErr_CheckSignals()) throw nb::python_error();
       item_ = nb::steal(PyIter_Next(items_.ptr()));
       if (PyErr_Occurred()) throw nb::python_error();
