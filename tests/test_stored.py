@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tinydnn as td
-from tinydnn.word2vec import KeyedVectors, Word2Vec
+from tinydnn.word2vec import FrozenPhrases, KeyedVectors, Phrases, Word2Vec
 
 STORED = Path(__file__).parent / "stored"
 
@@ -71,6 +71,20 @@ def test_an_updated_model_in_a_checkpoint_of_version_2():
     assert model.syn1neg.tolist() == [[2, 0], [0, 2], [0, 0]]
     columns = [model.wv.expandos[name].tolist() for name in ("sample_count", "sample_total")]
     assert columns == [[3, 1, 1], [5, 2, 2]]
+
+
+def test_phrases_of_version_1():
+    model = Phrases.load(STORED / "phrases-1.model")
+    assert model.vocab == {"café": 2, "lait": 2, "café-au-lait": 2, "noir": 1}
+    model.add_vocab([["noir"]])
+    assert (model.corpus_word_count, model.scoring, model.threshold) == (8, "npmi", 0.5)
+    assert model[["café", "au", "lait", "noir"]] == ["café-au-lait", "noir"]
+
+
+def test_frozen_phrases_of_version_1():
+    model = FrozenPhrases.load(STORED / "frozen-phrases-1.model")
+    assert dict(model.phrasegrams) == pytest.approx({"café-au-lait": 1})
+    assert model[["café", "au", "lait", "noir"]] == ["café-au-lait", "noir"]
 
 
 def test_word2vec_needs_no_import_of_its_own(python):
