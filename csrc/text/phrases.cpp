@@ -1,8 +1,27 @@
 #include "text/phrases.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace tinydnn::text {
+namespace {
+
+constexpr int kSignatureBits = 10;
+constexpr uint64_t kNone = -1, kUnsure = -2;  // no word has these signatures
+
+// A word's first 7 bytes and its size up to 8, which identify a short word. It reads 8 bytes.
+uint64_t signature(const char* word, size_t size) {
+  uint64_t bytes;
+  std::memcpy(&bytes, word, 8);
+  const uint64_t mask = (uint64_t(1) << 8 * std::min<size_t>(size, 7)) - 1;
+  return (bytes & mask) | std::min<uint64_t>(size, 8) << 56;
+}
+
+size_t slot_of(uint64_t signature) {
+  return signature * 0x9e3779b97f4a7c15 >> (64 - kSignatureBits);
+}
+
+}  // namespace
 
 // Mikolov et al., arXiv 1310.4546, equation 6, times the table's size.
 Scorer mikolov_scorer(double min_count, double threshold) {
@@ -27,13 +46,28 @@ Phraser::Phraser(std::shared_ptr<const Table> table, std::string delimiter,
       delimiter_(std::move(delimiter)),
       threshold_(threshold),
       scorer_(std::move(scorer)) {
-  for (const std::string_view word : connectors) connectors_.add(word);
+  for (const std::string& word : connectors) {
+    connectors_.add({word});
+    const uint64_t bits = signature((word + std::string(8, 0)).data(), word.size());
+    signatures_.resize(1 << kSignatureBits, kNone);
+    uint64_t& slot = signatures_[slot_of(bits)];
+    slot = slot == kNone && word.size() < 8 ? bits : kUnsure;
+  }
 }
 
+// Connectors are common and unpredictable, so most are recognised with no branch.
 void Phraser::find_ends(Sentence& sentence) const {
-  sentence.ends_.clear();
-  for (size_t word = 0; word < sentence.size(); ++word)
-    if (!is_connector(sentence[word])) sentence.ends_.push_back(word);
+  auto& ends = sentence.ends_;
+  ends.resize(sentence.size());
+  if (signatures_.empty()) return std::iota(ends.begin(), ends.end(), 0);
+  size_t found = 0;
+  for (size_t i = 0; i < sentence.size(); ++i) {
+    const std::string_view word = sentence[i];
+    const uint64_t bits = signature(word.data(), word.size()), known = signatures_[slot_of(bits)];
+    ends[found] = i;
+    found += known == kUnsure ? !is_connector(word) : known != bits;
+  }
+  ends.resize(found);
 }
 
 void Phraser::count(Sentence& sentence, Table& counts) const {

@@ -20,7 +20,7 @@ class Sentence {
 
   void add(std::string_view word) {
     const size_t start = starts_.back(), end = start + word.size() + delimiter_.size();
-    if (end > text_.size()) text_.resize(2 * end);
+    if (end + 8 > text_.size()) text_.resize(2 * end + 8);  // Phraser reads 8 bytes of any word
     char* out = text_.data() + start;
     out += word.copy(out, word.size());
     for (const char byte : delimiter_) *out++ = byte;
@@ -81,6 +81,7 @@ class Phraser {
   std::shared_ptr<const Table> table_;
   std::string delimiter_;
   StringTable<bool> connectors_;
+  std::vector<uint64_t> signatures_;  // of the connectors, each at its hash
   double threshold_;
   Scorer scorer_;
 };

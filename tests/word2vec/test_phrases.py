@@ -112,6 +112,13 @@ def test_phrases_may_be_given_as_a_dict():
     assert frozen[TEXT[1]] == ["in", "new", "york", "city_now"]
 
 
+def test_any_number_of_connectors_of_any_length_are_told_from_similar_words():
+    words = [f"{n:0{width}}" for width in (1, 6, 7, 8, 9, 20) for n in range(400)]
+    for connectors in (words[::2], words[::401]):
+        model = Phrases([[word] for word in words], connector_words=connectors)
+        assert set(model.vocab) == set(words) - set(connectors)
+
+
 def test_a_failed_count_leaves_the_model_as_it_was():
     model = learnt()
     with pytest.raises(TypeError, match="sentence 1 holds 7, which is not a str"):
