@@ -29,13 +29,16 @@ nb::object decode(std::string_view text) {
 }
 
 nb::object Strings::operator()(const text::Key& word) {
-  constexpr size_t kMost = 1 << 12;  // so that they stay in the processor's cache
+  if (word.text.size() > 16) return decode(word.text);
+  constexpr size_t kMost = 1 << 13;  // so that they stay in the processor's cache
   // It starts small, so that reading a few lines stays cheap.
   if (misses_ >= recent_.size() && recent_.size() < kMost)
     recent_.resize(std::min(std::bit_ceil(4 * misses_ + 64), kMost));
-  nb::object& known = recent_[word.hash & (recent_.size() - 1)];
-  if (!known || !word.is(utf8(known, room_))) known = decode(word.text), ++misses_;
-  return known;
+  auto& [old, string] = recent_[word.hash & (recent_.size() - 1)];
+  const auto now = word.ending();
+  if ((old[0] ^ now[0]) | (old[1] ^ now[1]) | (old[2] ^ now[2]) || !string)
+    string = decode(word.text), old = now, ++misses_;
+  return string;
 }
 
 void refuse_sentence(const std::string& who, int64_t number, const nb::str& reason) {

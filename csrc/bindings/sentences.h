@@ -32,9 +32,12 @@ class Strings {
   nb::object operator()(const text::Key& word);
 
  private:
-  std::vector<nb::object> recent_;
+  struct Recent {
+    std::array<uint64_t, 3> ending;
+    nb::object string;
+  };
+  std::vector<Recent> recent_;
   size_t misses_ = 0;
-  std::string room_;
 };
 
 // Raises a TypeError that starts with `who`. A negative `number` stands for a lone sentence.

@@ -32,6 +32,9 @@ struct Key {
     return first == end_[0] && last == end_[1] && (text.size() <= 16 || text == other);
   }
 
+  // Its size and last 16 bytes, which identify a text that is no longer.
+  std::array<uint64_t, 3> ending() const { return {text.size(), end_[0], end_[1]}; }
+
  private:
   // The last 16 bytes or fewer, by overlapping loads: a loop's end would be mispredicted.
   [[gnu::always_inline]] static std::array<uint64_t, 2> end_of(std::string_view text) {
@@ -88,6 +91,7 @@ class StringTable {
   int64_t size() const { return size_; }
 
   const Value* find(const Key& key) const {
+    if (!seen_[key.hash >> kSeenShift]) return nullptr;
     const uint32_t place = slots_[search(key)].place;
     return place ? &cells_[place].value : nullptr;
   }
@@ -157,6 +161,7 @@ class StringTable {
     cells_[place] = {value, uint32_t(key.text.size()), false};
     key.text.copy(reinterpret_cast<char*>(cells_.data() + place + 1), key.text.size());
     occupy({key.hash, uint32_t(place)});
+    seen_[key.hash >> kSeenShift] = true;
     ++size_, ++used_slots_;
     return place;
   }
@@ -176,6 +181,9 @@ class StringTable {
 
   std::vector<Slot, HugePages<Slot>> slots_ = decltype(slots_)(16);
   std::vector<Entry, HugePages<Entry>> cells_{Entry{}};  // an entry, its text, an entry, ...
+  // The high bits of the hashes. A small table refuses most strings here, with no search.
+  static constexpr int kSeenShift = 14;
+  std::vector<bool> seen_ = std::vector<bool>(1 << (32 - kSeenShift));
   size_t size_ = 0, used_slots_ = 0;
 };
 

@@ -104,7 +104,8 @@ def test_words_of_every_kind_are_told_apart_as_in_a_dict():
 def test_many_similar_words_keep_their_own_numbers():
     sentences = [[f"{n:0{width}}" for n in range(30000)] for width in (1, 8, 16, 17, 40)] * 2
     assert numbered(sentences) == sentences
-    assert numbered(LineSentence(io.StringIO("\n".join(map(" ".join, sentences))))) == sentences
+    file = LineSentence(io.StringIO("\n".join(map(" ".join, sentences))))
+    assert numbered(file) == list(file) == sentences
 
 
 def test_reading_reports_its_progress(caplog):
