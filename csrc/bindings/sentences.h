@@ -7,6 +7,9 @@
 
 namespace tinydnn {
 
+using List = nb::typed<nb::list, nb::any>;
+using Report = nb::typed<nb::callable, void(int64_t, int64_t)>;  // sentences, distinct keys
+
 inline nb::object checked(PyObject* result) {
   if (!result) throw nb::python_error();
   return nb::steal(result);
@@ -29,9 +32,12 @@ class Strings {
   nb::object operator()(const text::Key& word);
 
  private:
-  std::vector<nb::object> recent_;
+  struct Recent {
+    std::array<uint64_t, 3> ending;
+    nb::object string;
+  };
+  std::vector<Recent> recent_;
   size_t misses_ = 0;
-  std::string room_;
 };
 
 // Raises a TypeError that starts with `who`. A negative `number` stands for a lone sentence.
@@ -55,8 +61,11 @@ class Sentences {
       : who(std::move(who)), items_(nb::iter(items)), is_text_(longest), splitter_(longest) {}
 
   // Gives the next sentence's words to one of the two functions. False if there is none.
-  bool read(auto&& use_text, auto&& use_object) {
+  // The texts stay valid until the next read, or until it calls `finish_texts`.
+  template <class Finish = void (*)()>
+  bool read(auto&& use_text, auto&& use_object, Finish finish_texts = [] {}) {
     while (!is_text_ || !splitter_.take(use_text)) {
+      finish_texts();
       if (PyErr_CheckSignals()) throw nb::python_error();
       item_ = nb::steal(PyIter_Next(items_.ptr()));
       if (PyErr_Occurred()) throw nb::python_error();

@@ -20,7 +20,7 @@ class Sentence {
 
   void add(std::string_view word) {
     const size_t start = starts_.back(), end = start + word.size() + delimiter_.size();
-    if (end > text_.size()) text_.resize(2 * end);
+    if (end + 8 > text_.size()) text_.resize(2 * end + 8);  // Phraser reads 8 bytes of any word
     char* out = text_.data() + start;
     out += word.copy(out, word.size());
     for (const char byte : delimiter_) *out++ = byte;
@@ -44,8 +44,11 @@ class Sentence {
 };
 
 // A pair's score, from the counts of its first word, of its last and of both, and the table's size.
-using Scorer = std::function<double(double, double, double, int64_t)>;
-Scorer mikolov_scorer(double min_count);
+struct Scorer {
+  std::function<double(double, double, double, int64_t)> score;
+  double least = 0;  // a rarer pair is no phrase, so its words need not be looked up
+};
+Scorer mikolov_scorer(double min_count, double threshold);
 Scorer npmi_scorer(double min_count, double total_words);
 
 struct Phrase {
@@ -78,6 +81,7 @@ class Phraser {
   std::shared_ptr<const Table> table_;
   std::string delimiter_;
   StringTable<bool> connectors_;
+  std::vector<uint64_t> signatures_;  // of the connectors, each at its hash
   double threshold_;
   Scorer scorer_;
 };
