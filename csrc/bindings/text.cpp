@@ -19,8 +19,10 @@ void bind_text(nb::module_& module) {
   using namespace nb::literals;
   using text::HuffmanTree, text::Windows;
   nb::class_<HuffmanTree>(module, "HuffmanTree")
-      .def("__init__", [](HuffmanTree* self,
-                          const Array& counts) { new (self) HuffmanTree(elements<double>(counts)); })
+      .def("__init__",
+           [](HuffmanTree* self, const Array& counts) {
+             new (self) HuffmanTree(elements<double>(counts));
+           })
       .def("depth", &HuffmanTree::depth)
       .def("totals", [](const HuffmanTree& tree, const Array& values) {
         return tree.totals(elements<double>(values));
@@ -36,7 +38,8 @@ void bind_text(nb::module_& module) {
                 {file, length, longest_sentence, elements<int64_t>(words), elements<double>(keep)},
                 {cursors, span, sharers, window, negative, shrink, cbow}, elements<double>(noise),
                 tree,
-                ngrams.empty() ? std::nullopt : std::optional<Windows::Ngrams>({ngrams[0], ngrams[1]}));
+                ngrams.empty() ? std::nullopt
+                               : std::optional<Windows::Ngrams>({ngrams[0], ngrams[1]}));
           },
           "tree"_a.none(), "file"_a, "length"_a, "longest_sentence"_a, "words"_a, "keep"_a,
           "noise"_a, "ngrams"_a, "cursors"_a, "span"_a, "sharers"_a, "window"_a, "negative"_a,

@@ -65,11 +65,11 @@ const KernelWith<Mix> kMix{{.name = "row_mix",
                             .has_effects = true},
                            plan_mix};
 const KernelWith<Update> kUpdate{{.name = "row_update",
-                               .outputs = {"table"},
-                               .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
-                               .reads_outputs = true,
-                               .has_effects = true},
-                              plan_update};
+                                  .outputs = {"table"},
+                                  .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
+                                  .reads_outputs = true,
+                                  .has_effects = true},
+                                 plan_update};
 
 }  // namespace
 }  // namespace tinydnn::kernels

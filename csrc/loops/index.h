@@ -75,12 +75,14 @@ class Ownership {
     }
   };
 
-  // Calls `visit(runs)` on each owner. There must be fewer than 2^31 positions.
+  // Calls `visit(runs, room)` on each owner, with `room` bytes of its scratch memory. There must be
+  // fewer than 2^31 positions.
   template <class Visit>
-  void in_runs(const Visit& visit) const {
+  void in_runs(int64_t room, const Visit& visit) const {
+    const int64_t own = 24 * count_ + 8 + (int64_t(4) << bits());
     parallel_for(threads_, threads_, [&](int64_t first_owner, int64_t last_owner) {
-      const Scratch scratch(24 * count_ + 4 + (int64_t(4) << bits()));
-      visit(group(scratch, list(scratch, first_owner, last_owner)));
+      const Scratch scratch(own + room);
+      visit(group(scratch, list(scratch, first_owner, last_owner)), scratch.data<char>() + own);
     });
   }
 

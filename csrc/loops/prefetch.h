@@ -10,13 +10,16 @@ namespace tinydnn::loops {
 // One that will be written is taken from the other cores' caches at once.
 template <bool Write = false>
 void prefetch_row(const void* row, int64_t bytes) {
-  const auto start = reinterpret_cast<uintptr_t>(row), end = start + std::min<int64_t>(bytes, 2048);
-  for (uintptr_t line = start & ~63; line < end; line += 64) {
+  auto fetch = [](uintptr_t address) {
     if constexpr (Write)
-      asm volatile("prefetchw (%0)" : : "r"(line));
+      asm volatile("prefetchw (%0)" : : "r"(address));
     else
-      asm volatile("prefetcht0 (%0)" : : "r"(line));
-  }
+      asm volatile("prefetcht0 (%0)" : : "r"(address));
+  };
+  // The number of steps does not depend on the row's alignment, so the loop's end is predicted.
+  const auto start = reinterpret_cast<uintptr_t>(row), end = start + std::min<int64_t>(bytes, 2048);
+  for (uintptr_t address = start; address < end; address += 64) fetch(address);
+  fetch(end - 1);
 }
 
 }  // namespace tinydnn::loops

@@ -1,5 +1,6 @@
-// Each kernel prefetches the rows that it will need soon, and keeps a block of results in registers.
-// A row's last vector overlaps the one before it, so no length needs a scalar tail.
+// Each kernel first finds the addresses of many rows, so that its inner loops do little but
+// arithmetic, on a block of results in registers. A row's last vector overlaps the one before it,
+// so no length needs a scalar tail.
 #include "loops/rows.h"
 
 #include "loops/index.h"
@@ -8,6 +9,8 @@
 
 namespace tinydnn::loops {
 namespace {
+
+using Row = const float*;
 
 template <int Bytes>
 struct Unaligned {
@@ -45,47 +48,6 @@ void in_blocks(int64_t count, const Body& body) {
   }
 }
 
-[[noreturn, gnu::noinline]] void out_of_range(const RowSource& source, int64_t index) {
-  fail<IndexError>(source.wraps ? "index" : "embedding", "index ", index,
-                   " is out of range for a dim of size ", source.table_rows);
-}
-
-struct Rows {
-  RowSource source;
-  const float* values;
-  const int64_t* indices;
-
-  Rows(const RowSource& source, Data data)
-      : source(source), values(as<float>(data[0])), indices(as<int64_t>(data[1])) {}
-
-  const float* operator()(int64_t b, int64_t i) const {
-    const int64_t place = b * source.batch_step + i * source.count_step;
-    if (!indices) return values + place;
-    int64_t row = indices[place];
-    if (uint64_t(row) >= uint64_t(source.table_rows)) [[unlikely]] {
-      if (!source.wraps || row >= 0 || row < -source.table_rows) out_of_range(source, row);
-      row += source.table_rows;
-    }
-    return values + row * source.table_step;
-  }
-};
-
-// Starts loading the first `count` rows of each batch, except those that it has lately asked for.
-struct Prefetcher {
-  const Rows& rows;
-  int64_t count;
-  std::array<int32_t, 128> recent{};
-
-  void operator()(int64_t b) {
-    const RowSource& source = rows.source;
-    for (int64_t i = 0; rows.indices && i < count; ++i) {
-      const int64_t index = rows.indices[b * source.batch_step + i * source.count_step];
-      if (std::exchange(recent[index & 127], int32_t(index)) != int32_t(index))
-        prefetch_row(rows.values + index * source.table_step, source.length * 4);
-    }
-  }
-};
-
 // Sizes and steps of the array of numbers: the dots, or the weights.
 struct Numbers {
   int64_t b, m, n, b_step, m_step, n_step;
@@ -97,115 +59,198 @@ struct Numbers {
         b_step(x.strides[0]),
         m_step(x.strides[1]),
         n_step(x.strides[2]) {}
-  // How many batches ahead to prefetch, for about sixteen rows on their way.
-  int64_t ahead() const { return ceil_div(16, std::max(m, n)); }
   // Fetching the rows costs more than the arithmetic, unless they are many.
   int threads(int64_t length) const { return threads_for(b * (2 * (m + n) + m * n / 8) * length); }
+  // How many batches a kernel takes at a time, so that their rows stay in the cache meanwhile.
+  int64_t chunk(int64_t length) const { return ceil_div(1 << 17, (m + n + 1) * length); }
 };
 
-// The dot products of batch `b`'s rows from `m` on in `x`, with those from `n` on in `y`.
+// Writes the addresses of the `count` rows in each batch from `begin` to `end`.
+void find_rows(Row* __restrict out, const RowSource source, Data data, int64_t count, int64_t begin,
+               int64_t end) {
+  const float* values = as<float>(data[0]);
+  const int64_t* indices = as<int64_t>(data[1]);
+  const int64_t total = (end - begin) * count;
+  if (indices && source.batch_step == count && (source.count_step == 1 || count == 1) &&
+      !first_outside(indices + begin * count, total, 0, source.table_rows)) {
+    for (int64_t i = 0; i < total; ++i)
+      out[i] = values + indices[begin * count + i] * source.table_step;
+    return;
+  }
+  for (int64_t b = begin; b < end; ++b)
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t place = b * source.batch_step + i * source.count_step;
+      if (indices) {
+        const int64_t index = indices[place];
+        const int64_t row = index + (index < 0 && source.wraps ? source.table_rows : 0);
+        if (uint64_t(row) >= uint64_t(source.table_rows))
+          fail<IndexError>(source.wraps ? "index" : "embedding", "index ", index,
+                           " is out of range for a dim of size ", source.table_rows);
+        place = row * source.table_step;
+      }
+      *out++ = values + place;
+    }
+}
+
+// Prefetches each of a list's distinct rows, at a steady pace over the batches that use them.
+class Prefetcher {
+ public:
+  Prefetcher(Row* room, const Row* rows, int64_t count, int64_t batches, int64_t length)
+      : next_(room), end_(room), bytes_(4 * length) {
+    std::array<uint32_t, 512> recent{};
+    for (const Row row : std::span(rows, count)) {
+      const auto bits = uint32_t(reinterpret_cast<uintptr_t>(row));
+      *end_ = row;
+      end_ += std::exchange(recent[bits * 0x9e3779b1 >> 23], bits) != bits;
+    }
+    pace_ = ceil_div(end_ - room, batches);
+    for (int64_t lead = 0; lead < 8 && pace_; lead += pace_) advance();
+  }
+
+  void advance() {
+    for (const Row* stop = std::min(next_ + pace_, end_); next_ < stop; ++next_)
+      prefetch_row(*next_, bytes_);
+  }
+
+ private:
+  Row *next_, *end_;
+  int64_t bytes_, pace_;
+};
+
 template <int Bytes, int M, int N>
-void dot_block(float* out, const Numbers& s, const Rows& x, const Rows& y, int64_t b, int64_t m,
-               int64_t n) {
+void dot_block(float* out, const Numbers& s, const Row* x, const Row* y, int64_t length) {
   using L = Unaligned<Bytes>;
   static constexpr int32_t kRamp[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  const int64_t length = x.source.length, last = length - L::kCount;
+  const int64_t last = length - L::kCount;
   const auto fresh =
       *reinterpret_cast<const typename L::Mask*>(kRamp) >= int32_t(-length & (L::kCount - 1));
-  const float *left[M], *right[N];
-  unrolled<M>([&]<int I>() { left[I] = x(b, m + I); });
-  unrolled<N>([&]<int J>() { right[J] = y(b, n + J); });
   typename L::Vector sums[M][N];
   unrolled<M * N>([&]<int K>() {
-    sums[K % M][K / M] = fresh ? L::at(left[K % M] + last) * L::at(right[K / M] + last) : 0;
+    sums[K % M][K / M] = fresh ? L::at(x[K % M] + last) * L::at(y[K / M] + last) : 0;
   });
   for (int64_t i = 0; i < last; i += L::kCount)
-    unrolled<M * N>([&]<int K>() {
-      sums[K % M][K / M] += L::at(left[K % M] + i) * L::at(right[K / M] + i);
-    });
+    unrolled<M * N>(
+        [&]<int K>() { sums[K % M][K / M] += L::at(x[K % M] + i) * L::at(y[K / M] + i); });
   unrolled<M>([&]<int I>() {
     L::template totals<N>(sums[I]);
-    float* to = out + b * s.b_step + (m + I) * s.m_step + n * s.n_step;
-    unrolled<N>([&]<int J>() { to[J * s.n_step] = sums[I][0][J]; });
+    const typename L::Vector totals = sums[I][0];
+    if (s.n_step == 1) return void(std::memcpy(out + I * s.m_step, &totals, 4 * N));
+    unrolled<N>([&]<int J>() { out[I * s.m_step + J * s.n_step] = totals[J]; });
   });
 }
 
 template <int Bytes>
-void dots(float* out, Numbers s, Rows x, Rows y, int64_t begin, int64_t end) {
-  Prefetcher next_x{x, s.m}, next_y{y, s.n};
-  for (int64_t b = begin, next = begin, ahead = s.ahead(); b < end; ++b) {
-    for (; next <= b + ahead && next < end; ++next) next_x(next), next_y(next);
+void dots(float* out, const Numbers s, const Row* x, const Row* y, int64_t length,
+          std::array<Prefetcher, 2> prefetchers) {
+  for (int64_t b = 0; b < s.b; ++b, out += s.b_step, x += s.m, y += s.n) {
+    for (Prefetcher& each : prefetchers) each.advance();
     in_blocks<std::min(Bytes / 4, 6)>(s.n, [&]<int N>(int64_t n) {
+      float* to = out + n * s.n_step;
       int64_t m = 0;
-      for (; m + 2 <= s.m; m += 2) dot_block<Bytes, 2, N>(out, s, x, y, b, m, n);
-      if (m < s.m) dot_block<Bytes, 1, N>(out, s, x, y, b, m, n);
+      for (; m + 2 <= s.m; m += 2)
+        dot_block<Bytes, 2, N>(to + m * s.m_step, s, x + m, y + n, length);
+      if (m < s.m) dot_block<Bytes, 1, N>(to + m * s.m_step, s, x + m, y + n, length);
     });
   }
 }
 
-// Writes M weighted sums of the same rows, or adds them times `scale`. `terms(add)` calls
-// `add(row, weights)` for each row, whose M weights are `m_step` apart.
-template <int Bytes, int M, bool Adds, class Terms>
-void weighted_sums(float* out, int64_t out_step, int64_t length, int64_t m_step, float scale,
-                   const Terms& terms) {
+// `Count` vectors from each of M weighted sums of the same rows.
+template <int Bytes, int M, int Count>
+struct Sums {
   using L = Unaligned<Bytes>;
-  constexpr int kMost = std::min((L::kRegisters - M - 1) / M, 13);
-  in_blocks<kMost>(ceil_div(length, L::kCount), [&]<int Count>(int64_t vector) {
-    const int64_t first = vector * L::kCount;
-    const int64_t last = std::min(first + (Count - 1) * L::kCount, length - L::kCount);
-    auto place = [&](int j) { return j == Count - 1 ? last : first + j * L::kCount; };
-    auto target = [&](int k) { return out + k % M * out_step + place(k / M); };
-    typename L::Vector sums[Count * M];
+  int64_t first, last;  // where the vectors start in a row, and the last of them from there
+  typename L::Vector sums[Count * M];
+
+  Sums(int64_t vector, int64_t length)
+      : first(vector * L::kCount),
+        last(std::min<int64_t>((Count - 1) * L::kCount, length - L::kCount - first)) {
     unrolled<Count * M>([&]<int K>() { sums[K] = typename L::Vector{}; });
-    terms([&](const float* row, const float* weights) {
-      unrolled<Count * M>(
-          [&]<int K>() { sums[K] += weights[K % M * m_step] * L::at(row + place(K / M)); });
-    });
-    // All loads come before the stores, since the last two vectors may overlap.
-    if constexpr (Adds)
-      unrolled<Count * M>([&]<int K>() { sums[K] = L::at(target(K)) + scale * sums[K]; });
-    unrolled<Count * M>([&]<int K>() { L::at(target(K)) = sums[K]; });
-  });
+  }
+  int64_t place(int k) const { return k / M == Count - 1 ? last : k / M * L::kCount; }
+
+  // The M weights are `step` apart.
+  void add(Row row, const float* weights, int64_t step) {
+    row += first;
+    asm("" : "+r"(row));  // or the compiler would keep each vector's offset in a register
+    unrolled<Count * M>([&]<int K>() { sums[K] += weights[K % M * step] * L::at(row + place(K)); });
+  }
+  void store(float* out, int64_t step) const {
+    unrolled<Count * M>([&]<int K>() { L::at(out + first + K % M * step + place(K)) = sums[K]; });
+  }
+  // All loads come before the stores, since the last two vectors may overlap.
+  void add_to(float* out, float scale) {
+    unrolled<Count>([&]<int K>() { sums[K] = L::at(out + first + place(K)) + scale * sums[K]; });
+    store(out, 0);
+  }
+};
+
+// Calls `body(sums)` with new Sums for each part of a row.
+template <int Bytes, int M, class Body>
+void for_each_part(int64_t length, const Body& body) {
+  using L = Unaligned<Bytes>;
+  in_blocks<std::min((L::kRegisters - M - 1) / M, 19)>(
+      ceil_div(length, L::kCount),
+      [&]<int Count>(int64_t vector) { body(Sums<Bytes, M, Count>(vector, length)); });
 }
 
 template <int Bytes>
-void mix(float* out, const Layout& to, const float* weights, Numbers s, Rows rows, int64_t begin,
-         int64_t end) {
-  Prefetcher prefetch{rows, s.n};
-  const int64_t b_step = to.strides[0], m_step = to.strides[1];
-  for (int64_t b = begin, next = begin, ahead = s.ahead(); b < end; ++b) {
-    for (; next <= b + ahead && next < end; ++next) prefetch(next);
-    auto block = [&]<int M>(int64_t m) {
-      weighted_sums<Bytes, M, false>(
-          out + b * b_step + m * m_step, m_step, rows.source.length, s.m_step, 1, [&](auto add) {
-            for (int64_t n = 0; n < s.n; ++n)
-              add(rows(b, n), weights + b * s.b_step + m * s.m_step + n * s.n_step);
-          });
-    };
-    int64_t m = 0;
-    for (; m + 2 <= s.m; m += 2) block.template operator()<2>(m);
-    if (m < s.m) block.template operator()<1>(m);
-  }
+void mix(float* out, int64_t b_step, int64_t m_step, const float* weights, const Numbers s,
+         const Row* rows, int64_t length, Prefetcher prefetcher) {
+  auto blocks = [&]<int M>(int64_t from, int64_t to) {
+    for_each_part<Bytes, M>(from < to ? length : 0, [&](const auto zeros) {
+      for (int64_t b = 0; b < s.b; ++b) {
+        prefetcher.advance();
+        for (int64_t m = from; m < to; m += M) {
+          auto sums = zeros;
+          const float* weight = weights + b * s.b_step + m * s.m_step;
+          for (const Row row : std::span(rows + b * s.n, s.n))
+            sums.add(row, std::exchange(weight, weight + s.n_step), s.m_step);
+          sums.store(out + b * b_step + m * m_step, m_step);
+        }
+      }
+    });
+  };
+  blocks.template operator()<2>(0, s.m & ~1);
+  blocks.template operator()<1>(s.m & ~1, s.m);
 }
 
 // A row of the table is read and written once for each run of positions that name it.
-template <int Bytes>
-void update(float* table, int64_t step, const int64_t* indices, Ownership::Runs runs, float scale,
-            const float* weights, Numbers s, Rows rows) {
-  constexpr int64_t kAhead = 6;
-  const int64_t length = rows.source.length;
+template <int Bytes, bool OneTerm>
+void update(float* table, int64_t step, const int64_t* indices, const Ownership::Runs runs,
+            float scale, const float* weights, const Numbers s, const Row* rows, int64_t length) {
+  constexpr int64_t kAhead = 4;
+  const uint64_t reciprocal = (uint64_t(1) << 63) / s.m + 1;  // exact for 32-bit positions
+  const int64_t n = OneTerm ? 1 : s.n, b_step = s.b_step - s.m * s.m_step;
   auto target = [&](int64_t run) { return table + indices[runs[run][0]] * step; };
-  for (int64_t run = 0, next = 0; run < runs.count; ++run) {
-    for (; next <= run + kAhead && next < runs.count; ++next)
-      prefetch_row<true>(target(next), length * 4);
-    weighted_sums<Bytes, 1, true>(target(run), 0, length, 0, scale, [&](auto add) {
-      for (const uint32_t position : runs[run]) {
-        const int64_t b = position / uint32_t(s.m), m = position % uint32_t(s.m);
-        for (int64_t n = 0; n < s.n; ++n)
-          add(rows(b, n), weights + b * s.b_step + m * s.m_step + n * s.n_step);
+  for (int64_t begin = 0, chunk = s.chunk(length); begin < runs.count; begin += chunk)
+    for_each_part<Bytes, 1>(length, [&](const auto zeros) {
+      for (int64_t run = begin, end = std::min(begin + chunk, runs.count); run < end; ++run) {
+        if (!zeros.first && run + kAhead < runs.count)
+          prefetch_row<true>(target(run + kAhead), 4 * length);
+        auto sums = zeros;
+        for (const uint64_t position : runs[run]) {
+          const auto b = int64_t(__uint128_t(2 * position) * reciprocal >> 64);
+          const float* weight = weights + b * b_step + int64_t(position) * s.m_step;
+          for (const Row row : std::span(rows + b * n, n))
+            sums.add(row, std::exchange(weight, weight + s.n_step), 0);
+        }
+        sums.add_to(target(run), scale);
       }
     });
-  }
+}
+
+// Calls `body(the chunk's numbers, its first batch, room)` on each thread's chunks of batches, with
+// room for two addresses for each of their rows.
+template <class Body>
+void in_chunks(Numbers all, int64_t length, int threads, const Body& body) {
+  const int64_t chunk = all.chunk(length);
+  parallel_for(all.b, threads, [&](int64_t begin, int64_t end) {
+    const Scratch scratch(16 * chunk * (all.m + all.n));
+    for (Numbers s = all; begin < end; begin += s.b) {
+      s.b = std::min(chunk, end - begin);
+      body(s, begin, scratch.data<Row>());
+    }
+  });
 }
 
 }  // namespace
@@ -220,38 +265,53 @@ RowSource::RowSource(const Layout& rows, const Layout* indices, bool wraps)
 }
 
 Plan row_dots(const Layout& out, const RowSource& x, const RowSource& y) {
-  const Numbers s(out);
+  const Numbers all(out);
   const auto loop = vectorised<dots<16>, dots<32>, dots<64>>();
-  return {"loop:row_dots", [=, threads = s.threads(x.length)](Data data, const double*) {
-            parallel_for(s.b, threads, [&](int64_t begin, int64_t end) {
-              loop(as<float>(data[0]), s, {x, data + 1}, {y, data + 3}, begin, end);
+  const auto find = vectorised<find_rows>();
+  return {"loop:row_dots", [=, threads = all.threads(x.length)](Data data, const double*) {
+            in_chunks(all, x.length, threads, [&](const Numbers& s, int64_t b, Row* left) {
+              Row *right = left + s.b * s.m, *room = right + s.b * s.n;
+              find(left, x, data + 1, s.m, b, b + s.b);
+              find(right, y, data + 3, s.n, b, b + s.b);
+              loop(as<float>(data[0]) + b * s.b_step, s, left, right, x.length,
+                   {Prefetcher(room, left, data[2] ? s.b * s.m : 0, s.b, x.length),
+                    Prefetcher(room + s.b * s.m, right, data[4] ? s.b * s.n : 0, s.b, x.length)});
             });
           }};
 }
 
-Plan row_mix(const Layout& out, const Layout& weights, const RowSource& rows) {
-  const Numbers s(weights);
+Plan row_mix(const Layout& out, const Layout& weights, const RowSource& source) {
+  const Numbers all(weights);
   const auto loop = vectorised<mix<16>, mix<32>, mix<64>>();
-  return {"loop:row_mix", [=, threads = s.threads(rows.length)](Data data, const double*) {
-            parallel_for(s.b, threads, [&](int64_t begin, int64_t end) {
-              loop(as<float>(data[0]), out, as<float>(data[1]), s, {rows, data + 2}, begin, end);
+  const auto find = vectorised<find_rows>();
+  const int64_t length = source.length, b_step = out.strides[0], m_step = out.strides[1];
+  return {"loop:row_mix", [=, threads = all.threads(length)](Data data, const double*) {
+            in_chunks(all, length, threads, [&](const Numbers& s, int64_t b, Row* rows) {
+              find(rows, source, data + 2, s.n, b, b + s.b);
+              loop(as<float>(data[0]) + b * b_step, b_step, m_step,
+                   as<float>(data[1]) + b * s.b_step, s, rows, length,
+                   {rows + s.b * s.n, rows, data[3] ? s.b * s.n : 0, s.b, length});
             });
           }};
 }
 
 Plan row_update(const Layout& table, const Layout& weights, const RowSource& source, bool puts) {
   const Numbers s(weights);
-  const auto loop = vectorised<update<16>, update<32>, update<64>>();
-  const int64_t step = table.strides[0];
-  const Lookup lookup{puts ? "index_put" : "SGD", 0, {table.shape[0]}, {1}, s.b * s.m, puts};
+  const auto loop = s.n == 1
+                        ? vectorised<update<16, true>, update<32, true>, update<64, true>>()
+                        : vectorised<update<16, false>, update<32, false>, update<64, false>>();
+  const auto find = vectorised<find_rows>();
+  const int64_t step = table.strides[0], count = s.b * s.m, size = table.shape[0];
+  const Lookup lookup{puts ? "index_put" : "SGD", 0, {size}, {1}, count, puts};
   return {"loop:row_update", [=, threads = s.threads(source.length)](Data data, const double* lr) {
             // Two threads must not reach one row by a negative index and a positive one.
-            const bool suspect = first_outside(as<int64_t>(data[4]), lookup.count, 0, lookup.sizes[0]);
+            const bool suspect = first_outside(as<int64_t>(data[4]), count, 0, size);
             const Buffer wrapped = suspect ? lookup.offsets(data + 4) : Buffer();
             const int64_t* indices = suspect ? wrapped.data<int64_t>() : as<int64_t>(data[4]);
-            Ownership(indices, lookup.count, threads).in_runs([&](Ownership::Runs runs) {
+            Ownership(indices, count, threads).in_runs(8 * s.b * s.n, [&](auto runs, void* room) {
+              find(static_cast<Row*>(room), source, data + 2, s.n, 0, s.b);
               loop(as<float>(data[0]), step, indices, runs, puts ? 1 : float(-lr[0]),
-                   as<float>(data[1]), s, {source, data + 2});
+                   as<float>(data[1]), s, static_cast<Row*>(room), source.length);
             });
           }};
 }

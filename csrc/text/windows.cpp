@@ -53,8 +53,9 @@ class Windows::Batch {
         starts_{loops::mix(from_.seed_ + from_.round_), 0},
         // All windows in a batch have the same size, so that few slots are padding. Batches cycle
         // through the sizes instead of drawing them, so every epoch has about as many pairs.
-        window_(options_.shrink ? 1 + (from_.step_ + int64_t(starts_[size_] >> 33)) % options_.window
-                                : options_.window),
+        window_(options_.shrink
+                    ? 1 + (from_.step_ + int64_t(starts_[size_] >> 33)) % options_.window
+                    : options_.window),
         reach_(std::min(window_, from_.rounds_.longest_sentence() - 1)),
         slots_(round_up_slots(std::min(2 * window_, from_.rounds_.longest_sentence() - 1))),
         inputs_(options_.cbow ? 1 : slots_),
@@ -71,7 +72,8 @@ class Windows::Batch {
       targets_ = add<int64_t>({size_, targets_per_window_});
       weights_ = add<float>({size_, inputs_, targets_per_window_});
     }
-    if (depth_) nodes_ = add<int64_t>({size_, depth_}), turns_ = add<float>({size_, inputs_, depth_});
+    if (depth_)
+      nodes_ = add<int64_t>({size_, depth_}), turns_ = add<float>({size_, inputs_, depth_});
     const int64_t work = size_ * (slots_ + targets_per_window_ + depth_) * 32;
     const int64_t groups = size_ / options_.sharers;
     parallel_for(groups, threads_for(work), [&](int64_t begin, int64_t end) {
@@ -110,7 +112,8 @@ class Windows::Batch {
     const int64_t sharers = options_.sharers, slots = slots_, window = window_;
     const int64_t first_cursor = group / options_.span * sharers, at = group % options_.span;
     const bool by_place = from_.ngrams_.has_value();
-    for (int64_t row = group * sharers, cursor = first_cursor; cursor < first_cursor + sharers; ++row, ++cursor) {
+    for (int64_t row = group * sharers, cursor = first_cursor; cursor < first_cursor + sharers;
+         ++row, ++cursor) {
       const int32_t* centre = spans_[cursor] + at;
       const int64_t place = cursor * stretch_ + reach_ + at;  // among the batch's `words`
       int64_t *context = context_ + row * slots, count = 0;
@@ -187,13 +190,15 @@ class Windows::Batch {
     const int64_t used = firsts[cursors], padded = round_up<4>(used, 256);
     int64_t *buckets = add<int64_t>({padded}), *offsets = add<int64_t>({count});
     parallel_for(cursors, threads, [&](int64_t begin, int64_t end) {
-      for (int64_t place = begin * stretch_, next = firsts[begin]; place < end * stretch_; ++place) {
+      for (int64_t place = begin * stretch_, next = firsts[begin]; place < end * stretch_;
+           ++place) {
         std::copy_n(all + starts[words[place]], lengths[place], buckets + next);
         offsets[place] = std::exchange(next, next + lengths[place]);
       }
     });
     words[count - 1] = 0, sizes[count - 1] = 1, offsets[count - 1] = used;
-    for (int64_t i = used; i < padded; ++i) buckets[i] = used ? buckets[std::max(2 * used - 1 - i, {})] : 0;
+    for (int64_t i = used; i < padded; ++i)
+      buckets[i] = used ? buckets[std::max(2 * used - 1 - i, {})] : 0;
   }
 
   const Windows& from_;

@@ -267,7 +267,7 @@ def _has_plain_rows(update: Call) -> bool:
 
 
 def _read_through_mix(graph: Graph, update: Call, sources: Container[Call]) -> bool:
-    """If one of `sources` makes an update's rows, put a mix between them for the update to absorb."""
+    """If one of `sources` makes an update's rows, put a mix between them, for it to absorb."""
     rows = update["rows"]
     if graph.producer(rows) not in sources or not _has_plain_rows(update):
         return False
