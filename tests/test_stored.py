@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import tinydnn as td
-from tinydnn.word2vec import FastTextKeyedVectors, FrozenPhrases, KeyedVectors, Phrases, Word2Vec
+from tinydnn.word2vec import (
+    FastText,
+    FastTextKeyedVectors,
+    FrozenPhrases,
+    KeyedVectors,
+    Phrases,
+    Word2Vec,
+)
 
 STORED = Path(__file__).parent / "stored"
 
@@ -74,6 +81,26 @@ def test_a_model_of_version_1():
     )
     assert model.train([["a", "b"]], epochs=1) == (2, 2)
     assert not np.array_equal(model.wv.vectors, np.eye(2))
+
+
+def test_a_model_of_version_2():
+    model = Word2Vec.load(STORED / "word2vec-2.model")
+    assert (model.hs, model.negative, model.wv.index_to_key) == (1, 0, ["a", "b"])
+    assert (model.wv.vectors.tolist(), model.syn1.tolist()) == ([[1, 0], [0, 1]], [[2, 3], [0, 0]])
+    assert model.train([["a", "b"]], epochs=1) == (2, 2)
+    assert model.syn1[0].tolist() != [2, 3]
+
+
+@pytest.mark.parametrize("mmap", [None, "r"])
+def test_a_fasttext_model_of_version_1(mmap):
+    model = FastText.load(STORED / "fasttext-1.model", mmap=mmap)
+    wv = model.wv
+    assert (model.sg, wv.min_n, wv.max_n, wv.bucket, wv.index_to_key) == (1, 3, 3, 1, ["a", "é"])
+    assert (wv.vectors_vocab.tolist(), wv["unseen"].tolist()) == ([[1, 0], [0, 1]], [1, 3])
+    assert wv.vectors.tolist() == [[1, 1.5], [0.5, 2]]
+    assert model.syn1neg.tolist() == [[0.5, 0], [0, 0.5]]
+    assert model.train([["a", "é"]], epochs=1) == (2, 2)
+    assert wv["unseen"].tolist() != [1, 3]
 
 
 def test_an_updated_model_in_a_checkpoint_of_version_2():

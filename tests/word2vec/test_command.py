@@ -7,12 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tinydnn.word2vec import KeyedVectors, Word2Vec
+from tinydnn.word2vec import FastText, KeyedVectors, Word2Vec
 from tinydnn.word2vec._command import main
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +53,24 @@ def test_train_writes_the_models_vectors_in_the_format_of_the_suffix(name, load,
     np.testing.assert_array_equal(load(name).vectors, expected.vectors)
     assert run(f"similar {name} cat -n 3") == 0
     assert set(capsys.readouterr().out.split()[::2]) == {"dog", "cow", "hen"}
+
+
+@pytest.mark.parametrize("name", ["v.kv", "v.model.gz"])
+def test_fasttext_finds_the_neighbours_of_an_unseen_word(name, capsys):
+    flags = "--model fasttext --min-n 2 --max-n 4 --bucket 999 --hs 1 --negative 0"
+    assert run(f"train corpus.txt -o {name} --vector-size 8 --epochs 30 {flags}") == 0
+    options = dict(min_n=2, max_n=4, bucket=999, hs=1, negative=0, vector_size=8, epochs=30)
+    expected = FastText(corpus_file="corpus.txt", **options).wv.most_similar("pinkish", topn=4)
+    assert run(f"similar {name} pinkish -n 4") == 0
+    assert capsys.readouterr().out.splitlines() == [f"{w}\t{cosine:.4f}" for w, cosine in expected]
+    assert {word for word, _ in expected} == set(TOPICS[1])
+
+
+def test_an_output_that_loses_the_ngrams_gets_a_warning(capsys):
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        assert run("train corpus.txt -o v.bin --model fasttext --bucket 99") == 0
+    assert "a .bin file keeps no n-grams" in capsys.readouterr().err
 
 
 RAW = "The Bank of England's café, in New York City!\r\n" * 9 + "Cafe\u0301s: 2 a_b\n"
@@ -132,6 +151,8 @@ def test_evaluate_tells_pairs_from_analogies(capsys):
         ("train missing.txt -o v --phrases", "missing.txt"),
         ("train missing.txt -o v --phrase-threshold 0", "threshold must be positive"),
         ("train corpus.txt -o v --min-len 20", "over --max-len 15"),
+        ("train corpus.txt -o v --bucket 0", "need --model fasttext"),
+        ("train corpus.txt -o v --negative 0", "unless --hs 1"),
         ("train missing.txt -o nowhere/v", "cannot write in the folder"),
         ("train missing.txt -o .", "is a folder"),
         ("train corpus.txt -o ./corpus.txt", "is the corpus"),

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tinydnn.word2vec import KeyedVectors, _facebook, load_facebook_vectors
+from tinydnn.word2vec._command import main
 from tinydnn.word2vec._subwords import ngram_buckets
 
 WORDS = ["the", "</s>", "café", "猫", "long" * 30]
@@ -198,3 +199,10 @@ def test_gensims_supervised_model_is_refused():
     path = pytest.importorskip("gensim.test.utils").datapath("pang_lee_polarity_fasttext.bin")
     with pytest.raises(ValueError, match="supervised"):
         load_facebook_vectors(path)
+
+
+def test_the_command_tells_a_model_from_word2vecs_binary_format(written, capsys):
+    path = written(model(), ".gz")
+    assert main(["similar", str(path), "cafés", "-n", "1"]) == 0
+    ((word, cosine),) = load_facebook_vectors(path).most_similar("cafés", topn=1)
+    assert capsys.readouterr().out == f"{word}\t{cosine:.4f}\n"

@@ -1,6 +1,7 @@
 """Training FastText and hierarchical softmax: what they learn, that they repeat, and saving."""
 
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from twins import switched
 
 import tinydnn
 from tinydnn.nn import functional as F
-from tinydnn.word2vec import CallbackAny2Vec, FastText, KeyedVectors, Word2Vec
+from tinydnn.word2vec import CallbackAny2Vec, FastText, KeyedVectors, Text8Corpus, Word2Vec
 
 STEMS = ("walk", "drink", "sing", "build")
 both = pytest.mark.parametrize("sg", [0, 1], ids=["cbow", "skipgram"])
@@ -127,7 +128,7 @@ def test_a_loss_of_ones_own_is_compiled_into_the_row_kernels(sg):
     with tinydnn.profiler.profile() as profile, switched(tinydnn._core.set_impatient, True):
         model = train(sg=sg, loss=hinge, epochs=5)
     assert all(word.startswith("sing") for word, _ in model.wv.most_similar("sing99"))
-    calls = {row.key: row.count for row in profile.key_averages()}
+    calls = Counter(row.key for row in profile.key_averages() for _ in range(row.count))
     assert calls["row_update"] > 2 * calls["row_dots"] > calls["matmul"]
 
 
@@ -149,8 +150,10 @@ def test_a_saved_mapped_or_pickled_model_trains_on_as_the_original_does(kind, op
         assert type(each) is kind
         assert_equal(each, model)
     assert path.read_bytes() == saved
-    with pytest.raises(ValueError, match=f"use {kind.__name__}.load"):
-        (Word2Vec if kind is FastText else FastText).load(path)
+    assert type(Word2Vec.load(path)) is kind
+    if kind is Word2Vec:
+        with pytest.raises(ValueError, match=r"use Word2Vec\.load"):
+            FastText.load(path)
 
 
 def test_an_update_adds_words_and_keeps_what_was_learnt():
@@ -164,12 +167,16 @@ def test_an_update_adds_words_and_keeps_what_was_learnt():
 
 
 @both
-def test_given_vectors_start_training_and_frozen_ones_stay(sg):
+@pytest.mark.parametrize("from_file", [False, True])
+def test_given_vectors_start_training_and_frozen_ones_stay(sg, from_file, tmp_path):
     given = KeyedVectors(20)
     given.add_vectors(["walk1", "sing1"], np.random.default_rng(0).normal(size=(2, 20)) / 4)
     model = train(None, sg=sg)
     model.build_vocab(TEXT)
-    model.start_from(given, freeze=["walk1"])
+    model.start_from(given, freeze=[] if from_file else ["walk1"])
+    if from_file:
+        (path := tmp_path / "one.txt").write_text(f"1 20\nwalk1 {' '.join(map(str, given[0]))}\n")
+        model.wv.intersect_word2vec_format(path)
     np.testing.assert_allclose(model.wv["sing1"], given["sing1"], atol=1e-6)
     model.train(TEXT, epochs=1)
     np.testing.assert_allclose(model.wv["walk1"], given["walk1"], atol=1e-6)
@@ -206,6 +213,24 @@ def test_callbacks_and_an_interruption_find_the_vectors_current():
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(options, error, message):
     with pytest.raises(error, match=message):
         train(**options)
+
+
+def test_a_mapped_model_takes_more_words_but_is_not_written_to(tmp_path):
+    (model := train(epochs=1)).save(tmp_path / "model")
+    mapped = FastText.load(tmp_path / "model", mmap="r")
+    with pytest.raises(ValueError, match="start_from: the vectors are read-only"):
+        mapped.start_from(model.wv, freeze=True)
+    for each in (model, mapped):
+        each.build_vocab([["walk1", "stroll"]] * 5, update=True)
+        each.train([["walk1", "stroll"]] * 50, epochs=1)
+    assert_equal(mapped, model)
+
+
+def test_errors_about_the_corpus_name_the_class():
+    with pytest.raises(TypeError, match=r"FastText: .* pass a path as corpus_file"):
+        train("corpus.txt")
+    with pytest.raises(ValueError, match=r"FastText: .* give it to Text8Corpus"):
+        train(Text8Corpus("corpus.txt"), encoding="latin-1")
 
 
 def test_locks_that_would_be_ignored_are_refused():

@@ -61,7 +61,7 @@ def huffman_paths(counts):
     return paths
 
 
-def expected_moves(model, text):
+def expected_moves(model, text, sigmoid=lambda x: 1 / (1 + np.exp(-x))):
     wv, values = model.wv, tables(model)
     found, loss = {name: np.zeros_like(table) for name, table in values.items()}, 0
     paths = huffman_paths(wv.expandos["count"]) if model.hs else defaultdict(list)
@@ -84,7 +84,7 @@ def expected_moves(model, text):
                 hidden = sum(sums[word] for word in group) / (count if is_mean else 1)
                 rows = np.array([values[name][row] for name, row, _ in labels])
                 signs = np.array([2 * label - 1 for *_, label in labels])
-                errors = signs / (1 + np.exp(signs * (rows @ hidden)))
+                errors = (signs + 1) / 2 - sigmoid(rows @ hidden)
                 loss += np.logaddexp(0, -signs * (rows @ hidden)).sum()
                 for (name, row, _), error in zip(labels, errors, strict=True):
                     found[name][row] += error * hidden
@@ -127,13 +127,17 @@ def test_the_fused_kernels_train_as_plain_float64_ops_do(kind, inputs, outputs):
 @pytest.mark.parametrize(
     ("kind", "inputs"), [(Word2Vec, each) for each in INPUTS] + [(FastText, "mean")]
 )
-def test_hierarchical_softmax_moves_the_rows_as_gensims_does(kind, inputs):
+def test_gensims_hierarchical_softmax_has_the_same_gradient(kind, inputs):
+    def tabulated(x):  # gensim's sigmoid, whose rounding down biases its steps
+        size, limit = (512, 8) if kind is FastText else (1000, 6)
+        place = np.floor((x + limit) * (size // limit // 2))
+        return 1 / (1 + np.exp(limit - place * 2 * limit / size))
+
     # No two nodes weigh the same, so there is only one Huffman tree.
     words = np.repeat(list("abcdefgh"), [400, 211, 190, 97, 53, 31, 13, 5])
     text = np.random.default_rng(0).permutation(words).reshape(-1, 10).tolist()
     options = {**INPUTS[inputs], **OUTPUTS["tree"], "ns_exponent": 1}
     theirs = prepared(getattr(pytest.importorskip("gensim.models"), kind.__name__), text, **options)
-    ours = prepared(kind, text, **options)
-    expected = moves(theirs, text, 2e-5)
-    for name, found in moves(ours, text, 2e-5).items():
-        np.testing.assert_allclose(found, expected[name], atol=0.03 * np.abs(found).max())
+    expected = expected_moves(prepared(kind, text, **options), text, tabulated)[0]
+    for name, found in moves(theirs, text, 1e-5).items():
+        np.testing.assert_allclose(found, expected[name], atol=0.01 * np.abs(found).max())

@@ -272,6 +272,13 @@ def test_keys_stay_out_of_the_checkpoints_limited_header():
     assert int.from_bytes(contents("v")[:8], "little") < 2000
 
 
+def test_save_keeps_two_surrogates_apart_from_the_character_that_they_would_encode():
+    wv = KeyedVectors(1)
+    wv.add_vectors(["\ud83d\ude00", "\U0001f600"], [[1], [2]])
+    wv.save("v")
+    assert KeyedVectors.load("v").index_to_key == wv.index_to_key
+
+
 @pytest.mark.parametrize(
     ("write", "message"),
     [

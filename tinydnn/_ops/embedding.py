@@ -178,7 +178,15 @@ def bag_sums(
     given = None if weights is None else weights._array
     array = unwrap("embedding_bag", source)
     out = _core.bag_sums(array, indices._array, starts._array, given, *bags, transposed)
-    branch = (source, _sparse_sums if sparse else bag_sums, weights, indices, starts, bags, not transposed)
+    branch = (
+        source,
+        _sparse_sums if sparse else bag_sums,
+        weights,
+        indices,
+        starts,
+        bags,
+        not transposed,
+    )
     if weights is None:
         return record("embedding_bag", out, branch)
     return record(

@@ -7,7 +7,6 @@ limits here keep those sums from diverging.
 from __future__ import annotations
 
 import math
-import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,14 +17,14 @@ if TYPE_CHECKING:
 
 # This bounds the learning rate times the number of summed updates to a row. Text with a handful of
 # words diverges from about 3.
-_MAX_SUMMED = float(os.environ.get("XSUM", 2))
+_MAX_SUMMED = 2
 # In skip-gram, a window's pairs share their negative samples, so one draw moves a word by a whole
 # window's updates. This bounds the learning rate, times the pairs in a window, times the chance
 # that two words are the same. The loss starts to rise from about 0.15.
 _MAX_SHARED = 0.08
 _BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
-_LONGEST_SPAN, _FEWEST_CURSORS = int(os.environ.get("XSPAN", 16)), 16
-_MOST_SHARERS = int(os.environ.get("XSHARE", 4))
+_LONGEST_SPAN, _FEWEST_CURSORS = 16, 16
+_MOST_SHARERS = 4
 
 
 class Usage(NamedTuple):
@@ -64,14 +63,12 @@ def batch_size(model: Word2Vec, usage: Usage) -> BatchSize:
 
     cached = _BATCH_BYTES / ((context + outputs) * model.vector_size * 4)
     windows = min(_MAX_SUMMED / (summed * alpha), max(cached, 128), 1024, usage.windows / 16)
-    windows = int(os.environ.get("XB", windows))
     span = _power_of_two(windows / _FEWEST_CURSORS, _LONGEST_SPAN)
     sharers = _power_of_two(windows / span / 4, _MOST_SHARERS)
     cursors = max(int(windows / span / sharers), 1) * sharers
     most = _MAX_SUMMED / (cursors * span)
     # Every window passes the root. In place of tiny batches, the top nodes take smaller steps.
-    node_rates = most / np.maximum(alpha * factor * usage.nodes * float(os.environ.get("XN", 1)), most)
-    if "XB" in os.environ: return BatchSize(cursors, span, sharers, 1, node_rates)
+    node_rates = most / np.maximum(alpha * factor * usage.nodes, most)
     return BatchSize(cursors, span, sharers, min(most / summed, limit), node_rates)
 
 

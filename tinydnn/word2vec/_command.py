@@ -11,9 +11,11 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tinydnn.word2vec import _preparation
+from tinydnn.word2vec import _facebook, _preparation
+from tinydnn.word2vec._fasttext import FastText
 from tinydnn.word2vec._files import suffixes
 from tinydnn.word2vec._model import Word2Vec
+from tinydnn.word2vec._subwords import load_facebook_vectors
 from tinydnn.word2vec._test_sets import has_sections
 from tinydnn.word2vec._vectors import KeyedVectors
 
@@ -29,6 +31,7 @@ _MODEL_OPTIONS = {
     "window": "words of context on each side",
     "min_count": "rarer words are dropped",
     "negative": "negative samples for each positive one",
+    "hs": "1 for hierarchical softmax, usually with --negative 0",
     "ns_exponent": "negative samples are drawn by their count to this power",
     "sample": "words with a greater share of the corpus are thinned out",
     "alpha": "the first learning rate",
@@ -38,14 +41,21 @@ _MODEL_OPTIONS = {
     "seed": "gives the same vectors at any number of threads",
     "encoding": "the corpus's",
 }
+_SUBWORD_OPTIONS = {
+    "min_n": "characters in the shortest n-gram",
+    "max_n": "characters in the longest n-gram",
+    "bucket": "rows that the n-grams are hashed to",
+}
 # The library's advice names its own arguments.
 _AS_FLAGS = {
     "leave out binary=True": "pass --no-binary",
     "binary=True": "--binary",
     "no_header=True": "--no-header",
+    "hs=1": "--hs 1",
     "name its encoding": "name its --encoding",
     "use KeyedVectors.load_word2vec_format": "pass --binary or --no-binary",
     "use Word2Vec.load": "give it the suffix .model",
+    "use FastText.load": "give it the suffix .model",
 }
 
 
@@ -96,6 +106,13 @@ def _parser() -> argparse.ArgumentParser:
         train.add_argument(flag, type=type(default), default=default, help=f"{meaning} ({default})")
     train.add_argument("--max-final-vocab", type=int, help="keep at most this many words")
     train.add_argument("--dtype", choices=["float32", "bfloat16", "float64"], default="float32")
+    subwords = train.add_argument_group("subwords", "fasttext gives unseen words vectors too.")
+    subwords.add_argument("--model", choices=["word2vec", "fasttext"], default="word2vec")
+    for name, meaning in _SUBWORD_OPTIONS.items():
+        default = inspect.signature(FastText).parameters[name].default
+        subwords.add_argument(
+            "--" + name.replace("_", "-"), type=int, help=f"{meaning} ({default})"
+        )
     _preparation.add_flags(train, _positive)
 
     source = _Parser(add_help=False)
@@ -129,8 +146,15 @@ def _positive(text: str) -> int:
 def _train(args: argparse.Namespace) -> None:
     _check_output(args.output, args.corpus)
     options = {name: getattr(args, name) for name in (*_MODEL_OPTIONS, "max_final_vocab", "dtype")}
-    model = Word2Vec(_preparation.sentences(args), progress=True, **options)
-    suffix = suffixes(args.output)[0]
+    subwords = {name: value for name in _SUBWORD_OPTIONS if (value := vars(args)[name]) is not None}
+    kind, suffix = FastText if args.model == "fasttext" else Word2Vec, suffixes(args.output)[0]
+    if subwords and kind is Word2Vec:
+        raise ValueError("--min-n, --max-n and --bucket need --model fasttext")
+    if kind is FastText and suffix in _IS_BINARY:
+        warnings.warn(
+            f"a {suffix} file keeps no n-grams; for unseen words, write .kv", stacklevel=1
+        )
+    model = kind(_preparation.sentences(args), progress=True, **options, **subwords)
     if suffix in _IS_BINARY:
         model.wv.save_word2vec_format(args.output, binary=_IS_BINARY[suffix])
     else:
@@ -158,6 +182,8 @@ def _check_output(output: str, corpus: str) -> None:
 
 def _load(args: argparse.Namespace) -> KeyedVectors:
     path, suffix = args.vectors, suffixes(args.vectors)[0]
+    if os.path.isfile(path) and _facebook.is_model(path):  # a look would use up a pipe
+        return load_facebook_vectors(path, args.encoding)
     if args.binary is None and not args.no_header and suffix not in _IS_BINARY:
         return Word2Vec.load(path).wv if suffix == ".model" else KeyedVectors.load(path)
     binary = not args.no_header and _IS_BINARY[suffix] if args.binary is None else args.binary

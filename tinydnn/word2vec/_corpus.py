@@ -20,20 +20,22 @@ logger = logging.getLogger("tinydnn.word2vec")
 class Corpus:
     """Words are numbered as they first appear. In the file, -1 ends each sentence."""
 
-    def __init__(self, sentences: Iterable[Iterable[Any]], log_every: int = 10000) -> None:
+    def __init__(
+        self, sentences: Iterable[Iterable[Any]], log_every: int = 10000, who: str = "Word2Vec"
+    ) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.words, counts, self.sentences, self.longest = _core.number_words(
-            stream("Word2Vec", sentences), self.file.write, _report, int(min(log_every, 2**62))
+            stream(who, sentences), self.file.write, _report, int(min(log_every, 2**62))
         )
         self.file.flush()
         self.counts = np.frombuffer(counts, np.int64)
         self.total_words = int(self.counts.sum())
         if not self.words:
-            raise EmptyCorpus("Word2Vec: the corpus is empty: it has no words")
+            raise EmptyCorpus(f"{who}: the corpus is empty: it has no words")
         for word in self.words:
             if not isinstance(word, (str, int, np.integer)):
-                raise TypeError(f"Word2Vec: a word is a string or an integer, got {word!r:.40}")
+                raise TypeError(f"{who}: a word is a string or an integer, got {word!r:.40}")
 
 
 class EmptyCorpus(ValueError, RuntimeError):

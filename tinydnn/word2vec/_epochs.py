@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -55,7 +54,6 @@ class Epochs:
         ngrams = model._ngrams()
         overlap = _overlap(shares, *ngrams) if ngrams else 0
         size = batch_size(model, Usage(used.sum(), corpus.longest, shares, noise, nodes, overlap))
-        if os.environ.get("XV"): print(size, overlap)
         self._highest_alpha = size.highest_alpha
         if max(model.alpha, model.min_alpha) > size.highest_alpha * (1 + 1e-9):
             warning = "alpha would diverge on text this repetitive; using %.3g"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -62,16 +61,6 @@ class FastText(Word2Vec):
             tinydnn.from_numpy(wv.vectors_ngrams).uniform_(-bound, bound, generator=generator)
         wv.adjust_vectors()
 
-    def _take(self, rows: list[int], vectors: NDArray[Any], frozen: list[int]) -> None:
-        wv = self.wv
-        wv._check_writable("start_from")
-        wv._write(rows, vectors)
-        wv.vectors_vocab_lockf = np.broadcast_to(wv.vectors_vocab_lockf, len(wv)).copy()
-        wv.vectors_vocab_lockf[frozen] = 0
-        if frozen:
-            wv.vectors_ngrams_lockf = np.broadcast_to(wv.vectors_ngrams_lockf, wv.bucket).copy()
-            wv.vectors_ngrams_lockf[self._ngrams_of(wv.index_to_key[row] for row in frozen)[1]] = 0
-
     def _input_tables(self) -> dict[str, Source]:
         wv = self.wv
         wv._check_tables()
@@ -88,10 +77,8 @@ class FastText(Word2Vec):
         }
 
     def _ngrams(self) -> list[NDArray[Any]]:
-        return self._ngrams_of(self.wv.index_to_key) if self.wv.bucket else []
-
-    def _ngrams_of(self, words: Iterable[Any]) -> list[NDArray[Any]]:
-        return list(ngram_buckets(words, self.wv.min_n, self.wv.max_n, self.wv.bucket))
+        wv = self.wv
+        return [*ngram_buckets(wv.index_to_key, wv.min_n, wv.max_n, wv.bucket)] if wv.bucket else []
 
     def _refresh_vectors(self) -> None:
         self.wv.adjust_vectors()

@@ -7,7 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from tinydnn.word2vec._files import FilePath
 from tinydnn.word2vec._frequencies import fix_frequencies
 from tinydnn.word2vec._limits import LIMITS, checked, table_dtype
 from tinydnn.word2vec._options import refuse_others
-from tinydnn.word2vec._readers import LineSentence
+from tinydnn.word2vec._readers import LineSentence, Reader
 from tinydnn.word2vec._storage import load_state, restoring, save_state
 from tinydnn.word2vec._training import Loss, negative_sampling_loss
 from tinydnn.word2vec._vectors import KeyedVectors
@@ -46,7 +46,7 @@ class Word2Vec:
     are in ``wv``. A seed gives the same ones at any number of `workers`.
     """
 
-    _kind = "Word2Vec"  # in errors and in saved files
+    _kind: ClassVar[str] = "Word2Vec"  # in errors and in saved files
 
     def __init__(
         self,
@@ -114,7 +114,9 @@ class Word2Vec:
         if update and not len(self.wv):
             raise RuntimeError("build_vocab: there is no vocabulary to update; build one first")
         corpus = self._read(corpus_iterable, corpus_file, progress_per)
-        min_count = self.min_count if min_count is None else checked(self._kind, "min_count", min_count)
+        min_count = (
+            self.min_count if min_count is None else checked(self._kind, "min_count", min_count)
+        )
         self._extend_vocabulary(corpus, update, min_count)
         if not update:
             self.min_count = min_count
@@ -191,23 +193,25 @@ class Word2Vec:
             freeze = shared if freeze else []
         frozen = [wv.get_index(word) for word in ([freeze] if isinstance(freeze, str) else freeze)]
         given = vectors.vectors[[vectors.key_to_index[word] for word in shared]]
-        self._take([wv.key_to_index[word] for word in shared], given, frozen)
+        wv._check_writable("start_from")
+        wv._lock(frozen, 0)
+        wv._write([wv.key_to_index[word] for word in shared], given)
 
     def save(self, fname: FilePath) -> None:
         """Write everything needed to resume training, except callbacks and a custom loss."""
         options = {name: np.asarray(getattr(self, name)).tolist() for name in _SAVED}
-        state = {"options": options, "wv": self.wv._state()}
-        state |= {"syn1neg": self.syn1neg, "syn1": self.syn1}
+        state = dict(options=options, wv=self.wv._state(), syn1neg=self.syn1neg, syn1=self.syn1)
         save_state(fname, self._kind, state | {"own_loss": self.loss is not negative_sampling_loss})
 
     @classmethod
     def load(cls: type[_Model], fname: FilePath, mmap: str | None = None) -> _Model:
         """Read what ``save`` wrote. `mmap` is as for ``KeyedVectors.load``."""
-        state, model = load_state(fname, cls._kind, mmap), cls.__new__(cls)
+        saved, state = load_state(fname, cls, mmap)
+        model = saved.__new__(saved)
         with restoring(fname):
             options = {"hs": 0} | state["options"]  # version 1 has neither hs nor syn1
             vars(model).update({name: options[name] for name in _SAVED}, _spent=None)
-            model.wv = cls._restored_vectors(state["wv"])
+            model.wv = saved._restored_vectors(state["wv"])
             model.syn1neg = np.asarray(state["syn1neg"])
             model.syn1 = np.asarray(state.get("syn1", model.syn1neg[:0]))
             model.loss = _missing_loss if state["own_loss"] else negative_sampling_loss
@@ -237,12 +241,6 @@ class Word2Vec:
         wv = self.wv
         wv.vectors, wv.vectors_lockf = self._extended(wv.vectors, wv.vectors_lockf, old, fresh)
 
-    def _take(self, rows: list[int], vectors: NDArray[Any], frozen: list[int]) -> None:
-        wv = self.wv
-        wv.vectors[rows] = vectors
-        wv.vectors_lockf = np.broadcast_to(wv.vectors_lockf, len(wv)).copy()
-        wv.vectors_lockf[frozen] = 0
-
     def _input_tables(self) -> dict[str, Source]:
         rates = rates_of(self.wv, "vectors_lockf", len(self.wv))
         return {"words": Source(self.wv, "vectors", rates)}
@@ -270,17 +268,18 @@ class Word2Vec:
     def _read(self, sentences: Sentences, path: FilePath | None, log_every: int = 10000) -> Corpus:
         if path is not None and sentences is None:
             if not isinstance(path, (str, os.PathLike)):
-                raise TypeError(f"{self._kind}: corpus_file must be a path, got {type(path).__name__}")
+                raise TypeError(
+                    f"{self._kind}: corpus_file must be a path, got {type(path).__name__}"
+                )
             sentences = LineSentence(path, encoding=self.encoding)
         elif path is not None or sentences is None:
             raise TypeError(f"{self._kind}: give either sentences (corpus_iterable) or corpus_file")
-        if isinstance(sentences, LineSentence) and self.encoding not in (
-            "utf-8",
-            sentences.encoding,
-        ):
-            raise ValueError(f"{self._kind}: encoding is for corpus_file; give it to LineSentence")
+        own = getattr(sentences, "encoding", None)
+        if isinstance(sentences, Reader) and own and self.encoding not in ("utf-8", own):
+            reader = type(sentences).__name__
+            raise ValueError(f"{self._kind}: encoding is for corpus_file; give it to {reader}")
         try:
-            corpus, self._spent = Corpus(sentences, max(log_every, 1)), None
+            corpus, self._spent = Corpus(sentences, max(log_every, 1), self._kind), None
         except EmptyCorpus:
             if self._spent and self._spent[0] is sentences:
                 return self._spent[1]
@@ -303,7 +302,9 @@ class Word2Vec:
         if update:
             order.sort()  # as in gensim, new words follow in the order of their first appearance
         old = len(wv) if update else 0
-        words = dict.fromkeys([*wv.index_to_key[:old], *map(corpus.words.__getitem__, order.tolist())])
+        words = dict.fromkeys(
+            [*wv.index_to_key[:old], *map(corpus.words.__getitem__, order.tolist())]
+        )
         new = len(words) - old
         random = np.random.default_rng([self.seed, old] if old else self.seed)
         fresh = random.random((new, self.vector_size), np.float32)

@@ -42,7 +42,7 @@ class _Joining:
     scoring: _Scoring
     connector_words: frozenset[str]
 
-    _KIND: ClassVar[str]
+    _kind: ClassVar[str]
     _TABLE: ClassVar[tuple[str, type]]  # its attribute, and the type of its values
     _SAVED: ClassVar[tuple[str, ...]] = ("min_count", "threshold")
 
@@ -100,13 +100,13 @@ class _Joining:
             "scoring": str(self.scoring) if isinstance(self.scoring, str) else None,
             "table": self._mapping.__getstate__(),
         }
-        save_state(fname, self._KIND, state)
+        save_state(fname, self._kind, state)
 
     @classmethod
     def load(cls: type[_Self], fname: FilePath, **others: Any) -> _Self:
         """Read what ``save`` wrote."""
         refuse_others("load", others, {"mmap": None})
-        state, model = load_state(fname, cls._KIND), cls.__new__(cls)
+        state, model = load_state(fname, cls)[1], cls.__new__(cls)
         with restoring(fname):
             for name in cls._SAVED:
                 setattr(model, name, state["options"][name])
@@ -128,7 +128,7 @@ class Phrases(_Joining):
     ``model[sentence]`` and ``model[corpus]`` join the phrases with `delimiter`.
     """
 
-    _KIND, _TABLE = "Phrases", ("vocab", int)
+    _kind, _TABLE = "Phrases", ("vocab", int)
     _SAVED = (
         "min_count", "threshold", "max_vocab_size", "progress_per", "min_reduce",
         "corpus_word_count",
@@ -213,7 +213,7 @@ class Phrases(_Joining):
 class FrozenPhrases(_Joining):
     """The phrases of a `Phrases` model, without its counts. ``phrasegrams`` has their scores."""
 
-    _KIND, _TABLE = "FrozenPhrases", ("phrasegrams", float)
+    _kind, _TABLE = "FrozenPhrases", ("phrasegrams", float)
 
     def __init__(self, phrases_model: Phrases) -> None:
         if not isinstance(phrases_model, Phrases):

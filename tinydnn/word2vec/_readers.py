@@ -153,7 +153,7 @@ def stream(who: str, sentences: Iterable[Iterable[Any]]) -> _core.Sentences:
     if isinstance(sentences, Reader) and type(sentences).__iter__ is Reader.__iter__:
         return sentences._split(who)
     if isinstance(sentences, (str, bytes, os.PathLike)):
-        remedy = "as corpus_file" if who == "Word2Vec" else "to LineSentence"
+        remedy = "as corpus_file" if who in ("Word2Vec", "FastText") else "to LineSentence"
         raise TypeError(
             f"{who}: sentences must be lists of words, not one string; pass a path {remedy}"
         )

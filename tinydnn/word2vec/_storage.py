@@ -7,7 +7,7 @@ import json
 import operator
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +19,19 @@ from tinydnn.word2vec import _facebook
 from tinydnn.word2vec._files import FilePath, explained, open_file, suffixes, write_atomically
 from tinydnn.word2vec._options import UnsupportedOptionError
 
-_VERSION = 1
+_VERSIONS = {"Word2Vec": 2}  # any other kind is at version 1
+
+
+class _HasKind(Protocol):
+    _kind: ClassVar[str]  # as its files state it
+
+
+_Saved = TypeVar("_Saved", bound=_HasKind)
 
 
 def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
     """Replace `path` atomically with `state`, which belongs to the class named `kind`."""
-    saved = {"kind": kind, "version": _VERSION, "state": state}
+    saved = {"kind": kind, "version": _VERSIONS.get(kind, 1), "state": state}
     if not suffixes(path)[1]:  # given a path, save reads the values only once
         _checkpoint.write(saved, os.path.expanduser(path), pickle_protocol=None)
         return
@@ -32,19 +39,15 @@ def save_state(path: FilePath, kind: str, state: dict[str, Any]) -> None:
         _checkpoint.write(saved, file, pickle_protocol=None)
 
 
-def load_state(path: FilePath, kind: str, mmap: str | None = None) -> dict[str, Any]:
-    """The state that `save_state` wrote for the class named `kind`.
+def load_state(
+    path: FilePath, base: type[_Saved], mmap: str | None = None
+) -> tuple[type[_Saved], dict[str, Any]]:
+    """The class whose state the file holds, `base` or a subclass, and that state.
 
     With `mmap`, its matrices are mapped from the file: read-only for "r", copied on write for "c".
     """
-    return load_one_of(path, [kind], mmap)[1]
-
-
-def load_one_of(
-    path: FilePath, kinds: Sequence[str], mmap: str | None
-) -> tuple[str, dict[str, Any]]:
-    """The kind and the state of a file that may hold any of `kinds`. Errors name the first."""
-    kind = kinds[0]
+    classes = {each._kind: each for each in base.__subclasses__() if "_kind" in vars(each)}
+    classes[kind := base._kind] = base
     where = f"{kind}.load: {os.fspath(path)!r}"
     if mmap not in (None, "r", "c"):
         raise UnsupportedOptionError(
@@ -77,14 +80,14 @@ def load_one_of(
             raise ValueError(f"{where} {str(error).removeprefix('load: the file ')}") from None
     if not isinstance(saved, dict) or set(saved) != {"kind", "version", "state"}:
         raise ValueError(f"{where} is a checkpoint of something else; use tinydnn.load")
-    if saved["version"] != _VERSION:
+    if saved["version"] not in range(1, 1 + (newest := _VERSIONS.get(str(saved["kind"]), 1))):
         raise ValueError(
-            f"{where} has format version {saved['version']}, but this tinydnn reads version "
-            f"{_VERSION}; upgrade tinydnn"
+            f"{where} has format version {saved['version']}, but this tinydnn reads up to "
+            f"version {newest}; upgrade tinydnn"
         )
-    if saved["kind"] not in kinds:
+    if saved["kind"] not in list(classes):
         raise ValueError(f"{where} holds a {saved['kind']}; use {saved['kind']}.load")
-    return saved["kind"], saved["state"]
+    return classes[saved["kind"]], saved["state"]
 
 
 @contextlib.contextmanager
@@ -98,8 +101,8 @@ def restoring(path: FilePath) -> Iterator[None]:
 
 def pack(values: Sequence[object]) -> NDArray[np.uint8]:
     """Strings and integers as an array, since a checkpoint's header is too small for millions."""
-    text = json.dumps(values, separators=(",", ":"), default=operator.index)
-    return np.frombuffer(text.encode(), np.uint8)
+    text = json.dumps(values, separators=(",", ":"), default=operator.index, ensure_ascii=False)
+    return np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
 
 
 def unpack(packed: NDArray[np.uint8]) -> list[Any]:

@@ -135,6 +135,15 @@ class FastTextKeyedVectors(KeyedVectors):
             self.vectors_vocab[rows[block]] = widened(vectors[block]) * (counts + 1) - sums
         super()._write(rows, vectors)
 
+    def _lock(self, rows: list[int], lockf: float) -> None:
+        self.vectors_vocab_lockf = np.broadcast_to(self.vectors_vocab_lockf, len(self)).copy()
+        self.vectors_vocab_lockf[rows] = lockf
+        if rows and self.bucket:
+            words = [self.index_to_key[row] for row in rows]
+            rates = np.broadcast_to(self.vectors_ngrams_lockf, self.bucket).copy()
+            rates[ngram_buckets(words, self.min_n, self.max_n, self.bucket)[1]] = lockf
+            self.vectors_ngrams_lockf = rates
+
     # Files
 
     @classmethod

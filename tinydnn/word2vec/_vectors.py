@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,7 +21,7 @@ class KeyedVectors(Queries):
     ``vectors`` may be written or replaced at any time. `count` reserves rows for `add_vector`.
     """
 
-    _kind = "KeyedVectors"  # as its files state it
+    _kind: ClassVar[str] = "KeyedVectors"
 
     # Evaluating
 
@@ -120,9 +120,12 @@ class KeyedVectors(Queries):
                 f"{vectors.shape[1]}, but vector_size is {self.vector_size}"
             )
         rows = [wanted[word] for word in found]
-        if len(self.vectors_lockf) != len(self):
-            self.vectors_lockf = np.broadcast_to(self.vectors_lockf, len(self)).copy()
+        self._lock(rows, lockf)
         self._write(rows, vectors)
+
+    def _lock(self, rows: list[int], lockf: float) -> None:
+        """Scale these words' steps in training."""
+        self.vectors_lockf = np.broadcast_to(self.vectors_lockf, len(self)).copy()
         self.vectors_lockf[rows] = lockf
 
     def save(self, fname: FilePath, **options: object) -> None:
@@ -137,11 +140,9 @@ class KeyedVectors(Queries):
         With ``mmap="r"`` the vectors stay in the file, read-only. With ``"c"`` they may be
         written, and the file does not change.
         """
-        kinds = {each._kind: each for each in cls.__subclasses__() if "_kind" in vars(each)}
-        kinds[cls._kind] = cls
-        kind, state = _storage.load_one_of(fname, [cls._kind, *kinds], mmap)
+        saved, state = _storage.load_state(fname, cls, mmap)
         with _storage.restoring(fname):
-            return kinds[kind]._from_state(state)
+            return saved._from_state(state)
 
     def _check_lengths(self) -> None:
         if len(self.vectors) != len(self):
