@@ -7,7 +7,8 @@ CPP := $(shell find csrc -name '*.h' -o -name '*.cpp')
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8
 
 .PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
-	bench-small-ops bench-ops bench-thresholds bench-loading bench-phrases bench-queries notebooks wheel clean
+	bench-small-ops bench-ops bench-thresholds bench-loading bench-phrases bench-queries \
+	notebooks wheel clean
 
 build: $(VENV)/.built
 
@@ -34,14 +35,12 @@ format: $(VENV)/.extra-lint
 bench: build $(VENV)/.extra-bench $(VENV)/.openvino
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-bench-word2vec: build $(VENV)/.extra-bench
+bench-word2vec: build $(VENV)/.extra-bench $(VENV)/.fasttext
 	$(BIN)/python benchmarks/word_vectors.py $(ARGS)
 
-bench-phrases bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: bench-%: build $(VENV)/.extra-bench
+bench-phrases bench-queries bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: \
+		bench-%: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/$(subst -,_,$*).py $(ARGS)
-
-bench-queries: build $(VENV)/.extra-bench
-	$(BIN)/python benchmarks/queries.py $(ARGS)
 
 bench-loading: build $(VENV)/.extra-vision
 	$(BIN)/python benchmarks/loading.py $(ARGS)
@@ -76,6 +75,11 @@ $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 # Its only dependencies are NumPy and a telemetry package, which is left out.
 $(VENV)/.openvino: | $(BIN)/python
 	$(BIN)/pip install -q --no-deps 'openvino>=2025.1'
+	touch $@
+
+# It is compiled as it installs, so the other benchmarks do without it.
+$(VENV)/.fasttext: | $(BIN)/python
+	$(BIN)/pip install -q 'fasttext>=0.9.3'
 	touch $@
 
 $(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake csrc/bindings/stub_patterns.txt $(CPP)
