@@ -9,6 +9,7 @@
 #include "core/threads.h"
 #include "loops/fold.h"
 #include "loops/index.h"
+#include "loops/row_sums.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
@@ -89,9 +90,18 @@ void sum_columns(T* out, const Segments<S>& in, const T* weights, int64_t first,
   std::copy_n(sums, Width, out + column);
 }
 
-template <class S, class T>
+template <int Bytes, class S, class T>
 void sum_rows(T* out, const Segments<S>& in, const T* weights, int64_t first, int64_t last) {
   if (first == last) return void(std::fill_n(out, in.width, T(0)));
+  if constexpr (std::is_same_v<S, float>)
+    if (const float one = 1; in.width >= Bytes / 4)
+      return for_each_part<Bytes, 1>(in.width, [&](auto sums) {
+        for (int64_t i = first; i < last; ++i) {
+          if (!sums.first) in.prefetch(i);
+          if (!in.skips(i)) sums.add(in.row(i), weights ? weights + i : &one, 0);
+        }
+        sums.store(out, 0);
+      });
   int64_t column = 0;
   for (; column + 64 <= in.width; column += 64)
     sum_columns<64>(out, in, weights, first, last, column);
@@ -103,7 +113,7 @@ void sum_rows(T* out, const Segments<S>& in, const T* weights, int64_t first, in
   for (; column < in.width; ++column) sum_columns<1>(out, in, weights, first, last, column);
 }
 
-template <class S, class T = Compute<S>>
+template <int Bytes, class S, class T = Compute<S>>
 void sum_segments(T* out, Segments<S> in, const T* weights, bool mean, int64_t begin, int64_t end) {
   std::vector<double> totals;
   for (int64_t s = begin; s < end; ++s) {
@@ -113,7 +123,7 @@ void sum_segments(T* out, Segments<S> in, const T* weights, bool mean, int64_t b
     if (is_long) totals.assign(in.width, 0);
     int64_t first = in.edges[s];
     do {
-      sum_rows(sums, in, weights, first, std::min(first + kTerms, last));
+      sum_rows<Bytes>(sums, in, weights, first, std::min(first + kTerms, last));
       for (int64_t j = 0; is_long && j < in.width; ++j) sums[j] = T(totals[j] += sums[j]);
     } while ((first += kTerms) < last);
     if (const T size = mean ? T(in.size(s)) : 1; size > 1)
@@ -195,8 +205,9 @@ Plan bag_sums(const Bags& bags, const Layout& source, bool mean, bool transposed
   const int threads = threads_for_bags(bags, transposed ? bags.rows : bags.count);
   return with_float_type(source.dtype, [&]<class S>() -> Plan {
     using T = Compute<S>;
-    auto sum = [threads, loop = vectorised<sum_segments<S>>()](T* out, const Segments<S>& in,
-                                                               const T* weights, bool divide) {
+    auto sum = [threads,
+                loop = vectorised<sum_segments<16, S>, sum_segments<32, S>, sum_segments<64, S>>()](
+                   T* out, const Segments<S>& in, const T* weights, bool divide) {
       in.share_out(threads,
                    [&](int64_t begin, int64_t end) { loop(out, in, weights, divide, begin, end); });
     };

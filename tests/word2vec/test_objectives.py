@@ -138,6 +138,9 @@ def test_gensims_hierarchical_softmax_has_the_same_gradient(kind, inputs):
     text = np.random.default_rng(0).permutation(words).reshape(-1, 10).tolist()
     options = {**INPUTS[inputs], **OUTPUTS["tree"], "ns_exponent": 1}
     theirs = prepared(getattr(pytest.importorskip("gensim.models"), kind.__name__), text, **options)
-    expected = expected_moves(prepared(kind, text, **options), text, tabulated)[0]
-    for name, found in moves(theirs, text, 1e-5).items():
+    moved, halfway = moves(theirs, text, 5e-5), prepared(kind, text, **options)
+    for name, table in tables(halfway).items():
+        table += moved[name] * 5e-5 / 2
+    expected = expected_moves(halfway, text, tabulated)[0]
+    for name, found in moved.items():
         np.testing.assert_allclose(found, expected[name], atol=0.01 * np.abs(found).max())

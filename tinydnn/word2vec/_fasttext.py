@@ -58,7 +58,8 @@ class FastText(Word2Vec):
             seed = int(np.random.default_rng([self.seed, 0, 2]).integers(2**63))
             wv.vectors_ngrams = np.empty((wv.bucket, self.vector_size), fresh.dtype)
             generator = tinydnn.Generator().manual_seed(seed)
-            tinydnn.from_numpy(wv.vectors_ngrams).uniform_(-bound, bound, generator=generator)
+            for rows in tinydnn.from_numpy(wv.vectors_ngrams).split(4096):  # uniform_ makes a copy
+                rows.uniform_(-bound, bound, generator=generator)
         wv.adjust_vectors()
 
     def _input_tables(self) -> dict[str, Source]:
