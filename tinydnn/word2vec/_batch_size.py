@@ -23,7 +23,9 @@ _MAX_SUMMED = 2
 # that two words are the same. The loss starts to rise from about 0.15.
 _MAX_SHARED = 0.08
 _BATCH_BYTES = 2 << 20  # of vectors, so that a batch stays in cache
-_LONGEST_SPAN, _FEWEST_CURSORS = 16, 16
+# The longest span and the fewest cursors. A span also sums the n-grams of the words on either side
+# of it, which only a long one repays.
+_SPANS, _SPANS_WITH_NGRAMS = (16, 16), (32, 4)
 _MOST_SHARERS = 4
 
 
@@ -63,15 +65,11 @@ def batch_size(model: Word2Vec, usage: Usage) -> BatchSize:
 
     cached = _BATCH_BYTES / ((context + outputs) * model.vector_size * 4)
     windows = min(_MAX_SUMMED / (summed * alpha), max(cached, 128), 1024, usage.windows / 16)
-    span = _power_of_two(windows / _FEWEST_CURSORS, _LONGEST_SPAN)
-    sharers = _power_of_two(windows / span / 4, _MOST_SHARERS)
+    longest, fewest = _SPANS_WITH_NGRAMS if usage.overlap else _SPANS
+    span = min(max(int(windows / fewest), 1), longest)
+    sharers = min(1 << int(math.log2(max(windows / 4, 1))), _MOST_SHARERS)
     cursors = max(int(windows / span / sharers), 1) * sharers
     most = _MAX_SUMMED / (cursors * span)
     # Every window passes the root. In place of tiny batches, the top nodes take smaller steps.
     node_rates = most / np.maximum(alpha * factor * usage.nodes, most)
     return BatchSize(cursors, span, sharers, min(most / summed, limit), node_rates)
-
-
-def _power_of_two(bound: float, most: int) -> int:
-    """The greatest that exceeds neither number, or 1."""
-    return min(1 << int(math.log2(max(bound, 1))), most)
