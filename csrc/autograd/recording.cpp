@@ -75,9 +75,7 @@ class Recorder : public Observer {
   }
 
   // Whether the call has made the storage, and nothing has put values into it.
-  bool is_blank(const Storage& storage) const {
-    return storage.id >= first_new && !storage.owner && !storage.writes;
-  }
+  bool is_blank(const Storage& storage) const { return storage.id >= first_new && !storage.writes; }
 
   Trace::Operand operand(const Array& x, bool write) {
     const std::shared_ptr<Storage>& memory = x.memory();

@@ -73,11 +73,13 @@ std::optional<nb::bytes> describe(nb::tuple arguments) {
   return nb::bytes(words.begin(), words.size() * sizeof(int64_t));
 }
 
-// Those of the objects that are dense tensors over one of the memories, or with one of the tags.
-nb::typed<nb::list, nb::any> tensors_over(nb::typed<nb::list, nb::any> objects,
-                                          const std::vector<int64_t>& memories,
+// The dense tensors that are over one of the memories, or have one of the tags. No other thread may
+// run while the list of all objects lives: a tuple that it is building could not then be resized.
+nb::typed<nb::list, nb::any> tensors_over(const std::vector<int64_t>& memories,
                                           const std::vector<int64_t>& tags) {
   nb::list found;
+  const auto objects =
+      nb::steal<nb::list>(nb::module_::import_("gc").attr("get_objects")().release());
   for (const nb::handle object : objects) {
     const auto* tensor = autograd::as_tensor(object);
     if (!tensor || !tensor->array) continue;

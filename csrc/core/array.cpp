@@ -68,6 +68,7 @@ Array Array::borrowed(const Layout& layout, void* data, std::shared_ptr<void> ow
   storage->data = static_cast<std::byte*>(data);
   storage->bytes = layout.extent() * size_of(layout.dtype);
   storage->owner = std::move(owner);
+  storage->writes = 1;  // it has values already
   storage->read_only = read_only;
   return {layout, std::move(storage)};
 }

@@ -152,6 +152,8 @@ def test_evaluate_tells_pairs_from_analogies(capsys):
         ("train missing.txt -o v --phrase-threshold 0", "threshold must be positive"),
         ("train corpus.txt -o v --min-len 20", "over --max-len 15"),
         ("train corpus.txt -o v --bucket 0", "need --model fasttext"),
+        ("train corpus.txt -o v --model fasttext --min-n 7", "over --max-n"),
+        ("train corpus.txt -o v --min-len 9", "no word of 9 to 15 letters"),
         ("train corpus.txt -o v --negative 0", "unless --hs 1"),
         ("train missing.txt -o nowhere/v", "cannot write in the folder"),
         ("train missing.txt -o .", "is a folder"),

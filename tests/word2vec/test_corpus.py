@@ -8,6 +8,7 @@ import os
 import pickle
 import re
 import sys
+import tempfile
 from unittest import mock
 
 import numpy as np
@@ -222,3 +223,10 @@ for lines in (600, 6000):
 """
     small, large = map(float, python(code).split())
     assert large - small < 12  # the larger one's word numbers alone take 48 MB
+
+
+@pytest.mark.parametrize("kind", [tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile])
+def test_a_temporary_file_in_text_mode_is_read(kind):
+    with kind(mode="w+") as file:
+        file.write("a b\nc\n")
+        assert list(LineSentence(file)) == [["a", "b"], ["c"]]

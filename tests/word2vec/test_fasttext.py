@@ -1,7 +1,9 @@
 """Training FastText and hierarchical softmax: what they learn, that they repeat, and saving."""
 
 import pickle
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +11,14 @@ from twins import switched
 
 import tinydnn
 from tinydnn.nn import functional as F
-from tinydnn.word2vec import CallbackAny2Vec, FastText, KeyedVectors, Text8Corpus, Word2Vec
+from tinydnn.word2vec import (
+    CallbackAny2Vec,
+    FastText,
+    KeyedVectors,
+    Text8Corpus,
+    Word2Vec,
+    negative_sampling_loss,
+)
 
 STEMS = ("walk", "drink", "sing", "build")
 both = pytest.mark.parametrize("sg", [0, 1], ids=["cbow", "skipgram"])
@@ -99,10 +108,11 @@ def test_a_seed_gives_the_same_bits_at_any_number_of_threads(kind, options, sg, 
     ids=["one bucket", "few", "letters", "long words", "one word", "wide", "runs", "deep"],
 )
 def test_rows_that_every_word_shares_do_not_diverge(kind, text, options, sg):
+    options = {"shrink_windows": False, **options}  # so that all epochs have the same pairs
     model = train(text, kind, sg=sg, epochs=4, **options)
     assert np.linalg.norm(model.wv.vectors, axis=1).max() < 20
     untrained = train(text, kind, sg=sg, epochs=1, alpha=0, min_alpha=0, **options)
-    assert model.epoch_losses[-1] <= untrained.epoch_losses[0]
+    assert model.epoch_losses[-1] <= 1.001 * untrained.epoch_losses[0]  # some have nothing to learn
 
 
 @both
@@ -132,6 +142,20 @@ def test_a_loss_of_ones_own_is_compiled_into_the_row_kernels(sg):
     assert calls["row_update"] > 2 * calls["row_dots"] > calls["matmul"]
 
 
+@both
+@pytest.mark.parametrize("kind", [Word2Vec, FastText])
+@pytest.mark.parametrize("reads", [False, True])
+def test_a_copy_of_the_default_loss_gives_the_same_model(kind, reads, sg):
+    def loss(inputs, outputs):
+        losses = negative_sampling_loss(inputs, outputs)
+        assert not reads or losses.min().item() >= 0  # which runs the calls that are waiting
+        return losses
+
+    own, usual = (train(TEXT[:60], kind, sg=sg, **options) for options in ({"loss": loss}, {}))
+    for found, expected in zip(arrays(own), arrays(usual), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def test_a_loss_that_nothing_would_call_is_refused():
     with pytest.raises(ValueError, match="FastText: loss scores negative samples"):
         train(loss=hinge, **TREE)
@@ -140,7 +164,7 @@ def test_a_loss_that_nothing_would_call_is_refused():
 @models
 def test_a_saved_mapped_or_pickled_model_trains_on_as_the_original_does(kind, options, tmp_path):
     model = train(text := TEXT[:40], kind, epochs=1, **options)
-    model.save(path := tmp_path / "model")
+    model.save(path := tmp_path / "model", separately=[])
     saved = path.read_bytes()
     copies = [kind.load(path, mmap=mode) for mode in (None, "r", "c")]
     copies.append(pickle.loads(pickle.dumps(model)))
@@ -213,6 +237,48 @@ def test_callbacks_and_an_interruption_find_the_vectors_current():
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(options, error, message):
     with pytest.raises(error, match=message):
         train(**options)
+
+
+def test_starting_from_subword_vectors_keeps_their_unseen_words():
+    given, model = train().wv, train(None, seed=2)
+    model.build_vocab(TEXT[:4] * 5 + [["walking"] * 5])
+    model.start_from(given)
+    for word in ("sing99", model.wv.index_to_key[0]):
+        np.testing.assert_allclose(model.wv[word], given[word], atol=1e-6)
+    assert model.wv.similarity("walking", "walk1") > 0.9
+    assert not np.shares_memory(model.wv.vectors_ngrams, given.vectors_ngrams)
+    with pytest.warns(UserWarning, match="not copied without min_n=3, max_n=6, bucket=5000"):
+        train(TEXT[:40], bucket=99, epochs=1).start_from(given)
+
+
+@both
+def test_a_word_that_repeats_an_ngram_does_not_overshoot(sg):
+    text = [[*s[:9], "=" * 72, *s[9:]] if n % 7 == 0 else s for n, s in enumerate(topics(200))]
+    wv = train(text, sg=sg, min_count=1).wv
+    assert np.linalg.norm(wv["=" * 72]) < 5 * np.median(np.linalg.norm(wv.vectors, axis=1))
+
+
+@pytest.mark.parametrize(("kind", "words"), [(FastText, 12), (Word2Vec, 2)])
+def test_text_with_bursts_is_learnt_as_well_as_without_spans(kind, words, monkeypatch):
+    random = np.random.default_rng(0)
+    stems = ["".join(random.choice(list("abcdefghijklmnop"), 8)) for _ in range(100)]
+    text = [[f"{stem}{i}" for i in random.integers(words, size=60)] for stem in stems * 4]
+    loss = train(text, kind, sg=1).epoch_losses[-1]
+    for name in ("_SPANS", "_SPANS_WITH_NGRAMS"):
+        monkeypatch.setattr(f"tinydnn.word2vec._batch_size.{name}", (1, 16))
+    assert loss < 1.2 * train(text, kind, sg=1).epoch_losses[-1]
+
+
+def test_models_train_on_several_python_threads_at_once():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            first, *others = pool.map(lambda _: train(TEXT[:20], epochs=1), range(6))
+    finally:
+        sys.setswitchinterval(interval)
+    for other in others:
+        assert_equal(other, first)
 
 
 def test_a_mapped_model_takes_more_words_but_is_not_written_to(tmp_path):

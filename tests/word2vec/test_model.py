@@ -220,6 +220,11 @@ def test_given_vectors_start_training_and_frozen_ones_stay(sg):
     assert (model.wv["b1"] != given["b1"]).all()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_skipgram_on_few_words_leaves_none_on_the_wrong_side(seed):
+    assert_topics_are_apart(train(sg=1, epochs=5, seed=seed))
+
+
 def hinge(inputs, outputs):
     scores = inputs @ outputs.mT
     return F.relu(1 - scores[:, :, :1] + scores[:, :, 1:]).mean(2)

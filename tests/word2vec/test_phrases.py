@@ -175,8 +175,7 @@ def test_a_scorer_of_ones_own_must_be_set_again_unless_frozen(tmp_path):
         loaded[TEXT[0]]
     loaded.scoring = mixed
     assert list(loaded[TEXT]) == JOINED
-    with pytest.raises(ValueError, match=r"use FrozenPhrases\.load"):
-        Phrases.load(tmp_path / "frozen")
+    assert type(Phrases.load(tmp_path / "frozen", mmap="r")) is FrozenPhrases
 
 
 @pytest.mark.parametrize(

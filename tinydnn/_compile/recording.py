@@ -129,7 +129,7 @@ class Recording:
     def _tensors_on_blocks(self) -> Iterator[tuple[Tensor, Block]]:
         """The live tensors over memory that the step has used. Kernels see only their arrays."""
         recorder = self._recorder
-        for tensor in _core.tensors_over(gc.get_objects(), list(recorder.blocks), self._tags):
+        for tensor in _core.tensors_over(list(recorder.blocks), self._tags):
             yield tensor, recorder.ref(tensor._array).block
 
     def compile(self) -> None:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 # This bounds the learning rate times the number of summed updates to a row. Text with a handful of
 # words diverges from about 3.
 _MAX_SUMMED = 2
+# The same for the updates that one span gives a word, which all pull the same way. On text with
+# bursts of a word, the loss starts to rise from about 1.
+_MAX_IN_SPAN = 0.6
 # In skip-gram, a window's pairs share their negative samples, so one draw moves a word by a whole
 # window's updates. This bounds the learning rate, times the pairs in a window, times the chance
 # that two words are the same. The loss starts to rise from about 0.15.
@@ -38,6 +41,7 @@ class Usage(NamedTuple):
     noise: NDArray[Any]  # for each negative sample
     nodes: NDArray[Any]  # of the Huffman tree; empty without one
     overlap: float  # how far an update to one word moves another, through their n-grams
+    nearby_overlap: float  # the same for two words of one span, which may also be the same word
 
 
 class BatchSize(NamedTuple):
@@ -66,8 +70,11 @@ def batch_size(model: Word2Vec, usage: Usage) -> BatchSize:
     cached = _BATCH_BYTES / ((context + outputs) * model.vector_size * 4)
     windows = min(_MAX_SUMMED / (summed * alpha), max(cached, 128), 1024, usage.windows / 16)
     longest, fewest = _SPANS_WITH_NGRAMS if usage.overlap else _SPANS
-    span = min(max(int(windows / fewest), 1), longest)
+    in_span = usage.nearby_overlap * max(outputs, 1) * factor * alpha
+    span = max(int(min(windows / fewest, longest, _MAX_IN_SPAN / max(in_span, 1e-9))), 1)
     sharers = min(1 << int(math.log2(max(windows / 4, 1))), _MOST_SHARERS)
+    if model.sg and alpha * repeats > _MAX_SHARED / 8:  # spans and sharers both add to that sum
+        span = sharers = 1
     cursors = max(int(windows / span / sharers), 1) * sharers
     most = _MAX_SUMMED / (cursors * span)
     # Every window passes the root. In place of tiny batches, the top nodes take smaller steps.

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tinydnn.word2vec import _facebook, _preparation
 from tinydnn.word2vec._fasttext import FastText
@@ -100,16 +100,15 @@ def _parser() -> argparse.ArgumentParser:
     train.set_defaults(run=_train)
     train.add_argument("corpus", help="a sentence on each line, split at whitespace; or .gz, .bz2")
     train.add_argument("-o", "--output", required=True, help=_SUFFIXES)
-    defaults = inspect.signature(Word2Vec).parameters
     for name, meaning in _MODEL_OPTIONS.items():
-        flag, default = "--" + name.replace("_", "-"), defaults[name].default
+        flag, default = "--" + name.replace("_", "-"), _default(Word2Vec, name)
         train.add_argument(flag, type=type(default), default=default, help=f"{meaning} ({default})")
     train.add_argument("--max-final-vocab", type=int, help="keep at most this many words")
     train.add_argument("--dtype", choices=["float32", "bfloat16", "float64"], default="float32")
     subwords = train.add_argument_group("subwords", "fasttext gives unseen words vectors too.")
     subwords.add_argument("--model", choices=["word2vec", "fasttext"], default="word2vec")
     for name, meaning in _SUBWORD_OPTIONS.items():
-        default = inspect.signature(FastText).parameters[name].default
+        default = _default(FastText, name)
         subwords.add_argument(
             "--" + name.replace("_", "-"), type=int, help=f"{meaning} ({default})"
         )
@@ -137,6 +136,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _default(model: type, option: str) -> Any:
+    return inspect.signature(model).parameters[option].default
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
@@ -150,6 +153,9 @@ def _train(args: argparse.Namespace) -> None:
     kind, suffix = FastText if args.model == "fasttext" else Word2Vec, suffixes(args.output)[0]
     if subwords and kind is Word2Vec:
         raise ValueError("--min-n, --max-n and --bucket need --model fasttext")
+    min_n, max_n = (subwords.get(name, _default(FastText, name)) for name in ("min_n", "max_n"))
+    if min_n > max_n > 0:
+        raise ValueError("--min-n is over --max-n, so no n-gram is left")
     if kind is FastText and suffix in _IS_BINARY:
         warnings.warn(
             f"a {suffix} file keeps no n-grams; for unseen words, write .kv", stacklevel=1

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import logging
+import os
 import tempfile
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn.word2vec._readers import LineSentence as LineSentence  # where pickles look for it
-from tinydnn.word2vec._readers import stream
+from tinydnn.word2vec._readers import Reader, stream
 
 logger = logging.getLogger("tinydnn.word2vec")
 
@@ -32,10 +34,20 @@ class Corpus:
         self.counts = np.frombuffer(counts, np.int64)
         self.total_words = int(self.counts.sum())
         if not self.words:
-            raise EmptyCorpus(f"{who}: the corpus is empty: it has no words")
+            is_text = isinstance(sentences, (Reader, list))
+            hint = "" if is_text else ", or comes from a generator that has been read already"
+            raise EmptyCorpus(f"{who}: the corpus is empty: it has no words{hint}")
         for word in self.words:
             if not isinstance(word, (str, int, np.integer)):
                 raise TypeError(f"{who}: a word is a string or an integer, got {word!r:.40}")
+
+    def excerpts(self, count: int = 64, length: int = 256) -> NDArray[Any]:
+        """The numbers of the words in stretches of the text that are evenly spaced."""
+        total = self.total_words + self.sentences
+        starts = range(0, total, max(total // count, length))
+        parts = (os.pread(self.file.fileno(), 4 * length, 4 * start) for start in starts)
+        numbers = np.frombuffer(b"".join(parts), np.int32)
+        return numbers[numbers >= 0]
 
 
 class EmptyCorpus(ValueError, RuntimeError):

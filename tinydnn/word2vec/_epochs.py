@@ -16,6 +16,7 @@ from tinydnn._ops.creation import from_numpy
 from tinydnn.word2vec._batch_size import Usage, batch_size
 from tinydnn.word2vec._corpus import Corpus, logger
 from tinydnn.word2vec._frequencies import chances_to_keep, noise_shares, word_counts
+from tinydnn.word2vec._overlaps import nearby_overlap, ngram_damping, ngram_overlap
 from tinydnn.word2vec._team import Team
 from tinydnn.word2vec._training import Table, Trainer
 from tinydnn.word2vec._vectors import KeyedVectors
@@ -27,7 +28,6 @@ _REPORT_SECONDS = 0.2
 # The learning rate starts to fall after this much of the first epoch. Its mean is then gensim's on
 # a `corpus_file`, where each of three workers counts only its own share of an epoch as progress.
 _STEADY = 2 / 3
-_SAMPLED_WORDS = 1 << 13  # the most frequent, whose n-grams stand for all
 
 
 class Source(NamedTuple):
@@ -52,8 +52,12 @@ class Epochs:
         tree = _core.HuffmanTree(_array(word_counts(wv))) if model.hs else None
         nodes = np.array(tree.totals(_array(shares)) if tree else [])
         ngrams = model._ngrams()
-        overlap = _overlap(shares, *ngrams) if ngrams else 0
-        size = batch_size(model, Usage(used.sum(), corpus.longest, shares, noise, nodes, overlap))
+        overlap = ngram_overlap(shares, *ngrams) if ngrams else 0
+        self._damping = ngram_damping(*ngrams) if ngrams else np.ones(1)
+        text = corpus.excerpts()
+        text = words[text[known[text] & (np.random.default_rng(0).random(len(text)) < keep[text])]]
+        overlaps = overlap, nearby_overlap(text, *ngrams)
+        size = batch_size(model, Usage(used.sum(), corpus.longest, shares, noise, nodes, *overlaps))
         self._highest_alpha = size.highest_alpha
         if max(model.alpha, model.min_alpha) > size.highest_alpha * (1 + 1e-9):
             warning = "alpha would diverge on text this repetitive; using %.3g"
@@ -94,7 +98,7 @@ class Epochs:
             for each in tensors:  # or `compile` could defer no kernel that uses it
                 each._array.mark_exclusive()
             tables = dict(zip(sources, map(Table, tensors, rates), strict=True))
-            self._trainer = Trainer(tables, loss, self._cbow)
+            self._trainer = Trainer(tables, loss, self._cbow, self._damping)
             self._made_from, self._rates = [loss, *arrays], rates
             self._copies = [(a, b) for a, b in zip(trained, arrays, strict=True) if a is not b]
         for copy, array in self._copies:
@@ -157,17 +161,6 @@ def _writable(source: Source) -> NDArray[Any]:
     if not table.flags.writeable:
         setattr(source.owner, source.name, table := np.array(table))
     return table
-
-
-def _overlap(shares: NDArray[Any], offsets: NDArray[Any], buckets: NDArray[Any]) -> float:
-    """The share of an update to one word of the text that reaches another, through n-grams."""
-    words = np.argsort(-shares, kind="stable")[:_SAMPLED_WORDS]
-    lengths = offsets[words + 1] - offsets[words]
-    places = np.repeat(offsets[words] - lengths.cumsum() + lengths, lengths)
-    rows = np.unique(buckets[places + np.arange(len(places))], return_inverse=True)[1]
-    weights = shares[words] / shares[words].sum()
-    updates = np.bincount(rows, np.repeat(weights, lengths))
-    return float((updates[rows] * np.repeat(weights / (lengths + 1), lengths)).sum())
 
 
 def _array(values: NDArray[Any]) -> _core.Array:

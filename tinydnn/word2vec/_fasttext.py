@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tinydnn.word2vec._files import FilePath
 from tinydnn.word2vec._model import Sentences, Word2Vec
 from tinydnn.word2vec._options import refuse_others
 from tinydnn.word2vec._subwords import FastTextKeyedVectors, ngram_buckets
+from tinydnn.word2vec._vectors import KeyedVectors
 
 
 class FastText(Word2Vec):
@@ -60,6 +62,18 @@ class FastText(Word2Vec):
             generator = tinydnn.Generator().manual_seed(seed)
             for rows in tinydnn.from_numpy(wv.vectors_ngrams).split(4096):  # uniform_ makes a copy
                 rows.uniform_(-bound, bound, generator=generator)
+        wv.adjust_vectors()
+
+    def _take_ngrams(self, vectors: KeyedVectors) -> None:
+        wv = self.wv
+        if not (isinstance(vectors, FastTextKeyedVectors) and vectors.bucket):
+            return
+        theirs = {name: getattr(vectors, name) for name in ("min_n", "max_n", "bucket")}
+        if any(getattr(wv, name) != value for name, value in theirs.items()):
+            options = ", ".join(f"{name}={value}" for name, value in theirs.items())
+            warnings.warn(f"start_from: the n-grams are not copied without {options}", stacklevel=3)
+            return
+        wv.vectors_ngrams = np.array(vectors.vectors_ngrams, wv.vectors.dtype)
         wv.adjust_vectors()
 
     def _input_tables(self) -> dict[str, Source]:

@@ -194,10 +194,11 @@ class Word2Vec:
         frozen = [wv.get_index(word) for word in ([freeze] if isinstance(freeze, str) else freeze)]
         given = vectors.vectors[[vectors.key_to_index[word] for word in shared]]
         wv._check_writable("start_from")
+        self._take_ngrams(vectors)
         wv._lock(frozen, 0)
         wv._write([wv.key_to_index[word] for word in shared], given)
 
-    def save(self, fname: FilePath) -> None:
+    def save(self, fname: FilePath, separately: object = None) -> None:
         """Write everything needed to resume training, except callbacks and a custom loss."""
         options = {name: np.asarray(getattr(self, name)).tolist() for name in _SAVED}
         state = dict(options=options, wv=self.wv._state(), syn1neg=self.syn1neg, syn1=self.syn1)
@@ -240,6 +241,9 @@ class Word2Vec:
         """Keep the first `old` words' vectors, and give the others `fresh` ones."""
         wv = self.wv
         wv.vectors, wv.vectors_lockf = self._extended(wv.vectors, wv.vectors_lockf, old, fresh)
+
+    def _take_ngrams(self, vectors: KeyedVectors) -> None:
+        """Copy the n-grams' rows of the vectors that training starts from."""
 
     def _input_tables(self) -> dict[str, Source]:
         rates = rates_of(self.wv, "vectors_lockf", len(self.wv))

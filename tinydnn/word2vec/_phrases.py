@@ -8,14 +8,13 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from typing import Any, ClassVar, TypeVar, cast, overload
+from typing import Any, ClassVar, cast, overload
 
 import numpy as np
 
 from tinydnn import _core
 from tinydnn.word2vec._corpus import logger
 from tinydnn.word2vec._files import FilePath
-from tinydnn.word2vec._options import refuse_others
 from tinydnn.word2vec._phrase_table import PhraseTable
 from tinydnn.word2vec._readers import Reader, stream
 from tinydnn.word2vec._storage import load_state, restoring, save_state
@@ -27,7 +26,6 @@ ENGLISH_CONNECTOR_WORDS = frozenset(
 
 _Sentences = Iterable[Iterable[str]]
 _Scoring = str | Callable[..., float]
-_Self = TypeVar("_Self", bound="_Joining")
 _SCORER_ARGUMENTS = (
     "worda_count", "wordb_count", "bigram_count", "len_vocab", "min_count", "corpus_word_count",
 )  # fmt: skip
@@ -42,7 +40,7 @@ class _Joining:
     scoring: _Scoring
     connector_words: frozenset[str]
 
-    _kind: ClassVar[str]
+    _kind: ClassVar[str] = "Phrases"
     _TABLE: ClassVar[tuple[str, type]]  # its attribute, and the type of its values
     _SAVED: ClassVar[tuple[str, ...]] = ("min_count", "threshold")
 
@@ -90,7 +88,7 @@ class _Joining:
         """The phrases that occur in `sentences`, and their scores."""
         return self._joiner.find(stream("Phrases", sentences))
 
-    def save(self, fname: FilePath) -> None:
+    def save(self, fname: FilePath, separately: object = None) -> None:
         """Write everything except a scoring function of your own."""
         options = {name: np.asarray(getattr(self, name)).tolist() for name in self._SAVED}
         state = {
@@ -103,16 +101,17 @@ class _Joining:
         save_state(fname, self._kind, state)
 
     @classmethod
-    def load(cls: type[_Self], fname: FilePath, **others: Any) -> _Self:
-        """Read what ``save`` wrote."""
-        refuse_others("load", others, {"mmap": None})
-        state, model = load_state(fname, cls)[1], cls.__new__(cls)
+    def load(cls, fname: FilePath, mmap: str | None = None) -> Any:
+        """Read what ``save`` wrote, frozen or not. As in gensim, `mmap` has no effect."""
+        saved, state = load_state(fname, _Joining)
+        kind = cls if saved._kind == cls._kind else saved
+        model = kind.__new__(kind)
         with restoring(fname):
-            for name in cls._SAVED:
+            for name in kind._SAVED:
                 setattr(model, name, state["options"][name])
             model.delimiter, model.connector_words = state["delimiter"], state["connector_words"]
             model.scoring = state["scoring"] or _missing_scorer
-            setattr(model, cls._TABLE[0], {})
+            setattr(model, kind._TABLE[0], {})
             model._mapping.__setstate__(state["table"])
         return model
 

@@ -71,11 +71,16 @@ class _Tokenized(Reader):
         self._raw, self._options = raw, (deacc, min_len, max_len)
 
     def _blocks(self) -> Iterator[str]:
+        is_empty = True
         for text in self._raw._blocks():
             # An accent that is stored apart from its letter would split the word.
             lines = unicodedata.normalize("NFC", text).split("\n")
             tokenized = (" ".join(simple_preprocess(line, *self._options)) for line in lines)
-            yield "\n".join(tokenized) + " "
+            yield (block := "\n".join(tokenized) + " ")
+            is_empty = is_empty and block.isspace()
+        if is_empty:
+            _, least, most = self._options
+            raise ValueError(f"--tokenize found no word of {least} to {most} letters in the corpus")
 
 
 def _with_phrases(text: Reader, passes: int, options: dict[str, Any]) -> Iterator[list[str]]:

@@ -85,7 +85,7 @@ class LineSentence(Reader):
             return
         if source.seekable():
             source.seek(0)
-        if isinstance(source, io.TextIOBase):
+        if isinstance(source.read(0), str):
             yield source
             return
         text = io.TextIOWrapper(source, text_encoding(self.encoding))

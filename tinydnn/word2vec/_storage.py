@@ -47,7 +47,7 @@ def load_state(
     With `mmap`, its matrices are mapped from the file: read-only for "r", copied on write for "c".
     """
     classes = {each._kind: each for each in base.__subclasses__() if "_kind" in vars(each)}
-    classes[kind := base._kind] = base
+    classes.setdefault(kind := base._kind, base)
     where = f"{kind}.load: {os.fspath(path)!r}"
     if mmap not in (None, "r", "c"):
         raise UnsupportedOptionError(

@@ -36,13 +36,15 @@ def _scale_gradient(x: Tensor, factor: Tensor) -> Tensor:
     return x
 
 
+def _column(factors: NDArray[Any], like: Tensor) -> Tensor | None:
+    return None if np.all(factors == 1) else tinydnn.tensor(factors, dtype=like.dtype).view(-1, 1)
+
+
 class Table:
     """Rows with a sparse gradient. `rates` scales the steps of each."""
 
     def __init__(self, values: Tensor, rates: NDArray[Any]) -> None:
-        self.weight, self._rates = nn.Parameter(values), None
-        if not np.all(rates == 1):
-            self._rates = tinydnn.tensor(rates, dtype=values.dtype).view(-1, 1)
+        self.weight, self._rates = nn.Parameter(values), _column(rates, values)
 
     def rows(self, indices: Tensor) -> Tensor:
         rows = F.embedding(indices, self.weight, sparse=True)
@@ -62,12 +64,15 @@ class Table:
 class Trainer:
     """Plain SGD on a model's tables, in place."""
 
-    def __init__(self, tables: dict[str, Table], loss: Loss, cbow: str | None) -> None:
+    def __init__(
+        self, tables: dict[str, Table], loss: Loss, cbow: str | None, damping: NDArray[Any]
+    ) -> None:
         """The tables are "words", and any of "ngrams", "targets" and "nodes".
 
-        `cbow` is "sum", "mean" or None.
+        `cbow` is "sum", "mean" or None. `damping` scales the steps of each word with its n-grams.
         """
         self._tables, self._loss, self._cbow = tables, loss, cbow
+        self._damping = _column(damping, tables["words"].weight)
         self.optimizer = tinydnn.optim.SGD([table.weight for table in tables.values()])
         self.total = tinydnn.zeros((), dtype=tinydnn.float64)  # of the losses so far
         # A user's loss may depend on Python's state, which `capture` would fix.
@@ -95,6 +100,8 @@ class Trainer:
         if "ngrams" in self._tables:
             words, sizes, buckets, offsets = (next(batch) for _ in range(4))
             sums = self._tables["words"].rows(words) + self._tables["ngrams"].sums(buckets, offsets)
+            if self._damping is not None:
+                sums = _scale_gradient(sums, self._damping[words])
             vectors = sums if self._cbow else _scale_gradient(sums, sizes) / sizes
             inputs = F.embedding(context, vectors)
         else:

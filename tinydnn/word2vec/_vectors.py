@@ -128,9 +128,8 @@ class KeyedVectors(Queries):
         self.vectors_lockf = np.broadcast_to(self.vectors_lockf, len(self)).copy()
         self.vectors_lockf[rows] = lockf
 
-    def save(self, fname: FilePath, **options: object) -> None:
+    def save(self, fname: FilePath, separately: object = None) -> None:
         """Write everything, in tinydnn's own format. The file is replaced atomically."""
-        refuse_others(f"{self._kind}.save", options, {"separately": None})
         _storage.save_state(fname, self._kind, self._state())
 
     @classmethod
