@@ -60,7 +60,8 @@ def batch_size(model: Word2Vec, usage: Usage) -> BatchSize:
     # A mean of vectors is shorter than they are, and their sum is longer.
     factor = context if model.sg else max(context / 2, 1) if model.cbow_mean else context**2
     outputs = (model.negative and 1 + model.negative) + float(usage.nodes.sum())
-    as_input = (usage.words.max() + usage.overlap) * max(outputs, 1)
+    # A great overlap makes batches small, and a small one may by chance have only words alike.
+    as_input = max(usage.words.max() + usage.overlap, 3 * usage.overlap) * max(outputs, 1)
     as_output = usage.words.max() + usage.noise.max() * model.negative
     summed = float(max(as_input, as_output) * factor)  # by one window, to the most frequent word
     repeats = context * max(outputs, 1) * float(np.square(usage.words).sum())
