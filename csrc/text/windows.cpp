@@ -3,7 +3,6 @@
 #include "text/windows.h"
 
 #include <numeric>
-#include <utility>
 
 #include "core/launch.h"
 #include "core/threads.h"
@@ -115,16 +114,18 @@ class Windows::Batch {
     for (int64_t row = group * sharers, cursor = first_cursor; cursor < first_cursor + sharers;
          ++row, ++cursor) {
       const int32_t* centre = spans_[cursor] + at;
-      const int64_t place = cursor * stretch_ + reach_ + at;  // among the batch's `words`
+      const int64_t place = cursor * stretch_ + reach_ + at;
       int64_t *context = context_ + row * slots, count = 0;
-      auto take = [&](int64_t i) { context[count++] = by_place ? place + i : word_of(centre[i]); };
+      auto take = [&](int64_t i) {
+        context[count++] = by_place ? entries_[place + i] : word_of(centre[i]);
+      };
       if (*centre >= 0) {
         for (int64_t i = -1; i >= -window && centre[i] != kBreak; --i) take(i);
         for (int64_t i = 1; i <= window && centre[i] != kBreak; ++i) take(i);
       }
       // Padding repeats a word that is in the cache anyway.
       const int64_t word = std::max(word_of(*centre == kBreak ? centre[-1] : *centre), 0);
-      std::fill(context + count, context + slots, by_place ? place : word);
+      std::fill(context + count, context + slots, by_place ? entries_[place] : word);
       if (present_) fill_ones(present_ + row * slots, count, slots);
       const int64_t inputs = std::min(count, inputs_);
       if (targets_) fill_targets(row, group * sharers, word, inputs);
@@ -161,42 +162,52 @@ class Windows::Batch {
       std::copy_n(turns, length, turns + input * depth_);
   }
 
-  // A cursor's stretch is its span, with the words on either side that its windows can reach. The
-  // other places, and one more at the end, hold words that no window uses.
+  // A cursor's stretch is its span, with the words on either side that its windows can reach.
+  // Lists the stretches' distinct words, and returns how many they are.
+  int64_t list_words(int64_t* words) {
+    const int bits = std::bit_width(uint64_t(options_.cursors * stretch_)) + 1;
+    std::vector<int32_t> table(size_t(1) << bits, -1);
+    entries_.resize(options_.cursors * stretch_);
+    int32_t count = 0;
+    for (int64_t cursor = 0; cursor < options_.cursors; ++cursor) {
+      const int32_t *span = spans_[cursor], *last = span + options_.span - 1;
+      int64_t low = 0, high = 0;
+      while (low > -reach_ && span[low] != kBreak) --low;
+      while (high < reach_ && last[high] != kBreak) ++high;
+      for (int64_t i = low; i < options_.span + high; ++i) {
+        if (span[i] == kBreak) continue;
+        const int64_t word = word_of(span[i]);
+        size_t slot = uint64_t(word) * 0x9e3779b97f4a7c15 >> (64 - bits);
+        while (table[slot] >= 0 && words[table[slot]] != word)
+          slot = (slot + 1) & (table.size() - 1);
+        if (table[slot] < 0) words[table[slot] = count++] = word;
+        entries_[cursor * stretch_ + reach_ + i] = table[slot];
+      }
+    }
+    return count;
+  }
+
   void add_ngrams() {
-    const int64_t cursors = options_.cursors, count = cursors * stretch_ + 1;
+    const int64_t count = options_.cursors * stretch_ + 1;
     const int64_t* starts = as<int64_t>(from_.ngrams_->offsets.data());
     const int32_t* all = as<int32_t>(from_.ngrams_->buckets.data());
     int64_t* words = add<int64_t>({count});
     float* sizes = add<float>({count, 1});
-    std::vector<int64_t> lengths(count), firsts(cursors + 1);
-    const int threads = threads_for(count * 256);
-    parallel_for(cursors, threads, [&](int64_t begin, int64_t end) {
-      for (int64_t cursor = begin; cursor < end; ++cursor) {
-        const int32_t *span = spans_[cursor], *last = span + options_.span - 1;
-        int64_t low = 0, high = 0, total = 0;
-        while (low > -reach_ && span[low] != kBreak) --low;
-        while (high < reach_ && last[high] != kBreak) ++high;
-        for (int64_t i = -reach_, place = cursor * stretch_; i < stretch_ - reach_; ++i, ++place) {
-          const bool used = i >= low && i < options_.span + high && span[i] != kBreak;
-          const int64_t word = words[place] = std::max(word_of(span[used ? i : 0]), 0);
-          total += lengths[place] = used ? starts[word + 1] - starts[word] : 0;
-          sizes[place] = float(1 + lengths[place]);
-        }
-        firsts[cursor + 1] = total;
-      }
+    const int64_t distinct = list_words(words);
+    std::vector<int64_t> edges(count + 1);
+    for (int64_t i = 0; i < count; ++i) {
+      if (i >= distinct) words[i] = distinct ? words[i % distinct] : 0;
+      const int64_t length = i < distinct ? starts[words[i] + 1] - starts[words[i]] : 0;
+      edges[i + 1] = edges[i] + length;
+      sizes[i] = float(1 + length);
+    }
+    const int64_t used = edges[count], padded = round_up<4>(used, 256);
+    int64_t* buckets = add<int64_t>({padded});
+    std::copy_n(edges.begin(), count, add<int64_t>({count}));
+    parallel_for(distinct, threads_for(count * 256), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        std::copy_n(all + starts[words[i]], edges[i + 1] - edges[i], buckets + edges[i]);
     });
-    std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
-    const int64_t used = firsts[cursors], padded = round_up<4>(used, 256);
-    int64_t *buckets = add<int64_t>({padded}), *offsets = add<int64_t>({count});
-    parallel_for(cursors, threads, [&](int64_t begin, int64_t end) {
-      for (int64_t place = begin * stretch_, next = firsts[begin]; place < end * stretch_;
-           ++place) {
-        std::copy_n(all + starts[words[place]], lengths[place], buckets + next);
-        offsets[place] = std::exchange(next, next + lengths[place]);
-      }
-    });
-    words[count - 1] = 0, sizes[count - 1] = 1, offsets[count - 1] = used;
     for (int64_t i = used; i < padded; ++i)
       buckets[i] = used ? buckets[std::max(2 * used - 1 - i, {})] : 0;
   }
@@ -207,6 +218,7 @@ class Windows::Batch {
   const loops::Stream starts_;
   const int64_t window_, reach_, slots_, inputs_, stretch_, targets_per_window_, depth_;
   std::vector<const int32_t*> spans_;
+  std::vector<int32_t> entries_;  // for each place in a stretch, its word's place in `words`
   std::vector<Array> arrays_;
   int64_t *context_ = nullptr, *targets_ = nullptr, *nodes_ = nullptr;
   float *present_ = nullptr, *weights_ = nullptr, *turns_ = nullptr;

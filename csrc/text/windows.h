@@ -35,9 +35,9 @@ class AliasSampler {
 // In CBOW:
 //   present  f32 [batch, 1, slots]         0 for padding, and otherwise 1
 // With n-grams, where `context` holds places in `words`:
-//   words    int64 [count]                 the batch's stretches of text
+//   words    int64 [count]                 the batch's distinct words, then padding
 //   sizes    f32 [count, 1]                one more than each word's number of n-grams
-//   buckets  int64 [any]                   those n-grams, and padding in the last word's bag
+//   buckets  int64 [any]                   those n-grams, and padding in the last bag
 //   offsets  int64 [count]                 where each word's n-grams start
 // With negative samples:
 //   targets  int64 [batch, 1 + negative]   the centre, then the samples

@@ -60,7 +60,8 @@ class FastText(Word2Vec):
             seed = int(np.random.default_rng([self.seed, 0, 2]).integers(2**63))
             wv.vectors_ngrams = np.empty((wv.bucket, self.vector_size), fresh.dtype)
             generator = tinydnn.Generator().manual_seed(seed)
-            for rows in tinydnn.from_numpy(wv.vectors_ngrams).split(4096):  # uniform_ makes a copy
+            # In blocks, since uniform_ makes a copy.
+            for rows in tinydnn.from_numpy(wv.vectors_ngrams).split(2**22 // self.vector_size):
                 rows.uniform_(-bound, bound, generator=generator)
         wv.adjust_vectors()
 
