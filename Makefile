@@ -8,7 +8,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxproces
 
 .PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
 	bench-small-ops bench-ops bench-thresholds bench-loading bench-phrases bench-queries \
-	notebooks wheel clean
+	notebooks docs wheel clean
 
 build: $(VENV)/.built
 
@@ -47,6 +47,9 @@ bench-loading: build $(VENV)/.extra-vision
 
 notebooks: build $(VENV)/.extra-notebooks
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -q --nbmake --nbmake-timeout 60 --durations 3 examples/*.ipynb
+
+docs: build $(VENV)/.extra-docs
+	$(BIN)/mkdocs build --strict
 
 wheel: $(BIN)/python
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
