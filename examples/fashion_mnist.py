@@ -1,11 +1,13 @@
 """A small convolutional network that classifies Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017).
 
 It reads the files of Debian's dataset-fashion-mnist package, or the same four from another folder.
+It ends by exporting the model, which needs the onnx package.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import sys
 from pathlib import Path
 
@@ -45,9 +47,12 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--autocast", action="store_true", help="float32 weights, bf16 products")
     parser.add_argument("--compile", action="store_true", help="fuse the training step's kernels")
+    parser.add_argument("--output", default="fashion_mnist.onnx", help="where to export the model")
     args = parser.parse_args()
     dtype = getattr(tinydnn, args.dtype)
 
+    if not importlib.util.find_spec("onnx"):
+        sys.exit("Exporting the trained model needs the onnx package: pip install onnx")
     tinydnn.manual_seed(0)
     train = DataLoader(dataset(args.folder, "train"), batch_size=128, shuffle=True)
     test_set = dataset(args.folder, "t10k")
@@ -91,6 +96,16 @@ def main() -> None:
             )
         accuracy = correct / len(test_set)
         print(f"epoch {epoch}: loss {total / len(train):.4f}, test accuracy {accuracy:.2%}")
+
+    tinydnn.onnx.export(
+        predict,
+        next(iter(train))[0],
+        args.output,
+        input_names=["images"],
+        output_names=["logits"],
+        dynamic_axes={"images": {0: "batch"}},
+    )
+    print(f"wrote {args.output}")
 
 
 if __name__ == "__main__":

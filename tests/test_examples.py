@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -92,10 +93,13 @@ def test_the_cnn_learns_from_a_named_folder_and_refuses_a_cut_file(tmp_path):
         images[np.arange(count), 2 * labels] = 255
         write_idx(tmp_path / f"{part}-images-idx3-ubyte{suffix}", images)
         write_idx(tmp_path / f"{part}-labels-idx1-ubyte{suffix}", labels)
-    assert run("fashion_mnist", tmp_path).stdout.endswith("accuracy 100.00%\n")
-    faster = run("fashion_mnist", tmp_path, "--autocast", "--compile")
-    assert faster.stdout.endswith("accuracy 100.00%\n")
-    assert "compile" not in faster.stderr  # it would warn if the step ran eagerly
+    for options in ([], ["--autocast", "--compile"]):
+        done = run("fashion_mnist", tmp_path, "--output", path := tmp_path / "a.onnx", *options)
+        assert done.stdout.endswith(f"accuracy 100.00%\nwrote {path}\n")
+        assert "compile" not in done.stderr  # it would warn if the step ran eagerly
+        session = onnxruntime.InferenceSession(path)
+        (logits,) = session.run(None, {"images": images[:, None].astype(np.uint8)})
+        assert (logits.argmax(1) == labels).all()
     cut = tmp_path / "t10k-images-idx3-ubyte"
     cut.write_bytes(cut.read_bytes()[:-1])
     assert "not a whole IDX file" in run("fashion_mnist", tmp_path).stderr

@@ -15,12 +15,12 @@ PYTHON = [
     "_ops _display",
     "_tensor",
     "_compat amp accelerator backends cuda mps linalg random distributions testing distributed "
-    "sparse special onnx xpu",
+    "sparse special xpu",
     "autograd func nn multiprocessing",
     "optim utils serialization jit",
     "_compile profiler",
     "__init__",
-    "word2vec hub vision __main__",
+    "word2vec hub vision onnx __main__",
 ]
 CPP = ["core", "loops onednn", "kernels text", "autograd", "bindings"]
 MODULES = {

@@ -370,7 +370,7 @@ from tinydnn.nn.functional import (
 from tinydnn.serialization import load, save
 
 if TYPE_CHECKING:  # each is imported when it is first named
-    from tinydnn import distributions, func, linalg, profiler, testing
+    from tinydnn import distributions, func, linalg, onnx, profiler, testing
     from tinydnn.func import vmap
 del TYPE_CHECKING
 

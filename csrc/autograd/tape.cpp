@@ -9,7 +9,8 @@ namespace {
 
 const Array& array_in(nb::handle object) {
   static const nb::handle array_type = nb::type<Array>();
-  if (!object.type().is(array_type)) throw nb::type_error("record: expected an array");
+  if (!object.type().is(array_type) && !nb::isinstance<Array>(object))
+    throw nb::type_error("record: expected an array");
   return *nb::inst_ptr<Array>(object);
 }
 

@@ -66,6 +66,7 @@ std::optional<Array> basic_index(const Array& x, nb::handle key) {
 void bind_array(nb::module_& module) {
   bind_dtype(module);
   nb::class_<Array>(module, "Array", "Shape, strides and dtype over shared storage.", nb::pooled())
+      .def(nb::init<const Array&>())  // for the subclass that ONNX export traces with
       .def_prop_ro("shape", [](const Array& x) { return x.shape; })
       .def_prop_ro("strides", [](const Array& x) { return x.strides; })
       .def_prop_ro("dtype", [](const Array& x) { return x.dtype; })

@@ -24,8 +24,8 @@ Operand read_operand(const char* op, nb::handle value, nb::object& held) {
   held = tensor ? autograd::array_of(*tensor) : nb::borrow(value);
   if (!held.type().is(array_type)) {
     if (nb::try_cast(value, operand.number, false)) return operand;
-    held = operand_reader(op, value);
-    if (!held.type().is(array_type)) return {.number = nb::cast<Scalar>(held)};
+    if (!nb::isinstance<Array>(held)) held = operand_reader(op, value);
+    if (!nb::isinstance<Array>(held)) return {.number = nb::cast<Scalar>(held)};
   }
   operand.array = nb::inst_ptr<Array>(held);
   return operand;

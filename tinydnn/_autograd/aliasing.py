@@ -78,6 +78,11 @@ def finish_write(target: Tensor, value: Tensor) -> None:
     _replace_node(base, written._node)
 
 
+def store(target: Tensor, result: Tensor) -> None:
+    """Copy an op's result over `target`. It is a function so that export can intercept it."""
+    _core.copy_into(target._array, result._array)
+
+
 def in_place(
     op: Callable[Concatenate[Tensor, Arguments], Tensor], op_name: str = ""
 ) -> Callable[Concatenate[Tensor, Arguments], Tensor]:
@@ -101,7 +106,7 @@ def in_place(
             )
         if tracked:
             _keep_old_values(result._node, array, start)
-        _core.copy_into(array, new)
+        store(input, result)
         if tracked:
             finish_write(input, record(name, array, (result, None)))
         return input

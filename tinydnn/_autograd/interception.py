@@ -22,6 +22,7 @@ from tinydnn import _core
 Op = Callable[..., Any]
 # `handler(op, *args, **kwargs)` stands in for an op. `op` computes what the op would have.
 Handlers = Mapping[Op, Op]
+Watcher = Callable[[Any], None]
 
 
 class _Active(threading.local):
@@ -31,13 +32,15 @@ class _Active(threading.local):
 _active, _lock = _Active(), threading.Lock()
 _users: Counter[Op] = Counter()
 _original_code: dict[Op, CodeType] = {}
+_watchers: list[tuple[int, Watcher]] = []
 
 
 @contextlib.contextmanager
-def intercepting(handlers: Handlers) -> Iterator[None]:
+def intercepting(handlers: Handlers, elsewhere: Watcher | None = None) -> Iterator[None]:
     """Send this thread's calls of these ops to their handlers.
 
     Transforms nest: the innermost sees a call first, and what its handler calls goes to the next.
+    `elsewhere` is shown the arguments of the calls that other threads make meanwhile.
     """
     handlers = {inspect.unwrap(op): handler for op, handler in handlers.items()}
     with _lock:
@@ -46,6 +49,8 @@ def intercepting(handlers: Handlers) -> Iterator[None]:
                 _redirect(op)
             _users[op] += 1
         _core.pause_replays(1)
+        watchers = [(threading.get_ident(), elsewhere)] if elsewhere else []
+        _watchers.extend(watchers)
     try:
         with _transforms((*_active.transforms, handlers)):
             yield
@@ -55,6 +60,8 @@ def intercepting(handlers: Handlers) -> Iterator[None]:
             for op in (op for op in handlers if not _users[op]):
                 op.__code__ = _original_code.pop(op)
             _core.pause_replays(-1)
+            for each in watchers:
+                _watchers.remove(each)
 
 
 @contextlib.contextmanager
@@ -73,7 +80,8 @@ def _redirect(op: Op) -> None:
     # The new code runs with the op's globals, so it holds `dispatch` as a constant.
     code = _redirection.__code__
     constants = tuple(dispatch if each is ... else each for each in code.co_consts)
-    _original_code[op], op.__code__ = op.__code__, code.replace(co_consts=constants)
+    _original_code[op] = op.__code__
+    op.__code__ = code.replace(co_consts=constants, co_name=op.__name__)
 
 
 def _redirection(*args: Any, **kwargs: Any) -> Any:
@@ -87,4 +95,7 @@ def _dispatch(op: Op, original: Op, /, *args: Any, **kwargs: Any) -> Any:
         if op in transforms[depth]:
             with _transforms(transforms[:depth]):
                 return transforms[depth][op](op, *args, **kwargs)
+    for thread, watch in tuple(_watchers):
+        if thread != threading.get_ident():
+            watch((args, kwargs))
     return original(*args, **kwargs)

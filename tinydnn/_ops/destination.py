@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tinydnn import _core
-from tinydnn._autograd.aliasing import begin_write
+from tinydnn._autograd.aliasing import begin_write, store
 from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import warn
 from tinydnn._ops.arguments import unwrap
@@ -38,7 +38,7 @@ def into(op: str, out: Tensor, result: Tensor) -> Tensor:
         resize_(out, array.shape)
         if target.numel:
             warn(f"{op}: out was resized from shape {target.shape} to {array.shape}")
-    _core.copy_into(out._array, array)
+    store(out, result)
     return out
 
 

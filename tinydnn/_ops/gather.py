@@ -161,7 +161,7 @@ def index_add_(
     if not input.ndim:
         index_add_(input.view(1), axis, vector, _flat(source), alpha=alpha)
         return input
-    expected = (*input.shape[:axis], len(vector), *input.shape[axis + 1 :])
+    expected = (*input.shape[:axis], vector.numel(), *input.shape[axis + 1 :])
     if unwrap("index_add_", source).shape != expected:
         raise RuntimeError(f"index_add_: source has shape {tuple(source.shape)}, not {expected}")
     scaled = source if alpha == 1 else source * alpha

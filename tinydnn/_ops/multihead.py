@@ -40,21 +40,21 @@ def merged_mask(
 ) -> Tensor | None:
     """The sum of an `attn_mask` and a `key_padding_mask`, to add to the heads' scores."""
     batch, heads, queries, _ = q.shape
-    for_pairs = {(queries, keys): (1, 1), (batch * heads, queries, keys): (batch, heads)}
     total = None
-    for name, mask, shapes in (
-        ("attn_mask", pairs, for_pairs),
-        ("key_padding_mask", padding, {(batch, keys): (batch, 1), (keys,): (1, 1)}),
+    for name, mask, shared, batched, leading in (
+        ("attn_mask", pairs, (queries, keys), (batch * heads, queries, keys), (batch, heads)),
+        ("key_padding_mask", padding, (keys,), (batch, keys), (batch, 1)),
     ):
         if mask is None:
             continue
-        if mask.shape not in shapes:
+        is_shared = mask.ndim == len(shared)
+        if mask.shape != (shared if is_shared else batched):
             raise RuntimeError(
                 f"MultiheadAttention: {name} has shape {tuple(mask.shape)}, not one of "
-                f"{list(shapes)}"
+                f"{[shared, batched]}"
             )
         bias = mask.to(q.dtype) if mask.is_floating_point() else as_bias(mask.bool(), q.dtype)
-        bias = bias.reshape(*shapes[mask.shape], -1, keys)
+        bias = bias.reshape(*((1, 1) if is_shared else leading), -1, keys)
         total = bias if total is None else total + bias
     return total
 
@@ -72,7 +72,7 @@ def with_extra_keys(
         raise AssertionError("MultiheadAttention: give both bias_k and bias_v, or neither")
     if bias_k is not None and bias_v is not None:
         k, v = (
-            cat([x, bias.to(x.dtype).view(1, x.shape[1], 1, -1).expand(len(x), -1, -1, -1)], 2)
+            cat([x, bias.to(x.dtype).view(1, x.shape[1], 1, -1).expand(x.size(0), -1, -1, -1)], 2)
             for x, bias in ((k, bias_k), (v, bias_v))
         )
     if zero:

@@ -30,7 +30,7 @@ _MIRRORED: dict[Any, str] = {
 
 
 def _is_tensor(value: object) -> bool:
-    return type(getattr(value, "_array", None)) is Array
+    return isinstance(getattr(value, "_array", None), Array)
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import IO
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
+def replacing(path: str, op: str = "save") -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once the block has ended without an exception."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
         with open(path, "wb") as file:
@@ -19,7 +19,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
     if not os.path.isdir(folder):
-        raise FileNotFoundError(f"save: the folder of {path!r} does not exist")
+        raise FileNotFoundError(f"{op}: the folder of {path!r} does not exist")
     draft = os.path.join(folder, f".tinydnn-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

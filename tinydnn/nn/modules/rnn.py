@@ -245,7 +245,7 @@ class RNNBase(_Recurrent):
     def _run(
         self, run_layer: Callable[..., list[Tensor]], x: Tensor, starts: list[Tensor]
     ) -> tuple[Tensor, list[Tensor]]:
-        if not len(x):
+        if not x.size(0):
             raise RuntimeError(f"{type(self).__name__}: the sequence is empty")
         if mode.autocast:
             x, starts = lowered(x), [lowered(each) for each in starts]

@@ -155,7 +155,11 @@ def _causal_hint(given: bool | None, mask: Tensor | None, layers: ModuleList) ->
         return False
     hidden = -math.inf if mask.is_floating_point() else 1
     found = (mask == full(mask.shape, hidden, dtype=mask.dtype).triu(1)).all()
-    # Reading a value stops capture and fusion, so it is left to the layers that do use the hint.
+    return _as_hint(found)
+
+
+def _as_hint(found: Tensor) -> Any:
+    """Reading a value stops capture and fusion, so it is left to the layers that use the hint."""
     return found if capturing.notes or _core.is_deferring() else bool(found)
 
 

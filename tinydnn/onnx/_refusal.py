@@ -1,0 +1,61 @@
+"""Stopping an export at the user's line."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from typing import TYPE_CHECKING, NoReturn
+
+from tinydnn._autograd.caller import Line, frames_to_user
+
+if TYPE_CHECKING:
+    from tinydnn.onnx._graph import Graph
+
+_OPS = ("tinydnn._ops", "tinydnn._tensor")
+_LIBRARIES = {"tinydnn", "numpy", "copy", "contextlib", "functools", "pickle"}
+_WRAPPERS = ("call", "method", "<lambda>")
+
+
+class _Running(threading.local):
+    graph: Graph | None = None  # of the export on this thread
+    on_example = False  # while an op computes on the example, every array is an ordinary one
+    # Native code and the model's own `except` can swallow an error, so it is kept here too.
+    error: RuntimeError | None = None
+
+
+running = _Running()
+
+
+def users_line() -> Line:
+    """The innermost running line that belongs to none of the libraries that call ops."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def refuse(reason: str) -> NoReturn:
+    file, number = users_line()
+    error = RuntimeError(f"export: at {file}:{number} {reason}")
+    running.error = running.error or error
+    raise error
+
+
+def running_op() -> str:
+    """The name of the outermost op that is running, or of the function that the user called."""
+    frames = frames_to_user()[-2::-1]
+    ops = [each for each in frames if each.f_globals["__name__"].startswith(_OPS)]
+    names = (each.f_code.co_name for each in (*ops, *frames))
+    return next(name for name in names if name not in _WRAPPERS).strip("_")
+
+
+def refuse_op(detail: str = "") -> NoReturn:
+    refuse(f"{running_op()}{' ' + detail if detail else ''} cannot be exported to ONNX")
+
+
+def refuse_read() -> NoReturn:
+    refuse(
+        "the model reads a tensor's values in Python (as an if, item(), numpy() and printing do), "
+        "so the file would hold the example's values; choose between results with where(), or "
+        "read the values outside the model"
+    )
