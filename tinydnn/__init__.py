@@ -1,4 +1,8 @@
-"""A small autograd framework on oneDNN, with PyTorch's API."""
+"""A small autograd framework on oneDNN, with PyTorch's API.
+
+Use it as you would use ``torch``. To run a PyTorch program without changing it, start it with
+``python -m tinydnn script.py``. ``show_config()`` prints what this build and this CPU support.
+"""
 
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING

@@ -105,7 +105,7 @@ _DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu", "xla", "hpu", "meta")
 
 
 class device:
-    """Where a tensor lives: always ``device("cpu")``. The others can only be compared with."""
+    """A tensor's device, which is always ``device("cpu")``. Others can be made, but not used."""
 
     type = "cpu"
     index: int | None = None
@@ -174,7 +174,7 @@ class memory_format(enum.Enum):
 
 
 class layout(enum.Enum):
-    """How a tensor is stored: every element at its strides, or some beside their indices."""
+    """How a tensor is stored: ``strided`` (dense) or ``sparse_coo``."""
 
     strided = 0
     sparse_coo = 1

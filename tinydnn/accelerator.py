@@ -1,4 +1,4 @@
-"""What programs ask about accelerators before they settle for the CPU."""
+"""Queries about accelerators, so that portable programs run. They all report that there is none."""
 
 from __future__ import annotations
 

@@ -17,10 +17,15 @@ _has_warned = False
 
 
 class autocast(Scope):
-    """A context manager or decorator for a forward pass in mixed precision, on this thread.
+    """A context manager or decorator that runs a forward pass in mixed precision.
 
-    Products, convolutions, attention and recurrent layers run in bfloat16, and reductions and
-    losses in float32. A `dtype` of float32 turns it off. `cache_enabled` has no effect.
+        with tinydnn.autocast("cpu"):
+            loss = loss_function(model(x), y)
+        loss.backward()
+
+    Matrix products, convolutions, attention and recurrent layers run in bfloat16, and reductions
+    and losses in float32. It applies only to the current thread. A `dtype` of float32 turns it off,
+    and `cache_enabled` is ignored.
     """
 
     def __init__(
@@ -72,25 +77,25 @@ class GradScaler:
         pass
 
     def scale(self, outputs: _Outputs) -> _Outputs:
-        """`outputs`, unchanged."""
+        """Return `outputs` unchanged."""
         return outputs
 
     def unscale_(self, optimizer: Any) -> None:
         """Does nothing."""
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-        """``optimizer.step()``, even if a gradient is not finite."""
+        """Call ``optimizer.step()``, even if a gradient is not finite."""
         return optimizer.step(*args, **kwargs)
 
     def update(self, new_scale: float | None = None) -> None:
         """Does nothing."""
 
     def get_scale(self) -> float:
-        """1.0"""
+        """Always 1.0, because the loss is not scaled."""
         return 1.0
 
     def is_enabled(self) -> bool:
-        """False"""
+        """Always False."""
         return False
 
     def state_dict(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class ScriptModule(Module):
 
 
 def is_scripting() -> bool:
-    """False."""
+    """Always False, because tinydnn has no TorchScript."""
     return False
 
 
@@ -35,12 +35,12 @@ def is_tracing() -> bool:
 
 
 def annotate(the_type: object, the_value: _Value) -> _Value:
-    """`the_value`. Only a script would read its type."""
+    """Return `the_value`. The type matters only to TorchScript, which tinydnn lacks."""
     return the_value
 
 
 def export(fn: _Value) -> _Value:
-    """`fn`. Only a script would read this mark."""
+    """Return `fn` unchanged. This mark matters only to TorchScript, which tinydnn lacks."""
     return fn
 
 

@@ -1,4 +1,4 @@
-"""Where a program's time goes: each op, the reorders in and between ops, and the overhead."""
+"""Finding where a program's time goes: in each op, in copies, or in overhead."""
 
 from __future__ import annotations
 
@@ -22,16 +22,22 @@ _lock = threading.Lock()
 
 
 class ProfilerActivity(enum.Enum):
-    """What ``profile`` can watch, which is the CPU. ``CUDA`` is refused there."""
+    """The device to profile. Only ``CPU`` works; ``profile`` raises an error for ``CUDA``."""
 
     CPU = 0
     CUDA = 2
 
 
 class profile:
-    """Time every kernel of every thread, in a ``with`` block or from ``start`` to ``stop``.
+    """Time every kernel on every thread, in a ``with`` block or from ``start`` to ``stop``.
 
-    `record_shapes` has no effect. PyTorch's other options are refused unless they are off.
+        with profile() as prof:
+            model(x)
+        print(prof.table())
+
+    Run the model once beforehand, because the first call with each shape includes one-time setup.
+    `record_shapes` is ignored. Turning on PyTorch's other options, such as `schedule` or
+    `profile_memory`, raises NotImplementedError.
     """
 
     def __init__(
@@ -53,7 +59,7 @@ class profile:
         self._start = self._end = 0
 
     def start(self) -> None:
-        """Begin, and forget what an earlier run of this profile saw."""
+        """Start profiling, and discard any earlier results of this profile."""
         with _lock:
             if self in _running:
                 raise RuntimeError("profile: it is running already")
@@ -64,7 +70,7 @@ class profile:
             _core.set_profiling(True)
 
     def stop(self) -> None:
-        """End, so that the results can be read."""
+        """Stop profiling, so that the results can be read."""
         with _lock:
             if self not in _running:
                 raise RuntimeError("profile: it is not running; call start() first")
@@ -87,7 +93,11 @@ class profile:
         return Averages(self._spans(), self._end - self._start)
 
     def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
-        """``key_averages().table(...)``"""
+        """The results as a table of text, with a row for each op and implementation.
+
+        `sort_by` is "count" or a time such as "cpu_time_total". A `row_limit` of -1 shows every
+        row.
+        """
         return self.key_averages().table(sort_by, row_limit)
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:

@@ -1,4 +1,4 @@
-"""What programs ask about Intel's GPUs before they settle for the CPU."""
+"""Stand-ins for ``torch.xpu``, so that portable programs run. They report that there is no GPU."""
 
 from tinydnn.cuda import device_count, is_available, manual_seed, manual_seed_all
 

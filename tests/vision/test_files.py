@@ -66,7 +66,7 @@ def test_bad_files_are_explained(tmp_path):
             call()
 
 
-def test_without_pillow_the_extra_is_named(python):
+def test_without_pillow_the_error_says_how_to_install_it(python):
     code = """
 import sys
 sys.modules["PIL"] = None
@@ -76,4 +76,4 @@ try:
 except ImportError as error:
     print(error)
 """
-    assert "[vision]" in python(code)
+    assert "pip install pillow" in python(code)

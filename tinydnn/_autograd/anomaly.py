@@ -44,10 +44,11 @@ def _request(token: object, on: bool | None) -> None:
 
 
 class detect_anomaly(Scope):
-    """A context manager or decorator under which the first op to make a NaN raises RuntimeError.
+    """A context manager or decorator that raises RuntimeError at the first op to produce a NaN.
 
-    The error names the op and your line, in forward, backward or an optimizer's step. It holds for
-    every thread and is slow, and compiled functions run eagerly.
+    The error names the op and the line of your code. It checks the forward pass, the backward pass
+    and the optimizer's step, on every thread. It is slow, and compiled functions run unfused under
+    it.
     """
 
     def __init__(self, check_nan: bool = True) -> None:

@@ -59,11 +59,13 @@ def grad(
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradients of `outputs` with respect to `inputs`. No ``.grad`` changes.
+    """Return the gradients of `outputs` with respect to `inputs`, without changing any ``.grad``.
 
-    With `create_graph` they can be differentiated in turn. With `allow_unused` an input that the
-    outputs do not depend on gets None, and with `materialize_grads` zeros. With `is_grads_batched`,
-    `grad_outputs` and the results have a first dim more, and one pass serves the whole batch.
+    - `create_graph` lets you differentiate the gradients again.
+    - `allow_unused` gives None for an input that the outputs do not depend on, and
+      `materialize_grads` gives zeros for it.
+    - `is_grads_batched` treats the first dim of `grad_outputs` as a batch, which is computed in one
+      backward pass. The results have that extra dim too.
     """
     if is_grads_batched:
         options = (retain_graph, create_graph, True, allow_unused, False, materialize_grads)

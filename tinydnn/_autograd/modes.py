@@ -101,13 +101,13 @@ class _Switch(Scope):
 
 
 class no_grad(_Switch):
-    """A context manager or decorator under which nothing is recorded for backward."""
+    """A context manager or decorator that turns off gradient tracking."""
 
     _enabled = False
 
 
 class enable_grad(_Switch):
-    """A context manager or decorator that turns recording back on inside ``no_grad``."""
+    """A context manager or decorator that turns gradient tracking back on inside ``no_grad``."""
 
     _enabled = True
 
@@ -123,7 +123,7 @@ class inference_mode(_Switch):
 
 
 class set_grad_enabled(_Switch):
-    """Turn recording on or off: from now on, for a ``with`` block, or as a decorator."""
+    """Turn gradient tracking on or off: from now on, for a ``with`` block, or as a decorator."""
 
     def __init__(self, mode: bool) -> None:
         self._enabled = bool(mode)

@@ -28,8 +28,9 @@ _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 def install_as_torch() -> None:
     """Make ``import torch`` and ``import torchvision`` give tinydnn and ``tinydnn.vision``.
 
-    Call it before anything imports them. It lasts until the process ends, and also holds in the
-    Python processes that this one starts. ``python -m tinydnn`` and ``%load_ext tinydnn`` call it.
+    Call it before anything imports them; otherwise it raises a RuntimeError. It stays in effect
+    until the process ends, and Python processes that this one starts inherit it. ``python -m
+    tinydnn script.py`` and, in a notebook, ``%load_ext tinydnn`` call it for you.
     """
     for name, (ours, _) in _PACKAGES.items():
         if (module := sys.modules.get(name)) not in (None, sys.modules.get(ours)):

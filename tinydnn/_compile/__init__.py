@@ -26,12 +26,20 @@ def compile(
     disable: bool = False,
     **options: Any,
 ) -> Any:
-    """A function or module that gives the same results, faster once it has run a few times.
+    """Make a function or a module faster by fusing its ops. It can be used as a decorator.
 
-    All of its Python runs on every call. Its kernels wait until a value is read or it returns, and
-    are then fused, which may change rounding. A module's backward pass is fused too. With
-    `fullgraph`, reading a value inside raises. `check` compares fused results with plain ones.
-    PyTorch's `dynamic`, `backend`, `mode` and `options` change nothing.
+        model = tinydnn.compile(model)
+
+    All of your Python still runs on every call, so it may branch, print or read values. Inside it,
+    kernels are queued until a value is read or the function returns. A sequence of kernels that
+    keeps coming back is fused after a few calls, which may change its rounding. A module's backward
+    pass is fused too.
+
+    - `fullgraph` raises an error at a graph break: a line that reads a value which has not been
+      computed yet, and so limits fusion.
+    - `check` also runs the unfused kernels, and raises an error if the results differ. It is slow.
+    - `disable` returns `model` unchanged.
+    - PyTorch's `dynamic`, `backend`, `mode` and `options` are accepted and ignored.
     """
     if unknown := options.keys() - {"dynamic", "backend", "mode", "options"}:
         raise TypeError(f"compile: there is no option {min(unknown)!r}")

@@ -25,15 +25,27 @@ _MOST_WASTED = 8  # recordings in a row that went stale before any replay
 
 
 def capture(step: _Function) -> _Function:
-    """Fix all of a step's Python: record its kernels, and from then on replay only those.
+    """Record a function's kernels, and from its third call on replay them without its Python.
 
-    Counters, branches, ``train()`` and ``eval()``, NumPy's random numbers and every other Python
-    value keep the effect that they had in the recording, and nothing is printed or appended again.
-    Only the values in tensors, tinydnn's random numbers and the optimizer's settings are read anew.
-    The arguments' shapes, strides and dtypes, and their numbers and text, select the recording.
+    Use it for a step so small that Python takes most of its time. Otherwise prefer ``compile``,
+    which always runs your Python.
 
-    It raises if the step reads a tensor's values. Prefer ``compile``, which fixes nothing, unless
-    the step is so small that Python takes most of its time.
+        @tinydnn.capture
+        def step(x, y):
+            optimizer.zero_grad()
+            loss = loss_function(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+    As with ``jax.jit``, every Python value is frozen at recording time, without a warning. That
+    includes counters, branches, ``train()`` and ``eval()``, and NumPy's random numbers. Side
+    effects such as printing are not repeated. Only the values in tensors, tinydnn's random numbers
+    and the optimizer's settings can change between calls.
+
+    The step is recorded again when a tensor argument has a new shape, strides or dtype, or when a
+    number or string argument has a new value. A step that reads a tensor's values, as ``item()``
+    does, raises an error.
     """
     if not callable(step):
         raise TypeError(f"capture: expected a function, got {type(step).__name__}")

@@ -22,9 +22,10 @@ _LETTER, _BOX, _ROW, _GAP = 7.3, 36, 60, 14  # in pixels
 def draw(
     output: Tensor, names: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] = ()
 ) -> Drawing:
-    """The ops that led to `output`, which a notebook shows as a graph and ``print`` as a list.
+    """Describe the graph of ops that computed `output`. A notebook draws it; ``print`` lists it.
 
-    `names` label tensors; pass a dict, or ``model.named_parameters()``. It shows the last 150 ops.
+    To label tensors, pass a dict as `names`, or ``model.named_parameters()``. It shows the last 150
+    ops.
     """
     root = node_of(output)
     if root is None:

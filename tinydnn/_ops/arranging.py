@@ -25,17 +25,17 @@ def _each(op: str, given: tuple[Any, ...], change: Callable[[Tensor], Tensor]) -
 
 
 def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
-    """Each tensor, with a number as a vector."""
+    """Each tensor with at least one dim: a scalar becomes a vector."""
     return _each("atleast_1d", tensors, lambda x: x if x.ndim else x[None])
 
 
 def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
-    """Each tensor, with a number or a vector as a row."""
+    """Each tensor with at least two dims: a scalar or a vector becomes a row."""
     return _each("atleast_2d", tensors, lambda x: x if x.ndim > 1 else atleast_1d(x)[None])
 
 
 def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
-    """Each tensor, with anything less as a matrix that has a last dim of size 1."""
+    """Each tensor with at least three dims: smaller ones become a matrix with a last dim of 1."""
     return _each("atleast_3d", tensors, lambda x: x if x.ndim > 2 else atleast_2d(x)[..., None])
 
 

@@ -109,7 +109,10 @@ def where(
     *,
     out: Tensor | None = None,
 ) -> Any:
-    """`input` where the condition holds, and `other` elsewhere. Alone, it is ``nonzero``."""
+    """`input` where the condition holds, and `other` elsewhere.
+
+    Given only a condition, it returns the indices at which that holds, as a tensor for each dim.
+    """
     mask = unwrap("where", condition)
     if input is None and other is None and out is None:
         return condition.nonzero(as_tuple=True)

@@ -91,7 +91,7 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat | None = None) -> T
 
 
 def detach(input: Tensor) -> Tensor:
-    """The same memory, cut off from the tape."""
+    """A tensor that shares this one's memory, but that gradients do not flow through."""
     return wrap(unwrap("detach", input))
 
 

@@ -182,7 +182,7 @@ def empty(
     pin_memory: bool = False,
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """A tensor whose elements are not set."""
+    """An uninitialized tensor."""
     array = allocate("empty", sizes("empty", shape, size), as_dtype(dtype), memory_format)
     return leaf(array, device, requires_grad)
 

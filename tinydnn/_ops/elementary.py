@@ -37,7 +37,7 @@ def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """-1, 0 or 1."""
+    """The sign of each element: -1, 0 or 1."""
     if out is not None:
         return into("sign", out, sign(input))
     return record("sign", _core.sign(unwrap("sign", input)), (input, zero_gradient))

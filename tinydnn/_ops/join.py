@@ -28,7 +28,7 @@ def _arrays(op: str, tensors: Sequence[Tensor]) -> list[Array]:
 def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
-    """Join tensors along a dim that they have. `axis` is NumPy's name for `dim`."""
+    """Concatenate tensors along an existing dim. `axis` is NumPy's name for `dim`."""
     if out is not None:
         return into("cat", out, cat(tensors, dim, axis=axis))
     dim = dim if axis is None else axis

@@ -39,7 +39,7 @@ def _picked(op: str, input: Tensor, dim: int, indices: Tensor) -> ValuesIndices:
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> ValuesIndices:
-    """The values in order along `dim`, and where they stood."""
+    """The values in sorted order along `dim`, and their indices."""
     return _picked("sort", input, dim, argsort(input, dim, descending))
 
 
@@ -48,7 +48,7 @@ def sort(
 def topk(
     input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> ValuesIndices:
-    """The `k` largest (or smallest) values along `dim`, in order, and where they stood."""
+    """The `k` largest (or smallest) values along `dim`, in order, and their indices."""
     order = _core.argsort(unwrap("topk", input), dim, k, bool(largest))
     return _picked("topk", input, dim, wrap(order))
 

@@ -133,7 +133,7 @@ def meshgrid(
 
 @replayed
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zero what lies above a diagonal."""
+    """The lower triangle of each matrix: a copy with zeros above the given diagonal."""
     diagonal = operator.index(diagonal)
     out = _core.triangle(unwrap("tril", input), diagonal, False)
     return record("tril", out, (input, tril, diagonal))
@@ -141,7 +141,7 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @replayed
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Zero what lies below a diagonal."""
+    """The upper triangle of each matrix: a copy with zeros below the given diagonal."""
     diagonal = operator.index(diagonal)
     out = _core.triangle(unwrap("triu", input), diagonal, True)
     return record("triu", out, (input, triu, diagonal))

@@ -192,12 +192,12 @@ def _position(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tenso
 @replayed
 @numpy_keywords
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Where the largest value first stands: along `dim`, or in the flattened tensor."""
+    """The index of the first largest value, along `dim` or in the flattened tensor."""
     return _position("argmax", input, dim, keepdim)
 
 
 @replayed
 @numpy_keywords
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Where the smallest value first stands: along `dim`, or in the flattened tensor."""
+    """The index of the first smallest value, along `dim` or in the flattened tensor."""
     return _position("argmin", input, dim, keepdim)

@@ -172,7 +172,7 @@ def signbit(input: Tensor) -> Tensor:
 
 
 def copysign(input: Tensor, other: Operand) -> Tensor:
-    """The size of `input` with the sign of `other`."""
+    """The magnitude of `input` with the sign of `other`."""
     return record(
         "copysign",
         _core.copysign(unwrap("copysign", input), other),
@@ -194,7 +194,7 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
 
 
 def frac(input: Tensor) -> Tensor:
-    """What ``trunc`` drops."""
+    """The fractional part, ``input - trunc(input)``."""
     return record("frac", _core.frac(unwrap("frac", input)), (input, None))
 
 

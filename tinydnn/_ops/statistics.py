@@ -167,14 +167,14 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 @replayed
 @numpy_keywords
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether some element is not zero."""
+    """Whether any element is nonzero."""
     return count_nonzero(input, dim, keepdim) > 0
 
 
 @replayed
 @numpy_keywords
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether no element is zero."""
+    """Whether every element is nonzero."""
     return count_nonzero(input == 0, dim, keepdim) == 0
 
 

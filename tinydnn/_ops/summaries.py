@@ -113,7 +113,7 @@ def _chosen(op: str, input: Tensor, dim: int, indices: Tensor, keepdim: bool) ->
 @replayed
 @numpy_keywords
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesIndices:
-    """The kth smallest value along `dim`, counting from 1, and where it stood."""
+    """The kth smallest value along `dim`, counting from 1, and its index."""
     if not unwrap("kthvalue", input).ndim:
         return kthvalue(input.view(1), k, dim)
     if not 1 <= k <= (size := input.size(dim)):
@@ -126,7 +126,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
 @replayed
 @numpy_keywords
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesIndices:
-    """The smallest of the most frequent values along `dim`, and where it last stood."""
+    """The smallest of the most frequent values along `dim`, and its last index."""
     if not unwrap("mode", input).ndim:
         return mode(input.view(1), dim)
     values, order = input.detach().movedim(dim, -1).sort()
@@ -205,14 +205,14 @@ def _running(
 @replayed
 @numpy_keywords
 def cummax(input: Tensor, dim: int) -> ValuesIndices:
-    """The largest value so far along `dim`, and where it last stood."""
+    """The running maximum along `dim`, and the last index at which it occurred."""
     return _running("cummax", _core.maximum, input, dim)
 
 
 @replayed
 @numpy_keywords
 def cummin(input: Tensor, dim: int) -> ValuesIndices:
-    """The smallest value so far along `dim`, and where it last stood."""
+    """The running minimum along `dim`, and the last index at which it occurred."""
     return _running("cummin", _core.minimum, input, dim)
 
 

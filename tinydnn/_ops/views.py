@@ -32,7 +32,7 @@ def view(
 ) -> Tensor:
     """The same elements in another shape, without a copy. One size may be -1.
 
-    Given a dtype instead, it is the same bits as that dtype, off the tape.
+    Given a dtype instead of a shape, it reinterprets the same bits as that dtype, with no gradient.
     """
     array = unwrap("view", input)
     if dtype is not None or (shape and type(shape[0]) is DType):

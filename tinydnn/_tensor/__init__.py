@@ -135,7 +135,7 @@ class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
 
     @property
     def requires_grad(self) -> bool:
-        """Whether ops on this tensor are recorded."""
+        """Whether autograd records the ops on this tensor, to compute its gradient."""
         return node_of(self) is not None
 
     @requires_grad.setter
@@ -168,12 +168,12 @@ class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
 
     @property
     def is_leaf(self) -> bool:
-        """Whether no recorded op made this tensor."""
+        """Whether this tensor has no autograd history, as is true of a parameter."""
         return self.grad_fn is None
 
     @property
     def grad(self) -> Tensor | None:
-        """The sum of the gradients that backward has brought so far."""
+        """The gradient that calls of ``backward`` have accumulated for this tensor, or None."""
         if capturing.notes:
             capturing.notes.use_gradients([self])
         return self._grad
@@ -195,7 +195,7 @@ class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
 
     @property
     def data(self) -> Tensor:
-        """The same memory, where autograd neither records writes nor notices them."""
+        """The same memory as a tensor whose in-place writes autograd does not record or notice."""
         return wrap(self._array.unversioned())
 
     @data.setter
@@ -240,7 +240,7 @@ class Tensor(Methods, RareMethods, Protocols, Casts, _core.TensorBase):
             node._sink = weakref.ref(self)
 
     def detach_(self: Self) -> Self:
-        """Cut this tensor off from the tape."""
+        """Remove this tensor's autograd history, in place."""
         if self.is_leaf:
             self.requires_grad_(False)
         self._node = self._base = None

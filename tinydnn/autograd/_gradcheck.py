@@ -48,16 +48,23 @@ def gradcheck(
     fast_mode: bool = False,
     masked: bool | None = None,
 ) -> bool:
-    """Compare the gradients of ``func(*inputs)`` with central differences of step `eps`.
+    """Check the gradients of ``func(*inputs)`` against central differences with step `eps`.
 
-    Every input that requires grad is checked, and should be float64. Sparse gradients are fine. A
-    dict of `inputs` is passed by keyword. A mismatch raises GradcheckError, or returns False if
-    `raise_exception` is off. In a notebook the error comes with a picture of both Jacobians.
+        x = tinydnn.randn(5, dtype=tinydnn.float64, requires_grad=True)
+        assert tinydnn.autograd.gradcheck(tinydnn.sin, x)
 
-    `fast_mode` compares random projections, at the cost of two calls for each input. Two backward
-    passes may differ by `nondet_tol`. `check_forward_ad` checks ``func.jvp`` too, and the two
-    batched checks compare ``vmap`` with a loop. The tape itself sees to undefined gradients and to
-    dtypes, so those two arguments and `masked` change nothing.
+    Every input that requires grad is checked, and should be float64. If `inputs` is a dict, it is
+    passed as keyword arguments. Sparse gradients are supported. A mismatch raises GradcheckError,
+    which a notebook shows with a picture of both Jacobians. If `raise_exception` is False, a
+    mismatch returns False instead.
+
+    - `fast_mode` compares a random projection of each Jacobian. That takes two calls for each
+      input, instead of two for each element.
+    - `nondet_tol` is how much two identical backward passes may differ.
+    - `check_forward_ad` also checks forward mode, ``func.jvp``.
+    - `check_batched_grad` and `check_batched_forward_grad` compare ``vmap`` with a loop.
+    - `check_undefined_grad` and `check_grad_dtypes` are ignored, because autograd itself handles
+      undefined gradients and dtypes. `masked` is ignored too.
     """
     if not (check_backward_ad or check_forward_ad):
         raise ValueError("gradcheck: check_backward_ad or check_forward_ad must be on")
@@ -126,9 +133,10 @@ def gradgradcheck(
     check_rev_over_rev: bool = True,
     **options: Any,
 ) -> bool:
-    """``gradcheck`` the gradients of `func`, with its `options`: this checks second derivatives.
+    """Check the second derivatives of `func`, by running ``gradcheck`` on its gradients.
 
-    In a failure, the outputs are the first gradients, and `grad_outputs` follow the inputs.
+    `options` are passed to ``gradcheck``. In the message of a failure, the "outputs" are the first
+    derivatives, and `grad_outputs` are numbered as extra inputs after `inputs`.
     """
     inputs = as_tuple(inputs)
     if grad_outputs is None:
@@ -170,11 +178,14 @@ def gradcheck_module(
     fast_mode: bool = True,
     **options: Any,
 ) -> bool:
-    """``gradcheck`` a module by its trainable parameters and by its inputs.
+    """Run ``gradcheck`` on a module, with respect to its trainable parameters and its inputs.
 
-    Those are the inputs that require grad, or if none does, all the floating-point ones. It works
-    on float64 copies, and every call gets the same buffers and random numbers, so dropout and batch
-    norm can stay in training mode. The module is left as it was.
+        assert tinydnn.autograd.gradcheck_module(model, tinydnn.randn(6, 4))
+
+    If some inputs require grad, it checks those; otherwise it checks all the floating-point inputs.
+    It works on float64 copies, and gives every call the same buffers and random numbers, so dropout
+    and batch norm can stay in training mode. The module is not changed. `kwargs` go to the module,
+    and `options` to ``gradcheck``.
     """
     from tinydnn.func._modules import functional_call, standing_in
 

@@ -73,7 +73,12 @@ def _place(value: object, among: Sequence[object]) -> int | None:
 
 
 class Function:
-    """Subclass this with static ``forward`` and ``backward`` methods, and call ``apply``."""
+    """An op with a custom gradient.
+
+    Subclass it, define the static methods ``forward(ctx, *inputs)`` and ``backward(ctx, *grads)``,
+    and call it with ``apply``. ``ctx.save_for_backward`` keeps tensors, which backward finds in
+    ``ctx.saved_tensors``. Test the result with ``gradcheck``.
+    """
 
     generate_vmap_rule = False  # it changes nothing: a forward in tinydnn's ops needs no rule
 
@@ -110,7 +115,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        """Run forward, and put backward on the tape."""
+        """Run ``forward``, and record ``backward`` as the way to compute its gradients."""
         ctx = FunctionCtx(tuple(mode.enabled and bool(node_of(arg)) for arg in args))
         with inference_mode():
             if cls.setup_context is Function.setup_context:

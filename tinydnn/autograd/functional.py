@@ -81,11 +81,12 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """The derivatives of ``func(*inputs)``, with the output's dims and then the input's.
+    """The Jacobian of `func` at `inputs`. Its dims are the output's, followed by the input's.
 
-    For tuples, ``result[i][j]`` is that of output i by input j. `strict` refuses an output that
-    does not depend on an input, in place of zeros. `vectorize` makes one backward pass for all the
-    rows. The `strategy` "forward-mode" makes one for all the columns.
+    With several outputs and inputs, ``result[i][j]`` is the Jacobian of output i with respect to
+    input j. If an output does not depend on an input, that Jacobian is zeros, or an error with
+    `strict`. `vectorize` computes all the rows in one backward pass. With
+    ``strategy="forward-mode"``, one pass computes all the columns.
     """
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f"jacobian: {strategy!r} is neither 'reverse-mode' nor 'forward-mode'")
@@ -229,5 +230,5 @@ def hvp(
     create_graph: bool = False,
     strict: bool = False,
 ) -> tuple[Tensor, Any]:
-    """Like ``vhp``, with `v` on the right. For a smooth function ``vhp`` gives the same, sooner."""
+    """The result of `func`, and its Hessian times `v`. For a smooth function, ``vhp`` is faster."""
     return _with_hessian("hvp", jvp, func, inputs, v, create_graph, strict)

@@ -1,4 +1,4 @@
-"""What programs ask about Apple's GPUs before they settle for the CPU."""
+"""Queries about Apple's GPUs, so that portable programs run. They report that there is none."""
 
 from tinydnn.cuda import is_available
 

@@ -1,4 +1,4 @@
-"""What programs ask about CUDA before they settle for the CPU."""
+"""Stand-ins for ``torch.cuda``, so that portable programs run. They report that there is no GPU."""
 
 from __future__ import annotations
 

@@ -103,10 +103,11 @@ def init_process_group(
     world_size: int = -1,
     rank: int = -1,
 ) -> None:
-    """Join the processes that ``mpiexec`` started, or else form a group of one.
+    """Connect the processes (ranks) that ``mpiexec`` started. Without it, there is one rank.
 
-    Ranks on one host divide its cores. From now on an uncaught exception ends the whole job, and a
-    rank that waits for the others for `timeout` (30 minutes) raises one. "gloo" also means MPI.
+    Ranks on the same host divide its cores. After this call, an uncaught exception on any rank ends
+    the whole job. A rank that waits for the others for longer than `timeout`, by default 30
+    minutes, raises an error. The backend "gloo" is taken to mean MPI.
     """
     global _group
     op = "init_process_group"
@@ -115,7 +116,10 @@ def init_process_group(
     if backend not in (None, "mpi", "gloo") or init_method not in (None, "env://"):
         raise ValueError(f"{op}: tinydnn has only the backend 'mpi', which mpiexec sets up")
     if not is_available():
-        raise ImportError(f'{op}: it needs mpi4py; run pip install ".[mpi]" in a clone of tinydnn')
+        raise ImportError(
+            f"{op}: it needs mpi4py and an MPI library; run pip install mpi4py mpich, or leave out "
+            "mpich on a cluster that has its own MPI"
+        )
     mpi = importlib.import_module("mpi4py.MPI")
     group = Group(mpi, 1800 if timeout is None else timeout.total_seconds())
     check_world(op, group.rank, group.size, rank, world_size)

@@ -58,7 +58,7 @@ _indices = functools.lru_cache(64)(lambda count: constraints.integer_interval(0,
 
 
 class _Parameter:
-    """Programs mask actions by changing `logits` or `probs`, and the other one must follow."""
+    """`logits` or `probs`. Changing the one that was given, as to mask actions, updates both."""
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -199,10 +199,13 @@ def _gradient(run: Linearized, argnums: Argnums) -> Any:
 def grad(
     func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """A function that gives the gradient of `func` by its arguments at `argnums`.
+    """Return a function that computes the gradient of `func`, whose result must be a scalar.
 
-    Those may be nested tuples, lists and dicts of tensors. With `has_aux`, `func` returns
-    ``(output, aux)``, and the new function ``(gradient, aux)``.
+        grad(tinydnn.sin)(tinydnn.tensor(0.0))  # 1
+
+    `argnums` selects the arguments to differentiate with respect to. They may be nested tuples,
+    lists and dicts of tensors. With `has_aux`, `func` returns ``(output, aux)``, and the new
+    function returns ``(gradient, aux)``.
     """
 
     @functools.wraps(func, updated=())

@@ -79,7 +79,7 @@ def functional_call(
     tie_weights: bool = True,
     strict: bool = False,
 ) -> Any:
-    """``module(*args, **kwargs)``, with these tensors standing in for its own of the same names.
+    """Call `module` with the given tensors in place of its parameters and buffers of those names.
 
     With `tie_weights`, a tensor that the module has under several names is replaced under all of
     them. With `strict`, the names must be exactly those of its parameters and buffers.

@@ -30,12 +30,18 @@ def vmap(
     *,
     chunk_size: int | None = None,
 ) -> Callable[..., Any]:
-    """Map `func` over a dim of its arguments. It runs once, and each op serves the whole batch.
+    """Turn a function of one sample into a function of a batch.
 
-    `in_dims` gives that dim for each argument, or None for one that all samples share. `out_dims`
-    says where it goes in each result. Both may be nested like the tuples, lists and dicts that they
-    describe. Keyword arguments are not mapped. `randomness` says whether the samples draw the
-    "same" random numbers or "different" ones. `chunk_size` limits how many run at a time.
+        dots = vmap(tinydnn.dot)(tinydnn.randn(8, 3), tinydnn.randn(8, 3))  # shape (8,)
+
+    `func` runs once, and each op in it handles the whole batch. Keyword arguments are not mapped.
+
+    - `in_dims` gives the batch dim of each argument, or None for an argument that all samples
+      share.
+    - `out_dims` gives the batch dim of each result. Both may be nested like the tuples, lists and
+      dicts that they describe.
+    - `randomness` says whether the samples draw the "same" random numbers or "different" ones.
+    - `chunk_size` limits how many samples run at a time, to save memory.
     """
     if randomness not in _RANDOMNESS:
         raise RuntimeError(f"vmap: randomness must be one of {_RANDOMNESS}, got {randomness!r}")

@@ -80,10 +80,10 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Memory is always shared through descriptors, which leave no files behind.
+    """Accept PyTorch's choice of strategy. tinydnn always shares memory by file descriptors.
 
-    Programs ask for "file_system" so as not to run out of those. So it raises the limit on open
-    files as far as the system allows.
+    Programs ask for "file_system" so as not to run out of descriptors, so that choice raises the
+    limit on open files as far as the system allows.
     """
     import resource
 

@@ -24,5 +24,5 @@ class SDPBackend(enum.Enum):
 def sdpa_kernel(
     backends: SDPBackend | Sequence[SDPBackend], set_priority: bool = False
 ) -> Iterator[None]:
-    """A block in which attention runs as it always does."""
+    """A context manager that does nothing, because tinydnn has only one attention kernel."""
     yield

@@ -1,4 +1,4 @@
-"""Ways to fill a parameter. Each works in place and off the tape, and returns the tensor."""
+"""Ways to initialize a parameter. Each fills it in place, outside autograd, and returns it."""
 
 from __future__ import annotations
 
@@ -38,17 +38,17 @@ def normal_(
 
 @no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    """`val` everywhere."""
+    """Fill the tensor with `val`."""
     return tensor.fill_(val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
-    """Zeros."""
+    """Fill the tensor with zeros."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
-    """Ones."""
+    """Fill the tensor with ones."""
     return constant_(tensor, 1)
 
 

@@ -28,7 +28,7 @@ _numbers = itertools.count(1)  # the same on every rank, so all average their mo
 
 
 class DataParallel(Module):
-    """Calls `module`, as PyTorch's does without a GPU. The devices and `dim` then mean nothing."""
+    """Calls `module`, as PyTorch's does when there is no GPU. The devices and `dim` are ignored."""
 
     def __init__(
         self,
@@ -46,11 +46,12 @@ class DataParallel(Module):
 
 
 class DistributedDataParallel(Module):
-    """Wraps `module`, so that ``backward()`` leaves in each ``.grad`` its mean over the ranks.
+    """Wraps `module` so that ``backward()`` averages each parameter's gradient over the ranks.
 
-    Every rank starts from rank 0's parameters and buffers. With `broadcast_buffers`, it takes rank
-    0's buffers again after each backward. Parameters that may get no gradient on some rank need
-    `find_unused_parameters`. `gradient_as_bucket_view` and `static_graph` change nothing.
+    Every rank starts with rank 0's parameters and buffers. With `broadcast_buffers`, it copies rank
+    0's buffers again after each backward pass. If a parameter may get no gradient on some rank,
+    pass `find_unused_parameters`; `static_graph` has the same effect. `gradient_as_bucket_view` is
+    ignored.
     """
 
     _never_called = (
@@ -104,7 +105,10 @@ class DistributedDataParallel(Module):
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
-        """Within it gradients only add up. The next forward and backward outside average them."""
+        """A context manager in which gradients accumulate locally, without being averaged.
+
+        The next forward and backward pass outside it averages the accumulated gradients.
+        """
         before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
         try:
             yield

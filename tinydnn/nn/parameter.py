@@ -10,7 +10,10 @@ __all__ = ["Buffer", "Parameter"]
 
 
 class Parameter(Tensor):
-    """A leaf over the memory of `data`. Assigning it to a module registers it."""
+    """A tensor that a module trains. It is registered when you assign it to an attribute.
+
+    It shares memory with `data`, and has no autograd history.
+    """
 
     __slots__ = ()
 
@@ -24,7 +27,10 @@ class Parameter(Tensor):
 
 
 class Buffer(Tensor):
-    """A tensor over the memory of `data`. Assigning it to a module registers it as a buffer."""
+    """A tensor that a module keeps but does not train, registered when you assign it.
+
+    It shares memory with `data`.
+    """
 
     def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
         data = empty(0) if data is None else data

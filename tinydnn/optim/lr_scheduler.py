@@ -145,7 +145,7 @@ class ConstantLR(_Scaling):
 
 
 class PolynomialLR(_Scaling):
-    """Lowers the rates to 0 in `total_iters` epochs, as the share that is left to the `power`."""
+    """Multiplies the initial rates by ``(1 - epoch / total_iters) ** power``, down to 0."""
 
     def __init__(
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1

@@ -85,7 +85,7 @@ class Optimizer:
         self.param_groups.append(param_group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Forget every parameter's gradient."""
+        """Reset the gradient of every parameter that this optimizer updates."""
         for group in self.param_groups:
             clear_gradients(group["params"], set_to_none)
 
@@ -130,7 +130,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take a copy of what ``state_dict`` returned, for parameters in the same order."""
+        """Restore a copy of a saved state. The parameters must be in the same order as then."""
         saved = copy.deepcopy(state_dict)
         ours, theirs = (
             [len(group["params"]) for group in groups]

@@ -104,7 +104,10 @@ class AveragedModel(Module):
 
 @no_grad()
 def update_bn(loader: Iterable[Any], model: Module, device: Device = None) -> None:
-    """Measure the batch norms' statistics anew. A batch is the input, or starts with it."""
+    """Recompute the running statistics of the model's batch norms, from the batches of `loader`.
+
+    Each batch is the model's input, or a list or tuple whose first item is.
+    """
     norms = {each: each.momentum for each in model.modules() if isinstance(each, _BatchNorm)}
     was_training = model.training
     try:

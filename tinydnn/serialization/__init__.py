@@ -1,4 +1,4 @@
-"""Saving checkpoints, and loading those and PyTorch's. docs/checkpoints.md has the details."""
+"""Saving checkpoints, and loading both those and PyTorch's."""
 
 from __future__ import annotations
 
@@ -51,11 +51,14 @@ def save(
     pickle_protocol: int = 4,
     _use_new_zipfile_serialization: bool = True,
 ) -> None:
-    """Write a tensor, a state dict, a module or a nested checkpoint to a path or a binary file.
+    """Save a tensor, a state dict, a module or a nested checkpoint to a path or a binary file.
 
-    A path is replaced atomically, so an interrupted save leaves the old file whole. Values are
-    written a block at a time, so saving takes a few megabytes of memory. Only what is neither a
-    tensor nor plain data is pickled.
+        tinydnn.save({"model": model.state_dict(), "epoch": 3}, "run.safetensors")
+
+    The format is safetensors, whatever the file's extension, so ``torch.load`` cannot read it. Only
+    objects that are neither tensors nor plain data, such as whole modules, are pickled. Saving to a
+    path is atomic: an interrupted save leaves the old file intact. Values are written a block at a
+    time, so saving needs only a few megabytes of extra memory.
     """
     _check_arguments("save", f, "write", pickle_module)
     if pickle_protocol not in (-1, *range(2, pickle.HIGHEST_PROTOCOL + 1)):
@@ -75,11 +78,18 @@ def load(
     mmap: bool | None = None,
     encoding: str = "utf-8",
 ) -> Any:
-    """Read what ``save`` or ``torch.save`` wrote, or safetensors as a dict of tensors.
+    """Load a file that ``save`` or ``torch.save`` wrote, or any other safetensors file.
 
-    A path may also name an index of shards, or its folder. Tensors are read into the CPU's memory,
-    and a file that does not match its checksums is a RuntimeError. Loading runs no code but the
-    `safe_globals`, unless `weights_only` is False. `encoding` is that of Python 2's strings.
+        model.load_state_dict(tinydnn.load("weights.pt"))
+
+    `f` is a path or a binary file. A path may also name the index of a sharded checkpoint, or its
+    folder. A safetensors file from another library gives a dict of tensors. All tensors are loaded
+    on the CPU. A file that does not match its checksums raises a RuntimeError.
+
+    By default, loading runs no code from the file, and refuses pickled objects such as whole
+    modules. To load those, allow their classes with ``serialization.safe_globals``, or pass
+    ``weights_only=False`` if you trust the file. `encoding` is for strings that Python 2 wrote, and
+    `mmap` is ignored.
     """
     _check_arguments("load", f, "read", pickle_module)
     if not callable(map_location):

@@ -1,4 +1,4 @@
-"""tinydnn's own checkpoints, as safetensors files. docs/checkpoints.md describes the format."""
+"""tinydnn's own checkpoints: safetensors files, with the saved structure in their metadata."""
 
 from __future__ import annotations
 

@@ -15,24 +15,25 @@ _added: list[_Global] = []
 def add_safe_globals(safe_globals: Iterable[_Global]) -> None:
     """Let ``load`` use these classes and functions without ``weights_only=False``.
 
-    A pair ``(function, "module.name")`` stands in for what the file calls by that name.
+    A file can call them with any arguments, so allow only harmless ones. To load a class that has
+    moved, pass a pair such as ``(NewClass, "old_module.OldClass")``.
     """
     _added.extend(_new(safe_globals))
 
 
 def get_safe_globals() -> list[_Global]:
-    """All that ``add_safe_globals`` and ``safe_globals`` allow at present."""
+    """The classes and functions that ``add_safe_globals`` and ``safe_globals`` now allow."""
     return list(_added)
 
 
 def clear_safe_globals() -> None:
-    """Forget all that was added."""
+    """Remove all the classes and functions that ``add_safe_globals`` has allowed."""
     _added.clear()
 
 
 @contextlib.contextmanager
 def safe_globals(safe_globals: Iterable[_Global]) -> Iterator[None]:
-    """``add_safe_globals``, until the end of a ``with`` block."""
+    """A context manager that lets ``load`` use these classes and functions within its block."""
     new = _new(safe_globals)
     _added.extend(new)
     try:

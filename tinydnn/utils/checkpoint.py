@@ -1,4 +1,4 @@
-"""Saving memory by running part of a model again in backward, in place of keeping its tape."""
+"""Saving memory by recomputing part of a model in backward, instead of storing its results."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ def checkpoint(
     preserve_rng_state: bool = True,
     **kwargs: Any,
 ) -> Any:
-    """``function(*args, **kwargs)``, keeping only its arguments for backward.
+    """Call ``function(*args, **kwargs)`` without storing its intermediate results for backward.
 
     Backward calls it again, with the same random numbers and autocast setting. Parameters always
-    get their gradients, so `use_reentrant` changes nothing. The tape is kept after all if the
-    function writes to an argument, or uses a computed tensor that is not one of its arguments.
+    get their gradients, so `use_reentrant` is ignored. No memory is saved if the function writes to
+    an argument, or uses a non-leaf tensor that is not one of its arguments.
     """
     if not mode.enabled:
         return function(*args, **kwargs)

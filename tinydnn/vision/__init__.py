@@ -3,9 +3,7 @@
 from importlib.util import find_spec as _find_spec
 
 if _find_spec("PIL") is None:
-    raise ModuleNotFoundError(
-        "tinydnn.vision needs Pillow, the extra [vision]: run pip install pillow", name="PIL"
-    )
+    raise ModuleNotFoundError("tinydnn.vision needs Pillow; run pip install pillow", name="PIL")
 
 from tinydnn._compat.missing import explain_missing_names as _explain_missing_names
 from tinydnn.vision import datasets, io, models, transforms, utils

@@ -1,4 +1,4 @@
-"""Word embeddings with gensim's names, trained by compiled tinydnn models."""
+"""Word2Vec, FastText, word vectors and phrase detection, with gensim 4's names and defaults."""
 
 from tinydnn.word2vec._fasttext import FastText
 from tinydnn.word2vec._model import Word2Vec

@@ -39,11 +39,31 @@ _SAVED = (
 
 
 class Word2Vec:
-    """Word vectors from skip-gram (``sg=1``) or CBOW, by negative sampling or ``hs=1``.
+    """Trains word vectors by skip-gram or CBOW, with gensim 4's options and defaults.
 
-    The options are gensim 4's; docs/word2vec.md lists them. Given `sentences` (any iterable of word
-    lists, which is read once) or a `corpus_file`, it builds the vocabulary and trains. The vectors
-    are in ``wv``. A seed gives the same ones at any number of `workers`.
+        model = Word2Vec(sentences, sg=1, vector_size=100)
+        model.wv.most_similar("cat")
+
+    Given `sentences` (any iterable of lists of words, which is read once) or a `corpus_file` (a
+    sentence on each line), it builds the vocabulary and trains at once. Otherwise, call
+    ``build_vocab`` and ``train``. The vectors are in ``wv``.
+
+    - `sg` is 1 for skip-gram, or 0 for CBOW. CBOW averages the context's vectors, or sums them if
+      `cbow_mean` is 0.
+    - `window` is the greatest distance between a word and its context. With `shrink_windows`,
+      smaller windows are used too.
+    - `min_count` drops rarer words, and `max_final_vocab` limits the size of the vocabulary.
+    - `negative` is the number of negative samples. They are drawn in proportion to the words'
+      counts to the power `ns_exponent`.
+    - `hs` adds hierarchical softmax. To use it alone, also pass ``negative=0``.
+    - `sample` is the frequency threshold for subsampling common words. 0 turns subsampling off.
+    - `alpha` and `min_alpha` are the first and the last learning rate.
+    - `workers` is the maximum number of threads. A `seed` gives the same vectors with any number.
+    - `dtype` is float32, float64 or bfloat16, and `encoding` is that of `corpus_file`.
+    - `loss` is a function to use in place of ``negative_sampling_loss``.
+    - `progress` shows the speed, the loss and the time left.
+
+    gensim's other options accept only their default values.
     """
 
     _kind: ClassVar[str] = "Word2Vec"  # in errors and in saved files
@@ -108,7 +128,10 @@ class Word2Vec:
         min_count: int | None = None,
         **others: Any,
     ) -> None:
-        """Count the words and give them random vectors. With `update`, add to those it has."""
+        """Count the corpus's words, and give each a random initial vector.
+
+        With `update`, add to the existing vocabulary instead of replacing it.
+        """
         refuse_others("build_vocab", others, {"keep_raw_vocab": False, "trim_rule": None})
         self._check_options()
         if update and not len(self.wv):
@@ -137,9 +160,11 @@ class Word2Vec:
         progress: bool = False,
         **others: Any,
     ) -> tuple[int, int]:
-        """Train on, and return how many words were used and how many were read.
+        """Train on a corpus, continuing from the current vectors.
 
-        The corpus is counted as it is read, so `total_examples` and `total_words` are not needed.
+        Returns the number of words that were used, after subsampling, and the number that were
+        read. The corpus is counted as it is read, so `total_examples` and `total_words` are not
+        needed.
         """
         refuse_others("train", others, {"word_count": 0, "queue_factor": 2})
         if not len(self.wv):
@@ -163,7 +188,10 @@ class Word2Vec:
     def predict_output_word(
         self, context_words_list: Iterable[Any], topn: int = 10
     ) -> list[tuple[Any, float]] | None:
-        """The likeliest centre words and their probabilities, or None if no word is known."""
+        """The `topn` likeliest centre words for a context, with their probabilities.
+
+        Returns None if no word of the context is in the vocabulary.
+        """
         if not self.negative:
             raise RuntimeError("predict_output_word: it needs negative sampling, but negative=0")
         known = [word for word in context_words_list if self.wv.has_index_for(word)]
@@ -175,9 +203,10 @@ class Word2Vec:
         return [(self.wv.index_to_key[row], chances[row].item()) for row in best]
 
     def start_from(self, vectors: KeyedVectors, freeze: bool | Iterable[Any] = False) -> None:
-        """Take the given vectors for the words that the vocabulary shares with them.
+        """Initialize each word that is also in `vectors` with its vector from there.
 
-        `freeze` keeps all of those as they are in training, or else the words that it lists.
+        Call ``build_vocab`` first. ``freeze=True`` keeps all those vectors fixed during training,
+        and a list of words keeps only those fixed.
         """
         wv = self.wv
         if not len(wv):

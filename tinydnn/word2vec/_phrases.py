@@ -120,11 +120,21 @@ class _Joining:
 
 
 class Phrases(_Joining):
-    """Counts of words and of neighbouring pairs, from which it finds phrases such as new_york.
+    """Finds pairs of words that often occur together, and joins them into tokens like new_york.
 
-    The options are gensim 4's; docs/text.md explains them. A pair is a phrase if its score is over
-    `threshold`. `connector_words` may stand inside a phrase, but not at its ends.
-    ``model[sentence]`` and ``model[corpus]`` join the phrases with `delimiter`.
+        phrases = Phrases(sentences)
+        phrases[["in", "new", "york"]]  # ["in", "new_york"], if that pair scores high enough
+
+    Indexing with a corpus, instead of one sentence, joins the phrases in each of its sentences. The
+    options are gensim 4's:
+
+    - `threshold` is the score above which a pair is a phrase. A higher one gives fewer phrases.
+    - `min_count` is the least count of a pair that can be joined.
+    - `scoring` is "default", "npmi" (whose scores lie from -1 to 1) or a function of your own.
+    - `connector_words`, such as ``ENGLISH_CONNECTOR_WORDS``, may stand inside a phrase but not at
+      its ends.
+    - `delimiter` is the string that joins the words.
+    - `max_vocab_size` bounds memory: beyond that many words and pairs, the rarest are dropped.
     """
 
     _kind, _TABLE = "Phrases", ("vocab", int)

@@ -25,10 +25,13 @@ class Queries(Table):
         restrict_vocab: int | None = None,
         **options: object,
     ) -> Any:
-        """The `topn` (key, cosine) pairs nearest to the sum of `positive` less that of `negative`.
+        """The `topn` keys nearest to a query, as (key, cosine similarity) pairs.
 
-        Each is a key, a vector, or a list of those or of (key, weight) pairs. The given keys are
-        left out. With ``topn=None`` the result is the array of all cosines.
+            wv.most_similar(positive=["king", "woman"], negative=["man"])
+
+        The query is the sum of `positive` minus the sum of `negative`. Each is a key, a vector, or
+        a list of those or of (key, weight) pairs. The given keys are left out of the result. With
+        ``topn=None``, it returns an array of the cosines with all keys.
         """
         refuse_others("most_similar", options, {"indexer": None})
         pairs = [

@@ -52,7 +52,7 @@ class Table:
     # Looking up
 
     def get_index(self, key: Key, default: int | None = None) -> int:
-        """The row of `key`. Where the keys are words, an integer is a row's own number."""
+        """The row of `key` in ``vectors``. If the keys are words, an integer is taken as a row."""
         if key in self.key_to_index:
             return self.key_to_index[key]
         is_row = isinstance(key, _INTEGERS) and 0 <= key < len(self)
@@ -91,7 +91,7 @@ class Table:
         post_normalize: bool = False,
         ignore_missing: bool = True,
     ) -> Floats:
-        """The weighted mean of the vectors of `keys`. A vector among them counts as it is."""
+        """The weighted mean of the vectors of `keys`, which may also include vectors."""
         keys, weights = without_tensors(keys), without_tensors(weights)
         if not len(keys):
             raise ValueError("get_mean_vector: there are no keys")
@@ -136,7 +136,10 @@ class Table:
         self.expandos[attr][index] = val
 
     def add_vector(self, key: Key, vector: Values) -> int:
-        """Return the key's row; a known key keeps its vector. Growing the table copies it."""
+        """Add a key and its vector, and return its row. A known key keeps its old vector.
+
+        Growing the table copies it, so use ``add_vectors`` to add many keys.
+        """
         self.add_vectors([key], np.asarray(without_tensors(vector))[None])
         return self.key_to_index[key]
 

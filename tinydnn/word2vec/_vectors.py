@@ -51,9 +51,11 @@ class KeyedVectors(Queries):
         *,
         encoding: str = "utf8",
     ) -> tuple[float, list[dict[str, Any]]]:
-        """Answer a file's lines ``a b c d``, a is to b as c is to d, under ``: section`` lines.
+        """Score the vectors on a file of analogies.
 
-        Returns the accuracy, and the "correct" and "incorrect" lines of each "section" and of all.
+        Each line ``a b c d`` means that a is to b as c is to d, and a line ``: name`` starts a
+        section. Returns the accuracy, and a list of dicts with the keys "section", "correct" and
+        "incorrect": one for each section and one for the total.
         """
         given = {"similarity_function": similarity_function}
         refuse_others("evaluate_word_analogies", given, {"similarity_function": "most_similar"})
@@ -110,7 +112,10 @@ class KeyedVectors(Queries):
         encoding: str = "utf8",
         unicode_errors: str = "strict",
     ) -> None:
-        """Give known words their vectors from a file, and `lockf` in ``vectors_lockf``."""
+        """Replace the vectors of known words with those in a word2vec file.
+
+        Later training scales those words' updates by `lockf`, so the default of 0 freezes them.
+        """
         self._check_writable("intersect_word2vec_format")
         wanted = {str(key): index for key, index in self.key_to_index.items()}
         found, vectors = _formats.read(fname, binary, encoding, unicode_errors, only=wanted)

@@ -38,7 +38,7 @@ def _exp_gradient(grad: Tensor, A: Tensor) -> Tensor:
 
 
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
-    """A square matrix multiplied by itself `n` times. For a negative `n`, its inverse is."""
+    """A square matrix to the power `n`. A negative `n` gives a power of its inverse."""
     op, n = "linalg.matrix_power", operator.index(n)
     shape = matrices(op, input, square=True, any_dtype=True).shape
     if out is not None:

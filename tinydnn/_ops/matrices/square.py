@@ -59,7 +59,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False
 ) -> SolutionInfo:
-    """``solve``, with a code for each matrix in the place of an error."""
+    """Like ``solve``, but returns a status code for each matrix instead of raising an error."""
     return _solve("linalg.solve_ex", A, B, left, check_errors)
 
 
@@ -126,7 +126,7 @@ def inv(A: Tensor) -> Tensor:
 
 @in_full_precision
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> InverseInfo:
-    """``inv``, with a code for each matrix in the place of an error."""
+    """Like ``inv``, but returns a status code for each matrix instead of raising an error."""
     return invert("linalg.inv_ex", A, check_errors)
 
 

@@ -35,7 +35,7 @@ def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
 
 @in_full_precision
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> CholeskyInfo:
-    """``cholesky``, with a code for each matrix in the place of an error."""
+    """Like ``cholesky``, but returns a status code for each matrix instead of raising an error."""
     return _cholesky("linalg.cholesky_ex", input, upper, check_errors)
 
 

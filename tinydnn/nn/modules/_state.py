@@ -63,7 +63,7 @@ class Stateful:
         raise RuntimeError(f"{type(self).__name__} does not define get_extra_state")
 
     def set_extra_state(self, state: Any) -> None:
-        """Take back what ``get_extra_state`` returned."""
+        """Restore what ``get_extra_state`` returned, when a state dict is loaded."""
         raise RuntimeError(f"{type(self).__name__} does not define set_extra_state")
 
     def state_dict(
@@ -103,9 +103,10 @@ class Stateful:
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
-        """Copy values in, or with `assign` take the tensors themselves.
+        """Copy the tensors of a state dict into this module's parameters and buffers.
 
-        If anything does not fit, the module keeps the state that it had.
+        With `assign`, the module takes the tensors themselves instead of copying them. With
+        `strict`, the keys must match exactly. If loading fails, the module's tensors are restored.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")

@@ -134,11 +134,11 @@ class Module(Calling, Stateful):
         (skipped.discard if persistent else skipped.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        """Add a child."""
+        """Add a submodule under `name`."""
         register(self, "_modules", Module, name, module)
 
     def register_module(self, name: str, module: Module | None) -> None:
-        """``add_module``"""
+        """Another name for ``add_module``."""
         self.add_module(name, module)
 
     # Walking the tree
@@ -146,7 +146,10 @@ class Module(Calling, Stateful):
     def named_modules(
         self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module and all below it, each once, with its dotted name. `memo` is skipped."""
+        """Like ``modules``, but yield pairs of a dotted name and a module, each module once.
+
+        Modules that are in `memo` are skipped.
+        """
         memo = set() if memo is None else memo
         key = self if type(self).__hash__ is object.__hash__ else id(self)
         if key in memo:
@@ -160,7 +163,7 @@ class Module(Calling, Stateful):
                 yield from _walker(child, 3)(memo, path, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        """The modules directly below this one, with their names."""
+        """Like ``children``, but yield pairs of a name and a module."""
         seen = set()
         for name, child in self.__dict__["_modules"].items():
             if child is not None and id(child) not in seen:
@@ -188,7 +191,7 @@ class Module(Calling, Stateful):
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, with its dotted name."""
+        """Like ``parameters``, but yield pairs of a dotted name and a parameter."""
         return self._named_members(
             lambda module: module.__dict__["_parameters"].items(),
             prefix=prefix,
@@ -199,7 +202,7 @@ class Module(Calling, Stateful):
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        """Each buffer once, with its dotted name."""
+        """Like ``buffers``, but yield pairs of a dotted name and a buffer."""
         return self._named_members(
             lambda module: module._buffers.items(),
             prefix=prefix,
@@ -208,21 +211,21 @@ class Module(Calling, Stateful):
         )
 
     def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
-        """This module and all below it."""
+        """Iterate over this module and all its submodules, at any depth."""
         if remove_duplicate and _walker(self, 0, "remove_duplicate") != self.named_modules:
             return (module for _, module in self.named_modules())
         return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def children(self) -> Iterator[Module]:
-        """The modules directly below this one."""
+        """Iterate over the direct submodules."""
         return (module for _, module in self.named_children())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Each parameter once."""
+        """Iterate over the parameters of this module and its submodules, each once."""
         return (param for _, param in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Each buffer once."""
+        """Iterate over the buffers of this module and its submodules, each once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_submodule(self, target: str) -> Any:
@@ -266,7 +269,7 @@ class Module(Calling, Stateful):
     # Modes and dtypes
 
     def train(self: _Self, mode: bool = True) -> _Self:
-        """Set ``training`` on this module and all below it."""
+        """Switch this module and all its submodules to training mode, or out of it."""
         if not isinstance(mode, bool):
             raise ValueError(f"train: mode must be True or False, got {mode!r}")
         self.training = mode
@@ -275,7 +278,7 @@ class Module(Calling, Stateful):
         return self
 
     def eval(self: _Self) -> _Self:
-        """``train(False)``"""
+        """Switch to evaluation mode, which affects layers such as dropout and batch norm."""
         return self.train(False)
 
     def requires_grad_(self: _Self, requires_grad: bool = True) -> _Self:
@@ -285,7 +288,7 @@ class Module(Calling, Stateful):
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Forget every parameter's gradient."""
+        """Reset the gradient of every parameter."""
         clear_gradients(self.parameters(), set_to_none)
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:

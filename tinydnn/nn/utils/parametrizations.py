@@ -80,7 +80,10 @@ def spectral_norm(
     eps: float = 1e-12,
     dim: int | None = None,
 ) -> _Module:
-    """``nn.utils.spectral_norm`` as a parametrization. In training, each read iterates."""
+    """``nn.utils.spectral_norm`` as a parametrization.
+
+    In training, each read of the weight improves the estimate of its largest singular value.
+    """
     if not isinstance(weight := getattr(module, name, None), Tensor):
         raise ValueError(f"spectral_norm: {type(module).__name__} has no tensor {name!r}")
     step = _SpectralNorm(weight, n_power_iterations, _output_dim(module, dim), eps)

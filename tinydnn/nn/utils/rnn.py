@@ -17,7 +17,11 @@ __all__ = [
 
 
 class PackedSequence(NamedTuple):
-    """Sequences without padding: each one's first step, longest first, then the second steps..."""
+    """A batch of sequences without padding, as ``pack_padded_sequence`` returns it.
+
+    `data` holds the first step of every sequence, longest sequence first, then the second steps,
+    and so on. `batch_sizes` says how many sequences reach each step.
+    """
 
     data: Tensor
     batch_sizes: Tensor  # how many sequences reach each step

@@ -15,8 +15,7 @@ except ModuleNotFoundError as error:
     if error.name != "tensorboardX":
         raise
     raise ModuleNotFoundError(
-        "tinydnn.utils.tensorboard needs tensorboardX, which is tinydnn's extra 'tensorboard': "
-        "pip install tensorboardX pillow",
+        "tinydnn.utils.tensorboard needs tensorboardX; run pip install tensorboardX pillow",
         name=error.name,
     ) from None
 

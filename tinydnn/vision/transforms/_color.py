@@ -89,7 +89,7 @@ class GaussianBlur(Transform):
 
 
 class Grayscale(Transform):
-    """The luma, in one channel or in three equal ones."""
+    """Converts to grayscale, with one channel or three equal ones."""
 
     def __init__(self, num_output_channels: int = 1) -> None:
         super().__init__()
@@ -100,7 +100,7 @@ class Grayscale(Transform):
 
 
 class RandomGrayscale(Sometimes):
-    """With probability `p`, puts the luma in every channel."""
+    """With probability `p`, converts to grayscale, keeping the number of channels."""
 
     def __init__(self, p: float = 0.1) -> None:
         super().__init__(p)
@@ -110,7 +110,7 @@ class RandomGrayscale(Sometimes):
 
 
 class RandomInvert(Sometimes):
-    """With probability `p`, gives the negative."""
+    """With probability `p`, inverts the colors."""
 
     def transform(self, inpt: Any, params: Params) -> Any:
         return F.invert(inpt)

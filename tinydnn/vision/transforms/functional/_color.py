@@ -58,7 +58,7 @@ def rgb_to_grayscale(img: AnyImage, num_output_channels: int = 1) -> AnyImage:
 
 
 def adjust_brightness(img: AnyImage, brightness_factor: float) -> AnyImage:
-    """A factor of 0 gives black, and 1 the image."""
+    """Scale the brightness. A factor of 0 gives black, and 1 leaves the image unchanged."""
     _check("adjust_brightness", img, brightness_factor)
     if isinstance(img, Image.Image):
         return ImageEnhance.Brightness(img).enhance(brightness_factor)
@@ -66,7 +66,7 @@ def adjust_brightness(img: AnyImage, brightness_factor: float) -> AnyImage:
 
 
 def adjust_contrast(img: AnyImage, contrast_factor: float) -> AnyImage:
-    """A factor of 0 gives the mean gray, and 1 the image."""
+    """Scale the contrast. A factor of 0 gives the mean gray, and 1 leaves the image unchanged."""
     _check("adjust_contrast", img, contrast_factor)
     if isinstance(img, Image.Image):
         return ImageEnhance.Contrast(img).enhance(contrast_factor)
@@ -76,7 +76,7 @@ def adjust_contrast(img: AnyImage, contrast_factor: float) -> AnyImage:
 
 
 def adjust_saturation(img: AnyImage, saturation_factor: float) -> AnyImage:
-    """A factor of 0 gives shades of gray, and 1 the image."""
+    """Scale the saturation. A factor of 0 gives grayscale, and 1 leaves the image unchanged."""
     channels = _check("adjust_saturation", img, saturation_factor)
     if isinstance(img, Image.Image):
         return ImageEnhance.Color(img).enhance(saturation_factor)
@@ -84,7 +84,7 @@ def adjust_saturation(img: AnyImage, saturation_factor: float) -> AnyImage:
 
 
 def adjust_sharpness(img: AnyImage, sharpness_factor: float) -> AnyImage:
-    """A factor of 0 gives a blurred image, 1 the image, and 2 a sharper one."""
+    """Change the sharpness. A factor of 0 blurs, 1 leaves the image unchanged, and 2 sharpens."""
     _check("adjust_sharpness", img, sharpness_factor)
     if isinstance(img, Image.Image):
         return ImageEnhance.Sharpness(img).enhance(sharpness_factor)
@@ -128,7 +128,7 @@ def adjust_gamma(img: AnyImage, gamma: float, gain: float = 1) -> AnyImage:
 
 
 def invert(img: AnyImage) -> AnyImage:
-    """The negative."""
+    """Invert the colors."""
     _check("invert", img)
     return ImageOps.invert(img) if isinstance(img, Image.Image) else white(img.dtype) - img
 

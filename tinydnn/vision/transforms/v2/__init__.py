@@ -1,4 +1,4 @@
-"""torchvision's second spelling of the transforms. Most are the same classes as in the first."""
+"""The transforms of torchvision's v2 API. Most are the same classes as in ``transforms``."""
 
 from tinydnn.vision.transforms._base import Transform
 from tinydnn.vision.transforms._color import (
