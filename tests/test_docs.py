@@ -1,7 +1,10 @@
 """The docs say what the code does."""
 
+import ast
 import importlib
 import inspect
+import multiprocessing
+import pkgutil
 import re
 from pathlib import Path
 
@@ -10,8 +13,8 @@ import pytest
 import tinydnn
 
 ROOT = Path(__file__).parent.parent
-GUIDE = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
-LISTS = dict(re.findall(r"### `([\w.]+)`\n\n(.*?)\n(?:\n|$)", GUIDE, re.S))
+NAMES = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+LISTS = dict(re.findall(r"^## `([\w.]+)`\n\n(.*?)\n$", NAMES, re.S | re.M))
 WITH_CODE = [
     path for path in (ROOT / "docs").glob("*.md") if "```python" in path.read_text("utf-8")
 ]
@@ -24,7 +27,8 @@ def public(path):
         names = [name for name in dir(tinydnn.Tensor) if not name.startswith("_")]
         return {name: getattr(tinydnn.Tensor, name) for name in names}
     module = importlib.import_module(path)
-    return {name: getattr(module, name) for name in module.__all__}
+    pythons_own = multiprocessing.__all__ if path == "tinydnn.multiprocessing" else ()
+    return {name: getattr(module, name) for name in module.__all__ if name not in pythons_own}
 
 
 @pytest.mark.parametrize("path", LISTS)
@@ -36,7 +40,7 @@ def test_the_list_of_what_is_supported_is_exact(path):
     assert not [name for name, value in members.items() if callable(value) and not value.__doc__]
 
 
-@pytest.mark.parametrize("path", [*LISTS, "tinydnn.word2vec"])
+@pytest.mark.parametrize("path", LISTS)
 def test_every_public_method_has_a_docstring(path):
     classes = [value for value in public(path).values() if inspect.isclass(value)]
     assert not [
@@ -59,8 +63,27 @@ def test_links_lead_somewhere():
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
-def test_the_lists_start_at_the_top():
-    assert {"tinydnn", "tinydnn.Tensor"} <= set(LISTS)
+def test_every_public_module_at_the_top_is_listed():
+    modules = {f"tinydnn.{each.name}" for each in pkgutil.iter_modules(tinydnn.__path__)}
+    public_modules = {name for name in modules if "._" not in name} - {"tinydnn.torch_version"}
+    assert {"tinydnn", "tinydnn.Tensor", *public_modules} <= set(LISTS)
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    pages = {path.name for path in (ROOT / "docs").glob("*.md")} - {"index.md"}
+    assert pages == set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", readme, re.M))
+
+
+def test_the_package_does_not_send_users_to_the_checkout():
+    """An installed package has no docs/ or Makefile, and pip cannot fetch it by name."""
+    pattern = re.compile(r"\b(docs|examples|benchmarks)/|`make |pip install \W*(\.|tinydnn)")
+    assert not [
+        (path.name, node.value)
+        for path in (ROOT / "tinydnn").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Constant) and pattern.search(str(node.value))
+    ]
 
 
 def test_the_readmes_example_learns(capsys):
