@@ -58,7 +58,7 @@ markdown_extensions:
 hooks: [docs/reference.py]
 
 plugins:
-  - search
+  - search: {separator: '[\s\-.,()]+'}  # so that nn.Linear finds Linear
   - mkdocstrings:
       handlers:
         python:

@@ -29,14 +29,14 @@ PAGES = {path: f"api/{path}.md" for path, names in NAMES.items() if names}
 
 def on_config(config: MkDocsConfig) -> None:
     reference = next(section["Reference"] for section in config.nav or () if "Reference" in section)
-    reference.append({"API by module": [{path: page} for path, page in PAGES.items()]})
+    pages = [{path.removeprefix("tinydnn."): page} for path, page in PAGES.items()]
+    reference.append({"API by module": pages})
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
     for path, page in PAGES.items():
         members = [name for name in NAMES[path] if f"{path}.{name}" not in PAGES]
-        # A search puts the manual's own pages first.
-        text = f"---\nsearch: {{boost: 0.5}}\n---\n::: {path}\n    options: {{members: {members}}}"
+        text = f"::: {path}\n    options: {{members: {members}}}"
         files.append(File.generated(config, page, content=text))
 
 
@@ -48,7 +48,10 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
         names = re.sub(r"`(\w+)`", rf"[`\1`][{path}.\1]", found[2])
         return f"## `{path}`\n\n{names}\n"
 
-    return LIST.sub(linked, markdown) if page.file.src_uri == "api.md" else markdown
+    if page.file.src_uri != "api.md":
+        return markdown
+    page.meta["search"] = {"exclude": True}  # it would match every name
+    return LIST.sub(linked, markdown)
 
 
 class ImportedObjects(griffe.Extension):
@@ -70,44 +73,53 @@ class ImportedObjects(griffe.Extension):
                 module.set_member(name, _described(name, getattr(owner, name)))
 
 
-def _described(name: str, value: Any, is_method: bool = False) -> griffe.Object:
+def _described(name: str, value: Any) -> griffe.Object:
     if inspect.isclass(value):
         return _class(name, value)
-    if callable(value) and (inspect.isroutine(value) or hasattr(value, "__wrapped__")):
-        parameters = _parameters(value)[is_method:]
-        return griffe.Function(
-            name, parameters=griffe.Parameters(*parameters), docstring=_docstring(value)
-        )
-    if inspect.isdatadescriptor(value) or inspect.ismethoddescriptor(value):
-        return griffe.Attribute(name, docstring=_docstring(value))
+    if _is_function(value):
+        return _function(name, _parameters(value), value)
     return griffe.Attribute(name, value=_shown(value))
 
 
 def _class(name: str, kind: type) -> griffe.Class:
     """A base class that has an entry is linked. Other bases' members count as the class's own."""
     bases = [base for base in kind.__mro__[1:] if base in CLASSES]
+    choices = kind.__members__ if issubclass(kind, enum.Enum) else {}
     text = inspect.getdoc(kind) or ""
     if bases:
         text += f"\n\nA subclass of [`{bases[0].__name__}`][{CLASSES[bases[0]]}]."
-    if issubclass(kind, enum.Enum) and kind.__members__:
-        text += "\n\nMembers: " + ", ".join(f"`{each}`" for each in kind.__members__) + "."
+    if choices:
+        text += "\n\nMembers: " + ", ".join(f"`{each}`" for each in choices) + "."
     described = griffe.Class(name, docstring=griffe.Docstring(text))
-    if issubclass(kind, (enum.Enum, BaseException)):
-        return described
-    parameters = griffe.Parameters(griffe.Parameter("self"), *_parameters(kind))
-    described.set_member("__init__", griffe.Function("__init__", parameters=parameters))
-    own = [each for each in kind.__mro__ if each.__module__.startswith("tinydnn")]
-    own = [each for each in own if not any(issubclass(base, each) for base in bases)]
-    for member in sorted({each for base in own for each in vars(base) if each[0] != "_"}):
-        stored = inspect.getattr_static(kind, member)
-        is_bound = isinstance(stored, (classmethod, staticmethod))
-        value = getattr(kind, member) if is_bound else stored
-        if member == "forward" and not value.__doc__:  # the class's text says what it computes
-            parameters = griffe.Parameters(*_parameters(value)[not is_bound :])
-            described.set_member(member, griffe.Function(member, parameters=parameters))
-        else:
-            described.set_member(member, _described(member, value, not is_bound))
+    if not issubclass(kind, (enum.Enum, BaseException)):
+        parameters = [griffe.Parameter("self"), *_parameters(kind)]
+        described["__init__"] = _function("__init__", parameters)
+    ours = (each for each in kind.__mro__ if each.__module__.startswith("tinydnn"))
+    own = [each for each in ours if not any(issubclass(base, each) for base in bases)]
+    for key in sorted({key for each in own for key in vars(each) if key[0] != "_"} - set(choices)):
+        value = inspect.getattr_static(kind, key)
+        if isinstance(value, (classmethod, staticmethod)):
+            described[key] = _described(key, getattr(kind, key))
+        elif _is_function(value):
+            # A layer's own docstring says what its forward computes, and Module's would not.
+            source = None if key == "forward" and not value.__doc__ else getattr(kind, key)
+            described[key] = _function(key, _parameters(value)[1:], source)
+        elif hasattr(value, "__get__"):  # a property
+            described[key] = griffe.Attribute(key, docstring=_docstring(value))
+        elif key in NAMES.get(CLASSES[kind], ()):  # other constants are instances' defaults
+            described[key] = griffe.Attribute(key)
     return described
+
+
+def _is_function(value: Any) -> bool:
+    return callable(value) and (inspect.isroutine(value) or hasattr(value, "__wrapped__"))
+
+
+def _function(name: str, parameters: list[griffe.Parameter], source: Any = None) -> griffe.Function:
+    # SummaryWriter's methods carry tensorboardX's docstrings, which are not Markdown.
+    is_ours = source and not source.__module__.startswith("tensorboardX")
+    docstring = _docstring(source) if is_ours else None
+    return griffe.Function(name, parameters=griffe.Parameters(*parameters), docstring=docstring)
 
 
 def _parameters(function: Any) -> list[griffe.Parameter]:
