@@ -452,7 +452,7 @@ __all__ = [
     "minimum", "mm", "mode", "moveaxis", "movedim", "mps", "mul", "multinomial", "multiply", "mv",
     "nan", "nan_to_num", "nanmean", "nansum", "narrow", "ne", "neg", "negative", "newaxis",
     "nextafter", "nn", "no_grad", "nonzero", "norm", "normal", "not_equal", "numel", "ones",
-    "ones_like", "optim", "outer", "pairwise_distance", "permute", "pi", "pinverse",
+    "ones_like", "onnx", "optim", "outer", "pairwise_distance", "permute", "pi", "pinverse",
     "pixel_shuffle", "pixel_unshuffle", "polygamma", "pow", "prelu", "preserve_format", "prod",
     "profiler", "promote_types", "qr", "quantile", "rad2deg", "rand", "rand_like", "randint",
     "randint_like", "randn", "randn_like", "random", "randperm", "ravel", "real", "reciprocal",

@@ -6,6 +6,7 @@ import math
 import pickle
 import random
 import threading
+import types
 
 import numpy as np
 import onnx
@@ -84,7 +85,7 @@ def test_pytorchs_call_works_under_the_launcher(python, tmp_path):
 
 
 def test_an_old_opset_is_raised_with_a_warning():
-    with pytest.warns(UserWarning, match="opset_version 11 is too old"):
+    with pytest.warns(UserWarning, match="opset_version 11 is not supported"):
         assert written(nn.ReLU(), randn(2), opset_version=11).opset_import[0].version == 17
 
 
@@ -97,8 +98,9 @@ def test_an_old_opset_is_raised_with_a_warning():
         ({"dynamic_axes": {"imput": [0]}}, "names 'imput', which is not in"),
         ({"dynamic_axes": {"input": [2]}}, "has 2 dims, so it has no axis 2"),
         ({"dynamic_axes": {"input": {0: "n", 1: "n"}}}, "sizes 2 and 3; give them different names"),
-        ({"opset_version": 99}, "is not from 17 to 23"),
+        ({"opset_version": "17"}, "must be a positive integer"),
         ({"export_params": False}, "always stored"),
+        ({"args": (randn(1), types.SimpleNamespace(x=randn(1)))}, "cannot be inputs"),
         ({"args": (1, 2)}, "must hold the model's inputs"),
         ({"model": lambda x: "text"}, "returned a str"),
         ({"model": lambda x: None}, "returned no tensor"),
@@ -147,7 +149,7 @@ def in_a_thread(x):
     return thread.start() or thread.join() or found[0]
 
 
-READS, NUMBER = "reads a tensor's values", "dynamic size .* is used as a plain Python number"
+READS, NUMBER = "reads a tensor's values", "dynamic size .* as a plain Python number"
 
 
 @pytest.mark.parametrize(
@@ -158,13 +160,18 @@ READS, NUMBER = "reads a tensor's values", "dynamic size .* is used as a plain P
         (lambda x: tinydnn.from_numpy(x.numpy()), READS),
         (lambda x: tinydnn.tensor(np.exp(x)), READS),
         (lambda x: tinydnn.tensor(x.tolist()), READS),
-        (lambda x: x[:, : x.argmax() + 1], READS),
+        (lambda x: x[:, : int(x.argmax())], READS),
         (lambda x: tinydnn.ones(9)[: x.size(0)].sum().item() + x, READS),
         (swallowed, READS),
         (lambda x: x[x > 0], "indexing with a mask"),
         (lambda x: x.cumprod(1), "cumprod cannot be exported"),
         (lambda x: tinydnn.ones(9)[: x.size(0)].cumprod(0), "cumprod cannot be exported"),
         (lambda x: x + tinydnn.randint(5, (1,)), "randint cannot be exported"),
+        (lambda x: x + randn(1, generator=tinydnn.Generator()), "randn with a generator"),
+        (lambda x: tinydnn.manual_seed(0) and x + randn(1), "manual_seed cannot be exported"),
+        (lambda x: tinydnn.autograd.grad(x.sum(), x), "gradients cannot be exported"),
+        (lambda x: x.T.reshape(-1).add_(1).sum() + x, "depends on the sizes; clone"),
+        (lambda x: tinydnn.einsum("ab->ba", x).add_(1).T + x, "depends on the sizes; clone"),
         (lambda x: x.view(tinydnn.int32), "view as another dtype"),
         (lambda x: x.as_strided((1,), (1,)), "as_strided cannot be exported"),
         (lambda x: copy.deepcopy(x), "cannot be exported"),
@@ -174,7 +181,6 @@ READS, NUMBER = "reads a tensor's values", "dynamic size .* is used as a plain P
         (lambda x: x * int(x.size(1)), NUMBER),
         (lambda x: sum(x[:, t] for t in range(x.size(1))), NUMBER),
         (lambda x: sum(row for row in x), NUMBER),
-        (lambda x: x * {3: 2}.get(x.size(0), 1), NUMBER),
         (lambda x: x * tinydnn.tensor(np.ones(x.shape)), NUMBER),
         (lambda x: x * tinydnn.tensor(np.float32(x.size(0))), NUMBER),
         (lambda x: x if x.size(1) == 3 else -x, "needs time == 3"),
@@ -218,6 +224,8 @@ def test_the_file_checks_a_branch_on_sizes():
     with pytest.warns(UserWarning, match=r"test_export.py:\d+ .* runs only if time < 5"):
         exported = Exported(lambda x: x + 1 if x.size(1) < 5 else x, randn(2, 3), axes=[BOTH])
     exported.assert_agrees(randn(6, 4))
+    with pytest.warns(UserWarning, match="runs only if batch == time"):
+        Exported(lambda x: x + 1 if x.size(0) == x.size(1) else x, randn(2, 2), axes=[BOTH])
     with pytest.raises(Exception, match=r"the model needs time < 5 \(test_export.py:\d+\)"):
         exported(randn(2, 5))
 
@@ -238,7 +246,7 @@ def test_squeeze_keeps_a_dynamic_axis_and_says_so():
 class Keeping(nn.Module):
     def __init__(self, forward):
         super().__init__()
-        self.step, self.kept = forward, tinydnn.zeros(2, 3)
+        self.step, self.kept, self.seen = forward, tinydnn.zeros(2, 3), []
         self.register_buffer("count", tinydnn.zeros(()))
 
     def forward(self, x):
@@ -253,13 +261,54 @@ class Keeping(nn.Module):
         lambda self, x: setattr(self, "kept", self.kept + x) or self.kept,
         lambda self, x: x + self.count.add_(1),
         lambda self, x: x * random.random(),
+        lambda self, x: setattr(self, "new", getattr(self, "new", 0) + x) or self.new,
+        lambda self, x: x - vars(self).setdefault("first", x.mean()),
+        lambda self, x: self.seen.append(x.size(0)) or x + sum(self.seen),
     ],
 )
 def test_state_is_refused(step):
     model = Keeping(step)
     with pytest.raises(RuntimeError, match="an ONNX file has no state"):
-        Exported(model, randn(2, 3))
-    assert not model.kept.any()
+        Exported(model, randn(2, 3), axes=[{0: "batch"}])
+    assert not model.kept.any() and not model.count and not model.seen
+    assert vars(model).keys() == vars(Keeping(step)).keys()
+
+
+def test_a_cache_that_follows_the_sizes_is_no_state():
+    def step(self, x):
+        if not self.seen or self.seen[-1].size(0) != x.size(0):
+            self.seen.append(tinydnn.arange(x.size(0)))
+        return x + self.seen[-1][:, None]
+
+    Exported(Keeping(step), randn(2, 3), axes=[{0: "batch"}]).assert_agrees(randn(5, 3))
+
+
+def test_a_lazy_layer_must_have_run_and_still_can():
+    layer = nn.LazyLinear(2)
+    with pytest.raises(RuntimeError, match="export: at"):
+        Exported(layer, randn(2, 3))
+    layer(randn(1, 4))
+    Exported(layer, randn(2, 4)).assert_agrees(randn(2, 4))
+
+
+def test_an_overridden_train_is_undone():
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.merged = not mode
+            return super().train(mode)
+
+    Exported(nn.Sequential(layer := Merging(3, 3)), randn(2, 3))
+    assert layer.training and not layer.merged
+
+
+def test_a_dynamic_size_is_no_key():
+    with pytest.raises(TypeError, match=r"export: at .* as a plain Python number"):
+        Exported(lambda x: x * {3: 2}.get(x.size(0), 1), randn(2, 3), axes=[BOTH])
+
+
+def test_the_result_can_be_saved_later(tmp_path):
+    export(nn.ReLU(), (randn(2),), dynamo=True).save(tmp_path / "a.onnx")
+    assert onnx.load(tmp_path / "a.onnx").graph.node[0].op_type == "Relu"
 
 
 def test_a_write_that_changes_nothing_more_is_no_state():
@@ -283,7 +332,7 @@ def test_the_model_and_the_example_are_left_as_they_were():
     was_exporting, was_training, size, doubled = pickle.loads(pickle.dumps(outside[0]))
     assert was_exporting and not was_training and type(size) is int
     assert [*range(outside[0][2])] == [0, 1] and doubled.tolist() == [[0] * 3] * 2
-    Exported(lambda y: y + outside[0][3] + model.row, x).assert_agrees(randn(2, 3))
+    Exported(lambda y: y + outside[0][3], x).assert_agrees(randn(2, 3))
 
 
 def test_training_mode_can_be_kept():

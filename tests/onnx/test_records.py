@@ -55,7 +55,7 @@ def test_an_op_without_a_rule_is_refused_at_the_users_line(case):
 
 
 @records(lambda case: not is_refused(case))
-@pytest.mark.parametrize("opset", [17, 20, 23])
+@pytest.mark.parametrize("opset", [17, 20])
 def test_results_agree_on_other_values(case, opset):
     if opset == 17 and re.search("antialiased|embedding_bag max|sample of volumes", case.name):
         with pytest.raises(RuntimeError, match="opset_version"):

@@ -92,6 +92,11 @@ def axis_of(op: str, array: Array, dim: int) -> int:
     return _core.wrap_dim(op, integers(op, (dim,))[0], array.ndim)
 
 
+def common_shape(op: str, a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
+    """What two shapes broadcast to. It is a function so that export can intercept it."""
+    return _core.broadcast_shapes(op, a, b)
+
+
 def tensor_list(given: tuple[Any, ...]) -> Sequence[Tensor]:
     """The tensors of a call that takes them either one by one or as one sequence."""
     return given[0] if len(given) == 1 and isinstance(given[0], (tuple, list)) else given

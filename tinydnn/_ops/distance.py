@@ -10,7 +10,7 @@ from tinydnn._autograd.modes import mode
 from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor, record
 from tinydnn._core import Array
-from tinydnn._ops.arguments import Dims, number, unwrap
+from tinydnn._ops.arguments import Dims, common_shape, number, unwrap
 from tinydnn._ops.arithmetic import mul
 from tinydnn._ops.fused import Arrays, Computed, fused, has_floats, like
 from tinydnn._ops.precision import widened
@@ -48,7 +48,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     a, b, p = unwrap("cdist", x1).shape, unwrap("cdist", x2).shape, number("cdist", p)
     if len(a) < 2 or len(b) < 2 or a[-1] != b[-1]:
         raise RuntimeError(f"cdist: expected matrices with rows of one length, got {a} and {b}")
-    batch, kind = _core.broadcast_shapes("cdist", a[:-2], b[:-2]), _core.result_type(x1, x2)
+    batch, kind = common_shape("cdist", a[:-2], b[:-2]), _core.result_type(x1, x2)
     x1, x2 = (
         x.to(kind).expand(*batch, -1, -1).reshape(math.prod(batch), *x.shape[-2:]) for x in (x1, x2)
     )

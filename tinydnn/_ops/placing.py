@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,14 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import RESULT, Tensor, record
 from tinydnn._core import dtype as DType
 from tinydnn._ops import gather, indexing
-from tinydnn._ops.arguments import axis_of, check_range, layout_keywords, numpy_keywords, unwrap
+from tinydnn._ops.arguments import (
+    axis_of,
+    check_range,
+    common_shape,
+    layout_keywords,
+    numpy_keywords,
+    unwrap,
+)
 from tinydnn._ops.compare import where
 from tinydnn._ops.creation import ones, zeros_like
 from tinydnn._ops.join import stack
@@ -52,7 +60,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         )
     axis = axis_of("take_along_dim", array, dim)
     flat = ((*each.shape[:axis], 1, *each.shape[axis + 1 :]) for each in (array, places))
-    shape = list(_core.broadcast_shapes("take_along_dim", *flat))
+    shape = list(common_shape("take_along_dim", *flat))
     shape[axis] = -1
     indices = where(indices < 0, indices + array.shape[axis], indices)
     return gather.gather(input.expand(shape), axis, indices.expand(shape))
@@ -83,7 +91,7 @@ def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tenso
     source = _matched("index_copy_", input, source)
     axis, vector = gather.index_vector("index_copy_", input, dim, index)
     target, source = (each if each.ndim else each.view(1) for each in (input, source))
-    expected = (*input.shape[:axis], len(vector), *input.shape[axis + 1 :])
+    expected = (*input.shape[:axis], vector.numel(), *input.shape[axis + 1 :])
     if source.shape != expected:
         raise RuntimeError(f"index_copy_: source has shape {tuple(source.shape)}, not {expected}")
     indexing.put_(target, (*[None] * axis, vector), source, False)
@@ -135,7 +143,7 @@ def scatter_reduce(
         input, index, src = (each.view(-1) for each in (input, index, src))
         return scatter_reduce(input, dim, index, src, reduce, include_self=include_self).view(())
     if reduce in ("amax", "amin"):
-        if src.ndim != index.ndim or any(map(int.__gt__, index.shape, src.shape)):
+        if src.ndim != index.ndim or any(map(operator.gt, index.shape, src.shape)):
             raise RuntimeError(
                 f"scatter_reduce: src {tuple(src.shape)} is smaller than {tuple(index.shape)}"
             )

@@ -29,13 +29,14 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     `theta` is (batch, 2, 3), or (batch, 3, 4) for volumes. It maps the result's points to the
     input's.
     """
-    shape, size = unwrap("affine_grid", theta).shape, tuple(map(operator.index, size))
+    shape, size = unwrap("affine_grid", theta).shape, tuple(size)
+    size = (*size[:1], *map(operator.index, size[1:]))  # the batch may be dynamic in an export
     dims = len(size) - 2
     if not theta.is_floating_point():
         raise ValueError(f"affine_grid: theta must hold floats, got {theta.dtype.name}")
     if dims not in (2, 3):
         raise NotImplementedError(f"affine_grid: size must have 4 or 5 dims, got {size}")
-    if shape != (size[0], dims, dims + 1) or min(size) < 1:
+    if shape != (size[0], dims, dims + 1) or any(n < 1 for n in size):
         raise ValueError(
             f"affine_grid: size {size} must be positive, and needs a theta of shape "
             f"{(size[0], dims, dims + 1)}, got {shape}"

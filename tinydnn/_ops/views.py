@@ -12,7 +12,7 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import record, record_view
 from tinydnn._core import Array
 from tinydnn._core import dtype as DType
-from tinydnn._ops.arguments import Dims, axis_of, dim_list, numpy_keywords, unwrap
+from tinydnn._ops.arguments import Dims, axis_of, common_shape, dim_list, numpy_keywords, unwrap
 from tinydnn._ops.storage import reinterpret
 from tinydnn._types import as_dtype, sizes
 
@@ -135,7 +135,7 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     """The shape that tensors of these shapes broadcast to."""
     result: tuple[int, ...] = ()
     for shape in shapes:
-        result = _core.broadcast_shapes("broadcast_shapes", result, shape)
+        result = common_shape("broadcast_shapes", result, shape)
     return result
 
 

@@ -115,12 +115,13 @@ def init_process_group(
         raise ValueError(f"{op}: there is a process group already")
     if backend not in (None, "mpi", "gloo") or init_method not in (None, "env://"):
         raise ValueError(f"{op}: tinydnn has only the backend 'mpi', which mpiexec sets up")
-    if not is_available():
+    try:
+        mpi = importlib.import_module("mpi4py.MPI")
+    except (ImportError, RuntimeError) as error:  # the latter if it finds no MPI library
         raise ImportError(
             f"{op}: it needs mpi4py and an MPI library; run pip install mpi4py mpich, or leave out "
             "mpich on a cluster that has its own MPI"
-        )
-    mpi = importlib.import_module("mpi4py.MPI")
+        ) from error
     group = Group(mpi, 1800 if timeout is None else timeout.total_seconds())
     check_world(op, group.rank, group.size, rank, world_size)
     host = group.world.Split_type(mpi.COMM_TYPE_SHARED)

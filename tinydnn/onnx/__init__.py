@@ -1,5 +1,5 @@
 """Exporting a model to ONNX, for ONNX Runtime, OpenVINO and other inference engines."""
 
-from tinydnn.onnx._export import TrainingMode, export, is_in_onnx_export
+from tinydnn.onnx._export import ONNXProgram, TrainingMode, export, is_in_onnx_export
 
-__all__ = ["TrainingMode", "export", "is_in_onnx_export"]
+__all__ = ["ONNXProgram", "TrainingMode", "export", "is_in_onnx_export"]

@@ -21,15 +21,18 @@ from tinydnn.onnx._refusal import refuse_op, refuse_read, running
 Step = Callable[[Value], Value]
 _TAG = -1  # marks an array and its views for the observer, which sees no Python objects
 _LAYOUT_FREE = (
-    "dtype", "is_float", "ndim", "is_contiguous", "suggests_channels_last", "bump_version",
+    "dtype", "is_float", "ndim", "is_contiguous", "suggests_channels_last", "version",
+    "bump_version",
 )  # fmt: skip
 
 
 class Base:
     """Memory that views share. Without a value, it holds constants."""
 
-    def __init__(self, plain: Array, value: Value | None) -> None:
-        self.plain, self.value = plain, value
+    def __init__(self, plain: Array, value: Value | None, run: int) -> None:
+        self.plain, self.value, self.run = plain, value, run  # the run that gave it the value
+        # Those that share this memory at some sizes. A write to one puts the others in doubt.
+        self.twins, self.is_in_doubt = [self], False
         # The view that was written last and what it then held, which spares reading it back.
         self.written: tuple[tuple[Step, ...], Value] | None = None
 

@@ -22,6 +22,7 @@ from tinydnn.onnx._graph import (
     each,
     graph,
     integers,
+    measured,
     node,
     widened,
 )  # fmt: skip
@@ -46,6 +47,8 @@ def axes_of(x: Value, dims: Any) -> list[int]:
 
 
 def size_of(given: Any) -> Int:
+    if isinstance(given, Value) and given.data is None and given.example is not None:
+        return measured(reshape(given, ()), int(given.example))
     return given if isinstance(given, Symbol) else operator.index(given)
 
 
@@ -167,16 +170,14 @@ def where(condition: Value, a: Any, b: Any, kind: Kind | None = None) -> Value:
 def reduce(op: str, x: Value, dims: Any, keepdim: bool = False) -> Value:
     axes = axes_of(x, dims)
     if not axes:
-        return abs_of(x) if op in ("L1", "L2") else x
+        return each("Abs", x) if op in ("L1", "L2") else x
+    if op == "Mean" and any(least(x.shape[axis]) < 1 for axis in axes):  # of nothing it is NaN
+        return reduce("Sum", x, axes, keepdim) / math.prod(x.shape[axis] for axis in axes)
     shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdim or i not in axes]
     settings = {"shape": shape, "keepdims": int(bool(keepdim))}
     if op == "Sum" or graph().opset >= 18:
         return cast(node("Reduce" + op, widened(x), axes, **settings), x.kind)  # type: ignore[arg-type]
     return cast(node("Reduce" + op, widened(x), axes=axes, **settings), x.kind)  # type: ignore[arg-type]
-
-
-def abs_of(x: Value) -> Value:
-    return each("Abs", x)
 
 
 def matmul(a: Value, b: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,15 +10,17 @@ from tinydnn._autograd.modes import no_grad
 from tinydnn._autograd.replay import warn
 from tinydnn._autograd.trees import leaves, refilled
 from tinydnn._tensor import Tensor
-from tinydnn._types import type_name
+from tinydnn._types import memory_format, type_name
 from tinydnn.amp import autocast
+from tinydnn.nn import Module
 from tinydnn.onnx import _file
 from tinydnn.onnx._building import kind_of
+from tinydnn.onnx._following import Follower
 from tinydnn.onnx._graph import FLOAT64, INT64, Graph, Packed, Value, cast, constant
-from tinydnn.onnx._refusal import running, users_line
+from tinydnn.onnx._refusal import refuse_state, running, users_line
 from tinydnn.onnx._sizes import Atom, Dynamic, Guard, Sizes, Symbol
-from tinydnn.onnx._state import in_mode, keeping_attributes, module_of
-from tinydnn.onnx._tracing import Trace
+from tinydnn.onnx._state import in_mode, module_of, restoring
+from tinydnn.onnx._tracing import Tracer
 
 Axes = Mapping[str, Mapping[int, str] | Sequence[int]]
 
@@ -35,52 +38,43 @@ class Call:
         self.tensors = [x for x in leaves(arguments) if isinstance(x, Tensor)]
         if not self.tensors or any(x.is_sparse for x in self.tensors):
             raise TypeError("export: args must hold the model's inputs, as dense tensors")
+        for x in leaves(arguments):
+            fields = () if isinstance(x, (Tensor, Module)) else getattr(x, "__dict__", {}).values()
+            if any(isinstance(field, Tensor) for field in fields):
+                raise TypeError(
+                    f"export: the tensors in a {type_name(x)} cannot be inputs; pass them in a "
+                    "tuple, a list or a dict"
+                )
+        if isinstance(input_names, (tuple, list)):  # in PyTorch, further ones name the weights
+            input_names = input_names[: len(self.tensors)]
         self.input_names = _named("input", input_names, len(self.tensors))
         self.output_names = output_names
 
     def exported(self, opset: int, training: bool | None) -> Any:
-        """The ModelProto. A second run shows whether the model has state."""
-        with in_mode(module_of(self.model), training):
-            (written, limits), (again, _) = self._traced(opset), self._traced(opset)
-        if again != written:
-            raise RuntimeError(
-                "export: the model computed something else when it was run a second time, but an "
-                "ONNX file has no state; look for a counter, a running statistic, or a random "
-                "number from Python or NumPy"
-            )
+        """The ModelProto."""
+        module = module_of(self.model)
+        with in_mode(module, training), no_grad(), autocast("cpu", enabled=False):
+            follower = Follower(dict((*module.named_buffers(), *module.named_parameters())))
+            tracer = Tracer(follower)
+            with restoring(module, tracer.overwritten), _building(opset, follower) as graph:
+                pairs = zip(self.input_names, self.tensors, strict=True)
+                inputs = [self._input(graph.sizes, name, x) for name, x in pairs]
+                outputs = self._run(follower, tracer, inputs)
+                graph.run, graph.draws = 1, 0
+                if self._run(follower, tracer, inputs) != outputs:  # no node is made twice
+                    refuse_state("the model computed something else when it was called again")
+                written, limits = self._model(graph, inputs, outputs), list(_limits(graph))
         for limit in limits:
             warn(f"export: {limit}")
         return written
 
-    def _traced(self, opset: int) -> tuple[Any, list[str]]:
-        """Run the model once. Returns the ModelProto, and where it differs from the model."""
-        module = module_of(self.model)
-        trace = Trace({**dict(module.named_buffers()), **dict(module.named_parameters())})
-        running.graph = graph = Graph(opset)
-        running.error = None
-        try:
-            with no_grad(), autocast("cpu", enabled=False), keeping_attributes(module, trace):
-                pairs = list(zip(self.input_names, self.tensors, strict=True))
-                inputs = [self._input(graph.sizes, name, x) for name, x in pairs]
-                copies = map(
-                    trace.traced, [x.detach().clone()._array for x in self.tensors], inputs
-                )
-                given = [
-                    next(copies) if isinstance(x, Tensor) else x for x in leaves(self.arguments)
-                ]
-                args, kwargs = refilled(self.arguments, given)
-                results = leaves(trace.run(lambda: self.model(*args, **kwargs)))
-                outputs = [_output(trace, x) for x in results if x is not None]
-            if running.error:
-                raise running.error
-            return self._model(graph, inputs, outputs), list(_limits(graph))
-        except Exception as error:
-            if running.error not in (None, error):
-                raise running.error from None
-            raise
-        finally:
-            trace.close()
-            running.graph, running.error, graph.sizes.is_open = None, None, False
+    def _run(self, follower: Follower, tracer: Tracer, inputs: list[Value]) -> list[Value]:
+        copies = [x.clone(memory_format=memory_format.contiguous_format) for x in self.tensors]
+        traced = map(follower.traced, [x._array for x in copies], inputs)
+        given = [next(traced) if isinstance(x, Tensor) else x for x in leaves(self.arguments)]
+        args, kwargs = refilled(self.arguments, given)
+        results = leaves(tracer.run(lambda: self.model(*args, **kwargs)))
+        return [_output(follower, x) for x in results if x is not None]
 
     def _axes(self, name: str, rank: int) -> dict[int, str]:
         given = self.dynamic_axes.get(name, ())
@@ -108,8 +102,10 @@ class Call:
                 )
             if sizes.atoms[label] is not atom:  # engines do not check that one name is one size
                 own = sizes.symbol(f"{name}.size({axis})", atom)
-                sizes.guards[f"{own} == {label}"] = Guard(own, "==", shape[axis], users_line())
-        value.shape = tuple(shape)
+                sizes.guards[f"{own} == {label}"] = Guard(
+                    own, "==", shape[axis], users_line(), False
+                )
+        value.shape, value.is_data = tuple(shape), True
         return value
 
     def _model(self, graph: Graph, inputs: list[Value], outputs: list[Value]) -> Any:
@@ -125,9 +121,25 @@ class Call:
         return _file.model_of(graph, inputs, list(zip(names, outputs, labels, strict=True)))
 
 
+@contextlib.contextmanager
+def _building(opset: int, follower: Follower) -> Iterator[Graph]:
+    running.graph = graph = Graph(opset)
+    try:
+        yield graph
+        if running.error:
+            raise running.error
+    except Exception as error:
+        if running.error not in (None, error):
+            raise running.error from None
+        raise
+    finally:
+        follower.close()
+        running.graph, running.error, graph.sizes.is_open = None, None, False
+
+
 def _limits(graph: Graph) -> Iterator[str]:
-    for text, (_, test, right, (file, number)) in graph.sizes.guards.items():
-        if test != "==" or not isinstance(right, Symbol):  # that two sizes agree is no surprise
+    for text, (*_, (file, number), is_news) in graph.sizes.guards.items():
+        if is_news:
             yield f"at {file}:{number} the model compares sizes, so the file runs only if {text}"
     for size, (file, number) in graph.squeezed.items():
         yield (
@@ -147,7 +159,7 @@ def _named(role: str, given: Sequence[str] | None, count: int) -> list[str]:
     return names + [role if count == 1 else f"{role}_{i}" for i in range(len(names), count)]
 
 
-def _output(trace: Trace, result: Any) -> Value:
+def _output(follower: Follower, result: Any) -> Value:
     if isinstance(result, Dynamic):
         return cast(result, INT64 if isinstance(result, Symbol) else FLOAT64)
     if not isinstance(result, (Tensor, int, float)):
@@ -155,7 +167,7 @@ def _output(trace: Trace, result: Any) -> Value:
             f"export: the model returned a {type_name(result)}; return tensors, or tuples, lists "
             "or dicts of them"
         )
-    value = trace.value(result) if isinstance(result, Tensor) else constant(result)
+    value = follower.value(result) if isinstance(result, Tensor) else constant(result)
     if isinstance(value, Packed):
         raise TypeError("export: the model returned a PackedSequence; pad it first")
     return value

@@ -11,8 +11,9 @@ from typing import IO, Any
 from tinydnn._autograd.replay import warn
 from tinydnn._types import type_name
 from tinydnn.onnx._refusal import running
+from tinydnn.serialization._replacing import replacing
 
-_OPSETS = range(17, 24)
+_OPSETS = range(17, 22)  # ONNX Runtime lacks the random ops of later ones
 
 
 class TrainingMode(enum.Enum):
@@ -21,6 +22,21 @@ class TrainingMode(enum.Enum):
     EVAL = 0
     PRESERVE = 1
     TRAINING = 2
+
+
+class ONNXProgram:
+    """What ``export`` returns. `model_proto` is the ``onnx.ModelProto``."""
+
+    def __init__(self, model_proto: Any) -> None:
+        self.model_proto = model_proto
+
+    def save(self, destination: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write the model to a file name or to a binary file."""
+        if isinstance(destination, (str, os.PathLike)):
+            with replacing(os.fspath(destination), "export") as file:
+                file.write(self.model_proto.SerializeToString())
+        else:
+            destination.write(self.model_proto.SerializeToString())
 
 
 def is_in_onnx_export() -> bool:
@@ -47,26 +63,28 @@ def export(
     external_data: bool = False,
     dynamo: bool = False,
     optimize: bool = True,
-) -> None:
+) -> ONNXProgram:
     """Write what a module or a function computes to an ONNX file, with its weights.
 
     The model runs in eval mode on `args` (one tensor, or a tuple of arguments) and `kwargs`. Their
     tensors become the file's inputs, in order, and the tensors that it returns become the outputs.
-    `path`, which PyTorch calls `f`, is a file name or a binary file.
+    `path`, which PyTorch calls `f`, is a file name or a binary file. Without one, call `save` on
+    the result.
 
     `dynamic_axes` names the sizes that may change, as in ``{"images": {0: "batch"}}``. Axes with
     one name must have one size. All other sizes are fixed at the example's.
 
-    `opset_version` is from 17 to 23, and by default 20. `verbose` prints the graph. Constants are
+    `opset_version` is from 17 to 21, and by default 20. `verbose` prints the graph. Constants are
     always folded into the one file, so `do_constant_folding`, `external_data`, `dynamo` and
     `optimize` change nothing.
 
     An op that cannot be exported, or a branch on a tensor's value, raises a RuntimeError that names
     your line. Exporting needs the `onnx` package.
     """
-    if (target := f if path is None else path) is None or (f is not None and path is not None):
-        raise TypeError("export: give the file to write, as either path or f")
-    if not isinstance(target, (str, os.PathLike)) and not hasattr(target, "write"):
+    if f is not None and path is not None:
+        raise TypeError("export: give the file to write as either path or f")
+    target = f if path is None else path
+    if not isinstance(target, (str, os.PathLike, type(None))) and not hasattr(target, "write"):
         raise TypeError(f"export: expected a file name or a binary file, got {type_name(target)}")
     if not callable(model):
         raise TypeError(f"export: expected a module or a function, got {type_name(model)}")
@@ -79,29 +97,27 @@ def export(
     # Only now, since programs that just ask is_in_onnx_export need none of this.
     from tinydnn.onnx import _file
     from tinydnn.onnx._call import Call
-    from tinydnn.serialization._replacing import replacing
 
     args = args if type(args) is tuple else (args,)
     if kwargs is None and args and type(args[-1]) is dict:
         args, kwargs = args[:-1], args[-1]
     call = Call(model, (args, dict(kwargs or {})), input_names, output_names, dynamic_axes or {})
     mode = None if training is TrainingMode.PRESERVE else bool(TrainingMode(training).value)
-    written = call.exported(_opset(opset_version), mode)
-    contents = _file.checked_bytes(written)
+    program = ONNXProgram(call.exported(_opset(opset_version), mode))
+    _file.check(program.model_proto)
     if verbose:
-        print(_file.described(written))
-    if isinstance(target, (str, os.PathLike)):
-        with replacing(os.fspath(target), "export") as file:
-            file.write(contents)
-    else:
-        target.write(contents)
+        print(_file.described(program.model_proto))
+    if target is not None:
+        program.save(target)
+    return program
 
 
 def _opset(wanted: int | None) -> int:
     if wanted is None:
         return 20
-    if not isinstance(wanted, int) or not 0 < wanted <= _OPSETS[-1]:
-        raise ValueError(f"export: opset_version {wanted!r} is not from 17 to {_OPSETS[-1]}")
-    if wanted < _OPSETS[0]:
-        warn(f"export: opset_version {wanted} is too old, so the file has opset {_OPSETS[0]}")
-    return max(wanted, _OPSETS[0])
+    if not isinstance(wanted, int) or wanted < 1:
+        raise ValueError(f"export: opset_version must be a positive integer, got {wanted!r}")
+    nearest = min(max(wanted, _OPSETS[0]), _OPSETS[-1])
+    if nearest != wanted:
+        warn(f"export: opset_version {wanted} is not supported, so the file has opset {nearest}")
+    return nearest

@@ -65,7 +65,7 @@ def model_of(graph: Graph, inputs: Sequence[Value], outputs: Sequence[Output]) -
 
 def _checked(text: str, guard: Guard) -> Value:
     """1, or an index out of range in a node that is named after the guard: ONNX has no assert."""
-    left, test, right, (file, number) = guard
+    left, test, right, (file, number), _ = guard
     if test in (">", ">="):
         left, test, right = right, test.replace(">", "<"), left
     kind = INT64 if isinstance(left, int) and isinstance(right, int) else FLOAT64
@@ -109,10 +109,8 @@ def _declared(name: str, value: Value, labels: dict[int, str]) -> Any:
     return helper.make_tensor_value_info(name, element_type(value.kind), shape)
 
 
-def checked_bytes(model: Any) -> bytes:
-    contents: bytes = model.SerializeToString()
-    checker.check_model(contents, full_check=True)
-    return contents
+def check(model: Any) -> None:
+    checker.check_model(model, full_check=True)
 
 
 def described(model: Any) -> str:

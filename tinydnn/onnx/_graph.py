@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ class Node(NamedTuple):
 class Graph:
     def __init__(self, opset: int) -> None:
         self.opset, self.sizes = opset, Sizes()
+        self.run = self.draws = 0  # which call of the model this is, and its random nodes so far
+        self.measured: dict[Value, Symbol] = {}
         self.nodes: dict[object, Node] = {}  # each under what it computes, so none is repeated
         self.constants: dict[object, Value] = {}
         self.squeezed: dict[str, Line] = {}  # dynamic sizes that squeeze was asked to drop
@@ -55,6 +58,9 @@ class Value:
     ) -> None:
         self.shape, self.kind, self.data, self.name = tuple(shape), kind, data, name
         self.rank = len(self.shape)
+        self.is_data = False  # whether it depends on more than the inputs' sizes
+        self.is_masked = False  # whether -inf went into it
+        self.example: Any = None  # of a single integer
 
     __add__, __radd__ = _operator("Add")
     __sub__, __rsub__ = _operator("Sub")
@@ -95,6 +101,7 @@ def constant(data: Any, name: str = "") -> Value:
     if key not in known:
         copy = np.frombuffer(key[-1], data.dtype).reshape(data.shape)
         known[key] = Value(data.shape, data.dtype, copy, name)
+        known[key].is_masked = data.dtype.kind == "f" and bool(np.isneginf(copy).any())
     return known[key]
 
 
@@ -107,10 +114,15 @@ def nodes(
         given.pop()
     known = graph().nodes
     key: object = op, tuple(given), repr(attributes), len(outputs), name
-    if op.startswith(("Random", "Dropout")):
-        key = len(known)
+    if is_random := op.startswith(("Random", "Dropout")):
+        graph().draws += 1
+        key = key, graph().draws
     if key not in known:
         _check(op, given)
+        sources = [x for x in given if x and op != "Shape"]
+        for output in outputs:
+            output.is_data = is_random or any(x.is_data for x in sources)
+            output.is_masked = any(x.is_masked for x in sources)
         known[key] = Node(op, tuple(given), attributes, tuple(outputs), name)
     return known[key].outputs
 
@@ -214,6 +226,15 @@ def integers(sizes: Any) -> Value:
         for x in sizes
     ]
     return node("Concat", *parts, shape=(len(parts),), kind=INT64, axis=0)
+
+
+def measured(value: Value, example: int, bound: float = -math.inf) -> Symbol:
+    """An integer that the file computes from its inputs' values, as a size."""
+    known = graph().measured
+    if value not in known:
+        atom = Atom("value", (value,), example, bound)
+        known[value] = graph().sizes.symbol(f"computed_{len(known)}", atom)
+    return known[value]
 
 
 def _computed(size: Symbol) -> Value:

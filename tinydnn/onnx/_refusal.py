@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
 from tinydnn._autograd.caller import Line, frames_to_user
@@ -34,16 +35,32 @@ def users_line() -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
-def refuse(reason: str) -> NoReturn:
+def located(reason: str) -> str:
     file, number = users_line()
-    error = RuntimeError(f"export: at {file}:{number} {reason}")
+    return f"export: at {file}:{number} {reason}"
+
+
+def refuse(reason: str) -> NoReturn:
+    error = RuntimeError(located(reason))
     running.error = running.error or error
     raise error
 
 
+def is_inside_tinydnn() -> bool:
+    """Whether tinydnn's own code, and not the user's, is using a size or a tensor."""
+    return not all(map(_is_ours, frames_to_user()[:-1]))
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return (
+        frame.f_globals["__name__"].startswith("tinydnn.onnx")
+        and "_rules" not in frame.f_globals["__name__"]
+    )
+
+
 def running_op() -> str:
     """The name of the outermost op that is running, or of the function that the user called."""
-    frames = frames_to_user()[-2::-1]
+    frames = [x for x in frames_to_user()[-2::-1] if not _is_ours(x)] or [sys._getframe()]
     ops = [each for each in frames if each.f_globals["__name__"].startswith(_OPS)]
     names = (each.f_code.co_name for each in (*ops, *frames))
     return next(name for name in names if name not in _WRAPPERS).strip("_")
@@ -51,6 +68,13 @@ def running_op() -> str:
 
 def refuse_op(detail: str = "") -> NoReturn:
     refuse(f"{running_op()}{' ' + detail if detail else ''} cannot be exported to ONNX")
+
+
+def refuse_state(finding: str) -> NoReturn:
+    refuse(
+        f"{finding}, but an ONNX file has no state; pass any state in and return its new value, "
+        "use eval mode, and if the model sets itself up in its first call, make that call first"
+    )
 
 
 def refuse_read() -> NoReturn:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from tinydnn._autograd.caller import Line
-from tinydnn.onnx._refusal import refuse, users_line
+from tinydnn.onnx._refusal import is_inside_tinydnn, located, refuse, running_op, users_line
 
 Int: TypeAlias = Any  # an int or a Symbol
 Terms = dict[tuple[str, ...], int]  # the factor of each sorted product of atoms
@@ -27,7 +27,19 @@ _TESTS = {
     ">=": operator.ge,
 }  # fmt: skip
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_UFUNCS: dict[Any, Callable[..., Any]] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
+    np.power: operator.pow, np.sqrt: lambda x: x**0.5, np.floor: lambda x: math.floor(x) * 1.0,
+    np.ceil: lambda x: math.ceil(x) * 1.0, np.equal: operator.eq, np.not_equal: operator.ne,
+    np.less: operator.lt, np.less_equal: operator.le, np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+}  # fmt: skip
 _BEYOND_ANY_SIZE = 2**62
+
+
+class UnhashableError(RuntimeError, TypeError):
+    """A library that caches by shape, as einops does, catches the TypeError and does without."""
 
 
 class Atom(NamedTuple):
@@ -42,6 +54,7 @@ class Guard(NamedTuple):
     test: str
     right: Int
     line: Line
+    is_news: bool = True  # unlike an op's check that two sizes agree
 
 
 class Sizes:
@@ -205,9 +218,12 @@ def _require(left: Dynamic, test: str, right: Any) -> None:
         if test == "==" and len(set(atoms)) == 1 and left.sizes.atoms[atoms[0]].op == "axis":
             refuse(
                 f"the model needs {left} == {right}, which holds only at the example's size; leave "
-                f"{atoms[0]!r} out of dynamic_axes, or compute what has this size from the input"
+                f"{atoms[0]!r} out of dynamic_axes, or compute what has this size from the input "
+                "in each call, without a cache"
             )
-    left.sizes.guards.setdefault(f"{left} {test} {right}", Guard(left, test, right, users_line()))
+    is_check = test == "==" and isinstance(right, Symbol) and is_inside_tinydnn()
+    guard = Guard(left, test, right, users_line(), not is_check)
+    left.sizes.guards.setdefault(f"{left} {test} {right}", guard)
 
 
 def _rounding(op: str, compute: Callable[[Any], int]) -> Any:
@@ -222,11 +238,15 @@ def _rounding(op: str, compute: Callable[[Any], int]) -> Any:
     return method
 
 
-def _fixing(compute: Callable[[Any], Any]) -> Any:
+def _is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 0
+
+
+def _fixing(compute: Callable[..., Any]) -> Any:
     """A conversion that Python requires to give a plain number."""
 
-    def method(self: Dynamic) -> Any:
-        return self.refuse() if self.sizes.is_open else compute(self.example)
+    def method(self: Dynamic, *others: Any) -> Any:
+        return self.refuse() if self.sizes.is_open else compute(self.example, *others)
 
     return method
 
@@ -236,7 +256,6 @@ class Dynamic:
 
     sizes: Sizes
     example: Any
-    __array_ufunc__ = None  # NumPy's scalars leave the operators to us
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -251,8 +270,34 @@ class Dynamic:
     __pow__, __rpow__ = _arithmetic("Pow", operator.pow)
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, _TESTS)
     __floor__, __ceil__ = _rounding("Floor", math.floor), _rounding("Ceil", math.ceil)
-    __round__ = _rounding("Round", round)
-    __index__, __int__, __float__, __hash__ = map(_fixing, (operator.index, int, float, hash))
+    _round = _rounding("Round", round)
+    __index__, __int__, __float__ = map(_fixing, (operator.index, int, float))
+    __and__, __or__, __xor__ = map(_fixing, (operator.and_, operator.or_, operator.xor))
+
+    def __hash__(self) -> int:
+        if self.sizes.is_open:
+            raise UnhashableError(located(self._complaint()))
+        return hash(self.example)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if not self.sizes.is_open:
+            return getattr(ufunc, method)(*map(example, inputs), **kwargs)
+        if ufunc not in _UFUNCS or method != "__call__" or kwargs or any(map(_is_array, inputs)):
+            self.refuse()
+        numbers = (x.item() if isinstance(x, (np.generic, np.ndarray)) else x for x in inputs)
+        return _UFUNCS[ufunc](*numbers)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self._round() if digits is None else _fixing(round)(self, digits)
+
+    def __lshift__(self, bits: int) -> Any:
+        return self * 2**bits
+
+    def __rshift__(self, bits: int) -> Any:
+        return self // 2**bits
+
+    def __pos__(self) -> Any:
+        return self
 
     def __neg__(self) -> Any:
         return self * -1
@@ -273,7 +318,15 @@ class Dynamic:
         return self.refuse() if self.sizes.is_open else (self.__class__, (self.example,))
 
     def refuse(self) -> NoReturn:
-        refuse(
+        refuse(self._complaint())
+
+    def _complaint(self) -> str:
+        if is_inside_tinydnn():
+            return (
+                f"{running_op()} needs the dynamic size {self} as a plain Python number; leave the "
+                "axis out of dynamic_axes, or if you call len(x), write x.size(0)"
+            )
+        return (
             f"the dynamic size {self} is used as a plain Python number (as len(), int(), range(), "
             "math.sqrt() and a loop over a tensor do), so the file would hold the example's size; "
             "write x.size(0) for len(x) and n ** 0.5 for math.sqrt(n), or leave the axis out of "

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tinydnn._autograd.trees import leaves
-from tinydnn._core import Memory
-from tinydnn._tensor import Tensor
+from tinydnn import _core
+from tinydnn._core import Array
 from tinydnn.nn import Module
-from tinydnn.onnx._arrays import plain
-from tinydnn.onnx._refusal import refuse
-from tinydnn.onnx._tracing import Trace
 
 
 def module_of(model: Callable[..., Any]) -> Module:
@@ -23,37 +20,41 @@ def module_of(model: Callable[..., Any]) -> Module:
 
 @contextlib.contextmanager
 def in_mode(module: Module, training: bool | None) -> Iterator[None]:
+    """It goes back through ``train`` too, which a layer may override to merge its weights."""
     before = [(each, each.training) for each in module.modules()]
     try:
         if training is not None:
             module.train(training)
         yield
     finally:
-        for each, was_training in before:
-            each.training = was_training
+        for each, was_training in before:  # parents come first
+            if each.training != was_training:
+                each.train(was_training)
 
 
 @contextlib.contextmanager
-def keeping_attributes(module: Module, trace: Trace) -> Iterator[None]:
-    """Undo each assignment of what depends on the inputs. An old value that was read is state."""
-    tables = [table for each in module.modules() for table in (vars(each), each._buffers)]
-    before, states = [dict(table) for table in tables], []
+def restoring(module: Module, overwritten: list[tuple[Array, Array]]) -> Iterator[None]:
+    """Put back the attributes, the items of their lists and dicts, and the tensors' memory."""
+    tables = [vars(each) for each in module.modules()]
+    inner = [x for table in tables for x in table.values() if isinstance(x, (list, dict))]
+    containers: list[tuple[Any, Any]] = [
+        (each, list(each) if isinstance(each, list) else dict(each)) for each in (*tables, *inner)
+    ]
+    arrays = [(x, x._array) for x in (*module.parameters(), *module.buffers()) if not x.is_sparse]
     try:
         yield
     finally:
-        for table, old in zip(tables, before, strict=True):
-            for name, value in list(table.items()):
-                if value is not old.get(name) and any(map(trace.varies, leaves(value))):
-                    table[name] = old.get(name)
-                    states += [name for x in leaves(old.get(name)) if _was_read(x, trace)]
-                    if name not in old:
-                        del table[name]
-    if states:
-        refuse(
-            f"the model reads its attribute {states[0]!r} and then replaces it, but an ONNX file "
-            "has no state; pass the tensor in, and return its new value"
-        )
+        for each, old in containers:
+            if not _holds_the_same(each, old):
+                each.clear()
+                (each.extend if isinstance(each, list) else each.update)(old)
+        for tensor, array in arrays:
+            if tensor._array is not array:
+                tensor._become_array(array)
+        for array, contents in reversed(overwritten):
+            _core.copy_into(array, contents)
 
 
-def _was_read(x: object, trace: Trace) -> bool:
-    return isinstance(x, Tensor) and not x.is_sparse and Memory(plain(x._array)).id in trace.used
+def _holds_the_same(now: Any, old: Any) -> bool:
+    a, b = ([*x, *x.values()] if isinstance(x, dict) else x for x in (now, old))
+    return len(a) == len(b) and all(map(operator.is_, a, b))

@@ -58,10 +58,16 @@ def log1p(x: Value) -> Value:
     return where(each("Abs", x) < 0.5, log - (total - 1 - x) / total, log)
 
 
+def _is_negative(x: Value) -> Value:
+    """Also for -0."""
+    return x + each("Reciprocal", x) < 0
+
+
 def _atan2(y: Value, x: Value) -> Value:
-    angle = where(each("Equal", y, 0), y, each("Atan", y / x))
-    angle = where(each("Equal", x, 0), each("Sign", y) * (math.pi / 2), angle)
-    return where(x < 0, angle + where(y < 0, -math.pi, math.pi, x.kind), angle)
+    ratio = where(each("Equal", y, 0), y, y / x)
+    is_diagonal = each("Equal", each("Abs", y), each("Abs", x))  # also of two infinities
+    angle = each("Atan", where(is_diagonal, each("Sign", y) * each("Sign", x), ratio))
+    return where(_is_negative(x), angle + where(_is_negative(y), -math.pi, math.pi, x.kind), angle)
 
 
 def _logaddexp(a: Value, b: Value) -> Value:
@@ -140,10 +146,16 @@ def sub(input: Any, other: Any, *, alpha: Any, result: Any) -> Value:
 @rule(arithmetic.div)
 def div(input: Any, other: Any, *, rounding_mode: str | None, result: Any) -> Value:
     a, b = (cast(x, kind_of(result.dtype)) for x in (input, other))
-    if rounding_mode != "floor":
-        return trunc(a / b) if rounding_mode else each("Div", a, b)
+    if not rounding_mode:
+        return a / b
+    if not _is_float(a):  # not a plain Div of a constant, for the reason in _graph.py's _atom
+        return floor_divide(a, b) if rounding_mode == "floor" else (a + b * 0) / b
+    if rounding_mode == "trunc":
+        return trunc(a / b)
     # The quotient may round up to a whole number, as 1 / 0.1 does, so the remainder goes first.
-    return each("Round", (a - _remainder(a, b)) / b) if _is_float(a) else floor_divide(a, b)
+    rest = _fmod(a, b)
+    whole = each("Round", (a - rest) / b) - (each("Sign", rest) * each("Sign", b) < 0)
+    return where(each("Equal", b, 0), a / b, whole)
 
 
 @rule(elementary.round)

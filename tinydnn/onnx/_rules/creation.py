@@ -18,13 +18,14 @@ from tinydnn.onnx._building import (
     sizes_of,
     unsqueeze,
 )
-from tinydnn.onnx._graph import FLOAT32, FLOAT64, Value, cast, each, node
+from tinydnn.onnx._graph import FLOAT32, FLOAT64, Value, broadcast, cast, each, node
 from tinydnn.onnx._refusal import refuse_op
 from tinydnn.onnx._rules.table import rule
 from tinydnn.onnx._sizes import larger
 
 # Each result is cast to the dtype that the op gave.
-rule(convert.cast, convert.to, convert.clone, convert.contiguous)(lambda x: x)
+rule(convert.cast, convert.to, convert.clone)(lambda x: x)
+rule(convert.contiguous, role="view or copy")(lambda x: x)
 rule(creation.empty_like)(lambda x, *, result: full(x.shape, 0, kind_of(result.dtype)))
 rule(creation.full_like)(lambda x, value, *, result: full(x.shape, value, kind_of(result.dtype)))
 
@@ -89,17 +90,29 @@ def _drawing(op: str) -> Any:
     return emit
 
 
-@rule(random.uniform_, writes=True, random=True)
+@rule(random.uniform_, role="refill")
 def _uniform(x: Value, low: float, high: float) -> Value:
     return node("RandomUniformLike", full(x.shape, 0, FLOAT32), low=float(low), high=float(high))
 
 
-@rule(random.normal_, writes=True, random=True)
+@rule(random.normal_, role="refill")
 def _normal(x: Value, mean: float, std: float) -> Value:
     return node("RandomNormalLike", full(x.shape, 0, FLOAT32), mean=float(mean), scale=float(std))
 
 
-rule(random.rand, random=True)(_drawing("RandomUniformLike"))
-rule(random.randn, random=True)(_drawing("RandomNormalLike"))
-rule(random.rand_like, random=True)(lambda x: node("RandomUniformLike", full(x.shape, 0, FLOAT32)))
-rule(random.randn_like, random=True)(lambda x: node("RandomNormalLike", full(x.shape, 0, FLOAT32)))
+@rule(random.normal, role="draw")
+def _around(mean: Any, std: Any, size: Any, *, result: Any) -> Value:
+    mean, std = (cast(x, kind_of(result.dtype)) for x in (mean, std))
+    shape = broadcast(mean.shape, std.shape) if size is None else sizes_of(size)
+    return each("Add", mean, std * node("RandomNormalLike", full(shape, 0, FLOAT32)))
+
+
+@rule(random.bernoulli, role="draw")
+def _bernoulli(x: Value, p: float | None) -> Value:
+    return node("RandomUniformLike", full(x.shape, 0, FLOAT32)) < (x if p is None else p)
+
+
+rule(random.rand, role="draw")(_drawing("RandomUniformLike"))
+rule(random.randn, role="draw")(_drawing("RandomNormalLike"))
+rule(random.rand_like, role="draw")(lambda x: node("RandomUniformLike", full(x.shape, 0, FLOAT32)))
+rule(random.randn_like, role="draw")(lambda x: node("RandomNormalLike", full(x.shape, 0, FLOAT32)))

@@ -24,7 +24,7 @@ from tinydnn.onnx._graph import (
 )
 from tinydnn.onnx._refusal import refuse, refuse_op
 from tinydnn.onnx._rules.table import decomposition, rule
-from tinydnn.onnx._sizes import Int, Symbol, larger, same, smaller
+from tinydnn.onnx._sizes import Int, Symbol, larger, least, same, smaller
 
 # Engines check indices themselves, and the shortcut for expanded indices reads strides.
 decomposition(arguments.check_range)(lambda *_, **__: None)
@@ -36,7 +36,10 @@ def _bound(given: Any, size: Int, default: Int) -> Int:
     if given is None or same(size_of(given), 0):
         return default if given is None else 0
     given = size_of(given)
-    return larger(size + given, 0) if given < 0 else smaller(given, size)
+    if least(given) >= 0 or least(-given) > 0:
+        return smaller(given, size) if least(given) >= 0 else larger(size + given, 0)
+    is_negative = smaller(larger(-given, 0), 1)
+    return larger(smaller(given + is_negative * size, size), 0)
 
 
 def _slice(x: Value, axis: int, item: slice) -> Value:
@@ -73,10 +76,11 @@ def _items(key: Any, rank: int) -> list[Any]:
         else:
             items.append(item)
     whole = [slice(None)] * (rank - sum(x is not None and x is not ... for x in items))
-    return [y for x in items for y in (whole if x is ... else [x])]
+    dots = next((i for i, x in enumerate(items) if x is ...), len(items))
+    return items[:dots] + whole + [x for x in items[dots:] if x is not ...]
 
 
-@rule(indexing.getitem, view=True)
+@rule(indexing.getitem, role="view")
 def getitem(x: Value, key: Any) -> Value:
     axis, indices = 0, {}
     for item in _items(key, x.rank):
@@ -109,13 +113,13 @@ def _take(x: Value, *indices: Value | None) -> Value:
     return getitem(x, tuple(index or slice(None) for index in indices))
 
 
-@rule(indexing.narrow, view=True)
+@rule(indexing.narrow, role="view")
 def _narrow(x: Value, dim: int, start: Any, length: Any) -> Value:
     axis, start = axis_of(x, dim), size_of(start)
     return build.narrow(x, axis, start + x.shape[axis] if start < 0 else start, size_of(length))
 
 
-rule(indexing.select, view=True)(lambda x, dim, index: build.gather(x, axis_of(x, dim), index))
+rule(indexing.select, role="view")(lambda x, dim, index: build.gather(x, axis_of(x, dim), index))
 
 
 @rule(along.take_along)

@@ -6,6 +6,8 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from tinydnn._ops import pooling, volumes
 from tinydnn.onnx import _building as build
 from tinydnn.onnx._graph import INT64, Value, cast, each, node, nodes
@@ -48,23 +50,42 @@ class _Windows:
         )
 
 
-def _is_whole(x: Value, dims: int, kernel: Any, padding: Any, gap: Any = 1) -> bool:
+def _over_whole_axes(op: str, x: Value, dims: int, *settings: Any) -> Value | None:
     """As in ``max_pool1d(x, x.size(2))``, where the window may be dynamic."""
-    is_plain = all(map(same, per_dim(padding, dims) + per_dim(gap, dims), [0] * dims + [1] * dims))
-    return is_plain and all(map(same, per_dim(kernel, dims), x.shape[-dims:]))
+    kernel, stride, padding, gap = settings
+    kernel = per_dim(kernel, dims)
+    steps = kernel if stride is None or stride in ((), []) else per_dim(stride, dims)
+    whole = [axis for axis in range(-dims, 0) if same(kernel[axis], x.shape[axis])]
+    ones = [each[axis] for each in (kernel, steps) for axis in range(-dims, 0) if axis not in whole]
+    ones += per_dim(gap, dims) + [side + 1 for side in per_dim(padding, dims)]
+    if not whole or not all(same(n, 1) for n in ones):
+        return None
+    if len(whole) == dims:
+        return _global(op, dims, x)  # type: ignore[no-any-return]
+    return build.reduce(op.replace("Average", "Mean"), x, whole, True)
+
+
+def _with_infinity(maxima: Value) -> Value:
+    """ONNX Runtime gives the lowest finite number for a window that is all -inf."""
+    if not maxima.is_masked:
+        return maxima
+    return build.where(maxima <= np.finfo(maxima.kind).min, -math.inf, maxima)
 
 
 def _global(op: str, dims: int, input: Value) -> Any:
     def layer(x: Value) -> Value:
-        return node(f"Global{op}Pool", x, shape=(*x.shape[:2], *[1] * dims))
+        found = node(f"Global{op}Pool", x, shape=(*x.shape[:2], *[1] * dims))
+        return _with_infinity(found) if op == "Max" else found
 
     return batched(layer, input, dims)
 
 
 def _max_pool(dims: int, input: Value, kernel: Any, stride: Any, *settings: Any) -> Any:
     padding, gap, ceil, with_indices = settings
-    if _is_whole(input, dims, kernel, padding, gap) and not with_indices:
-        return _global("Max", dims, input)
+    if not with_indices and (
+        whole := _over_whole_axes("Max", input, dims, kernel, stride, padding, gap)
+    ):
+        return whole
     windows = _Windows(dims, kernel, stride, padding, gap, ceil)
 
     def layer(x: Value) -> Any:
@@ -74,16 +95,18 @@ def _max_pool(dims: int, input: Value, kernel: Any, stride: Any, *settings: Any)
             x = windows.padded(x, windows.after, -math.inf)  # more than ONNX Runtime's pools take
         found = windows.pooled("MaxPool", x, *[INT64] * with_indices, dilations=windows.gaps)
         if not with_indices:
-            return found[0]
-        return found[0], each("Mod", found[1], math.prod(x.shape[2:]))
+            return _with_infinity(found[0])
+        return _with_infinity(found[0]), each("Mod", found[1], math.prod(x.shape[2:]))
 
     return batched(layer, input, dims)
 
 
 def _avg_pool(dims: int, input: Value, kernel: Any, stride: Any, *settings: Any) -> Any:
     padding, ceil, counts_padding, divisor = [*settings, 0][:4]
-    if _is_whole(input, dims, kernel, padding) and not divisor:
-        return _global("Average", dims, input)
+    if not divisor and (
+        whole := _over_whole_axes("Average", input, dims, kernel, stride, padding, 1)
+    ):
+        return whole
     windows = _Windows(dims, kernel, stride, padding, 1, ceil)
 
     def layer(x: Value) -> Any:

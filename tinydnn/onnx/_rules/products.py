@@ -10,10 +10,10 @@ from tinydnn._ops.dropout import dropout
 from tinydnn._tensor import Tensor
 from tinydnn.nn.modules import transformer
 from tinydnn.onnx._building import kind_of, matmul, swap
-from tinydnn.onnx._graph import Shape, Value, broadcast, cast, graph, node, widened
+from tinydnn.onnx._graph import Shape, Value, broadcast, cast, graph, measured, node, widened
 from tinydnn.onnx._refusal import users_line
 from tinydnn.onnx._rules.table import decomposition, rule
-from tinydnn.onnx._sizes import Atom, Guard
+from tinydnn.onnx._sizes import Guard
 
 rule(linalg.matmul, linalg.mm, linalg.bmm, linalg.mv, linalg.dot)(matmul)
 
@@ -67,9 +67,8 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Any, p: float, *settings: Any
 @rule(transformer._as_hint)
 def _as_hint(found: Value, *, result: bool) -> None:
     """The user's layer may act on the hint, so the file checks that it still holds."""
-    sizes = graph().sizes
-    is_causal = sizes.symbol(f"is_causal_{len(sizes.atoms)}", Atom("value", (found,), result, 0))
-    sizes.guards[f"{is_causal} == {result}"] = Guard(is_causal, "==", int(result), users_line())
+    guard = Guard(measured(found, result), "==", int(result), users_line())
+    graph().sizes.guards[f"is_causal == {result} ({guard.left})"] = guard
 
 
 @decomposition(attention._scale_for)

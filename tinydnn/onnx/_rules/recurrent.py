@@ -8,11 +8,10 @@ from tinydnn._autograd.trees import leaves
 from tinydnn.nn.modules.rnn import RNNBase
 from tinydnn.nn.utils import rnn
 from tinydnn.onnx import _building as build
-from tinydnn.onnx._graph import INT32, Packed, Value, cast, constant, graph, integers, nodes
+from tinydnn.onnx._graph import INT32, Packed, Value, cast, constant, integers, measured, nodes
 from tinydnn.onnx._refusal import refuse_op
 from tinydnn.onnx._rules.shapes import pad
 from tinydnn.onnx._rules.table import rule
-from tinydnn.onnx._sizes import Atom
 
 _GATE_ORDERS = {"LSTM": [0, 3, 1, 2], "GRU": [1, 0, 2]}  # where PyTorch has each of ONNX's gates
 
@@ -76,9 +75,8 @@ def _packed(sequence: rnn.PackedSequence) -> Packed:
 
 @rule(rnn.pack_padded_sequence)
 def _pack(x: Value, lengths: Any, batch_first: bool, *, result: Any) -> list[Packed]:
-    lengths, sizes = integers(lengths), graph().sizes
-    atom = Atom("value", (build.reduce("Max", lengths, None),), len(result.batch_sizes), 1)
-    longest = sizes.symbol(f"longest_{len(sizes.atoms)}", atom)
+    lengths = integers(lengths)
+    longest = measured(build.reduce("Max", lengths, None), len(result.batch_sizes), 1)
     return [Packed(build.swap(x, 0, 1) if batch_first else x, lengths, longest)] * 4
 
 

@@ -43,10 +43,11 @@ def _interpolate(x: Value, size: Any, scale: Any, mode: str, *settings: Any) -> 
         attributes.update(antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
     if not factors or all(map(_is_exact, plane, wanted, factors)):
         return node("Resize", x, None, None, list(shape), shape=shape, **attributes)
-    if mode in ("linear", "bilinear"):  # they copy an axis whose size stays
-        factors = [
-            1 if 1 < f < 2 and a == b else f for a, b, f in zip(plane, wanted, factors, strict=True)
-        ]
+    axes = list(zip(plane, wanted, factors, strict=True))
+    if mode != "bicubic" or antialias:  # these copy an axis whose size stays
+        factors = [1 if 1 < f < 2 and a == b else f for a, b, f in axes]
+    elif all(1 <= f < 2 for f in factors) and all(a == b for a, b, f in axes if f > 1):
+        refuse_op("by a factor that leaves every size as it is")  # ONNX Runtime would copy
     # The file's factors are float32. Rounded up they give at least the wanted size, never less.
     scales = np.array([1, 1, *factors], FLOAT32)
     scales = np.where(scales < [1, 1, *factors], np.nextafter(scales, np.inf), scales)

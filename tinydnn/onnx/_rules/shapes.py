@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops import convert, join, patches, rearrange, strided, views
+from tinydnn._ops import arguments, convert, join, patches, rearrange, strided, views
 from tinydnn._tensor import Tensor
 from tinydnn.onnx import _building as build
 from tinydnn.onnx._building import END, axes_of, axis_of, kind_of, replaced, size_of, sizes_of
@@ -18,8 +18,8 @@ from tinydnn.onnx._refusal import refuse, refuse_op, users_line
 from tinydnn.onnx._rules.table import decomposition, rule
 from tinydnn.onnx._sizes import Int, Symbol, example, larger, same, smaller
 
-rule(convert.detach, Tensor.data.fget, view=True)(lambda x: x)  # type: ignore[attr-defined]
-decomposition(views.broadcast_shapes)(lambda *shapes: broadcast((), *shapes))
+rule(convert.detach, Tensor.data.fget, role="view")(lambda x: x)  # type: ignore[attr-defined]
+decomposition(arguments.common_shape)(lambda _, a, b: broadcast(a, b))
 
 
 def _reshaped(x: Value, sizes: list[Int]) -> Value:
@@ -27,30 +27,30 @@ def _reshaped(x: Value, sizes: list[Int]) -> Value:
     return build.reshape(x, [math.prod(x.shape) // known if same(n, -1) else n for n in sizes])
 
 
-@rule(views.view, view=True)
+@rule(views.view, role="view")
 def _view(x: Value, *shape: Any, size: Any, dtype: Any) -> Value:
     if dtype is not None or (shape and type(shape[0]) is DType):
         refuse_op("as another dtype")
     return _reshaped(x, sizes_of(shape, size))
 
 
-@rule(views.reshape, view=True)
+@rule(views.reshape, role="view or copy")
 def _reshape(x: Value, *size: Any, shape: Any) -> Value:
     return _reshaped(x, sizes_of(size, shape))
 
 
-@rule(views.flatten, view=True)
+@rule(views.flatten, role="view or copy")
 def _flatten(x: Value, start: int, end: int) -> Value:
     first, last = axis_of(x, start), axis_of(x, end) + 1
     return build.reshape(x, (*x.shape[:first], math.prod(x.shape[first:last]), *x.shape[last:]))
 
 
-@rule(views.unflatten, view=True)
+@rule(views.unflatten, role="view")
 def _unflatten(x: Value, dim: int, sizes: Any) -> Value:
     return _reshaped(x, list(replaced(x.shape, axis_of(x, dim), *sizes_of(sizes))))
 
 
-@rule(views.squeeze, view=True)
+@rule(views.squeeze, role="view")
 def _squeeze(x: Value, dim: Any) -> Value:
     axes = [] if dim in ((), []) else axes_of(x, dim)
     for size in (x.shape[axis] for axis in axes if isinstance(x.shape[axis], Symbol)):
@@ -63,27 +63,27 @@ def _squeeze(x: Value, dim: Any) -> Value:
     return build.squeeze(x, *(axis for axis in axes if same(x.shape[axis], 1)))
 
 
-rule(views.unsqueeze, view=True)(lambda x, dim: build.unsqueeze(x, axis_of(x, dim, 1)))
+rule(views.unsqueeze, role="view")(lambda x, dim: build.unsqueeze(x, axis_of(x, dim, 1)))
 
 
-@rule(views.permute, view=True)
+@rule(views.permute, role="view")
 def _permute(x: Value, *order: Any, dims: Any) -> Value:
     return build.permute(x, [axis_of(x, dim) for dim in sizes_of(order, dims)])
 
 
-@rule(views.transpose, view=True)
+@rule(views.transpose, role="view")
 def _transpose(x: Value, a: int, b: int) -> Value:
     return build.swap(x, axis_of(x, a), axis_of(x, b)) if x.rank else x
 
 
-@rule(views.expand, view=True)
+@rule(views.expand, role="view")
 def _expand(x: Value, *shape: Any, size: Any) -> Value:
     wanted = sizes_of(shape, size)
     old = (1,) * (len(wanted) - x.rank) + x.shape
     return build.expand(x, [b if same(a, -1) else a for a, b in zip(wanted, old, strict=True)])
 
 
-@rule(views.diagonal, view=True)
+@rule(views.diagonal, role="view")
 def _diagonal(x: Value, offset: int, dim1: int, dim2: int) -> Value:
     axes = [axis_of(x, dim1), axis_of(x, dim2)]
     x = build.permute(x, [axis for axis in range(x.rank) if axis not in axes] + axes)
@@ -99,7 +99,7 @@ def _windows(x: Value, axis: int, size: Int, step: Int, gap: int = 1) -> Value:
     return build.gather(x, axis, build.unsqueeze(starts, 1) + build.arange(size) * gap)
 
 
-@rule(strided.unfold, view=True)
+@rule(strided.unfold, role="view")
 def _unfold(x: Value, dim: int, size: Any, step: Any) -> Value:
     axis = axis_of(x, dim)
     order = [*range(axis + 1), *range(axis + 2, x.rank + 1), axis + 1]
@@ -129,7 +129,7 @@ def _stack(tensors: list[Value], dim: int, *, axis: int | None, result: Any) -> 
     return build.concat([build.unsqueeze(cast(x, kind_of(result.dtype)), at) for x in tensors], at)
 
 
-@rule(join.split, view=True)
+@rule(join.split, role="view")
 def _split(x: Value, step: Any, dim: int) -> tuple[Value, ...]:
     axis = axis_of(x, dim)
     if isinstance(step, (tuple, list)):
@@ -144,13 +144,13 @@ def _split(x: Value, step: Any, dim: int) -> tuple[Value, ...]:
     return nodes("Split", [x, lengths], outputs, axis=axis) if len(outputs) > 1 else (x,)
 
 
-@rule(join.chunk, view=True)
+@rule(join.chunk, role="view")
 def _chunk(x: Value, count: int, dim: int) -> tuple[Value, ...]:
     size = x.shape[axis_of(x, dim)]
     return _split(x, [0] * count if same(size, 0) else (size + count - 1) // count, dim)
 
 
-@rule(join.unbind, view=True)
+@rule(join.unbind, role="view")
 def _unbind(x: Value, dim: int) -> list[Value]:
     axis = axis_of(x, dim)
     return [build.gather(x, axis, index) for index in range(x.shape[axis])]

@@ -12,16 +12,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A view shares its first argument's memory, and a "view or copy" does so if the strides allow. A
+# write's rule gives that argument's new value. A draw is random, and a refill is a random write.
+Role = Literal["view", "view or copy", "write", "draw", "refill", None]
 
 
 class Rule:
-    def __init__(
-        self, op: Any, function: Any, is_view: bool, writes: bool, is_random: bool
-    ) -> None:
-        self.is_view, self.writes, self.is_random = is_view, writes, is_random
+    def __init__(self, op: Any, function: Any, role: Role) -> None:
+        self.is_view, self.writes = role in ("view", "view or copy"), role in ("write", "refill")
+        self.may_copy, self.is_random = role == "view or copy", role in ("draw", "refill")
         self._op, self._function = inspect.signature(op), function
         own = inspect.signature(function).parameters.values()
         self._keywords = [each.name for each in own if each.kind is each.KEYWORD_ONLY]
@@ -44,13 +46,10 @@ RULES: dict[Any, Rule] = {}
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 
-def rule(
-    *ops: Any, view: bool = False, writes: bool = False, random: bool = False
-) -> Callable[[Function], Function]:
-    """A `view` may share its first argument's memory, and what `writes` returns replaces it."""
+def rule(*ops: Any, role: Role = None) -> Callable[[Function], Function]:
 
     def register(function: Function) -> Function:
-        RULES.update({op: Rule(op, function, view, writes, random) for op in ops})
+        RULES.update({op: Rule(op, function, role) for op in ops})
         return function
 
     return register

@@ -13,6 +13,7 @@ from PIL import Image
 import tinydnn
 from tinydnn import Tensor
 from tinydnn.nn.functional import interpolate
+from tinydnn.onnx import is_in_onnx_export
 from tinydnn.vision.transforms.functional._arguments import (
     AnyImage,
     Fill,
@@ -32,22 +33,24 @@ from tinydnn.vision.transforms.functional._arguments import (
 def resized_size(
     height: int, width: int, size: Size | None, max_size: int | None
 ) -> tuple[int, int]:
+    if size is not None and not isinstance(size, numbers.Real) and np.size(size) != 1:
+        if max_size is not None:
+            raise ValueError(
+                f"resize: max_size needs size to be the shorter edge alone, got {size}"
+            )
+        return height_and_width("resize", size)
     short, long = sorted((height, width))
     if size is None:
         if max_size is None:
             raise ValueError("resize: give a size or a max_size")
         new = int(max_size * short / long), max_size
-    elif isinstance(size, numbers.Real) or np.size(size) == 1:
+    else:
         edge = height_and_width("resize", size)[0]
         new = edge, int(edge * long / short)
         if max_size is not None and max_size <= edge:
             raise ValueError(f"resize: max_size must exceed size {edge}, got {max_size}")
         if max_size is not None and new[1] > max_size:
             new = int(max_size * edge / new[1]), max_size
-    elif max_size is None:
-        return height_and_width("resize", size)
-    else:
-        raise ValueError(f"resize: max_size needs size to be the shorter edge alone, got {size}")
     return new if height < width else (new[1], new[0])
 
 
@@ -61,7 +64,7 @@ def resize(
     """Resize to (height, width), or the shorter edge to `size`, the longer within `max_size`."""
     _, height, width = dimensions("resize", img)
     new = resized_size(height, width, size, max_size)
-    if new == (height, width):
+    if not is_in_onnx_export() and new == (height, width):  # a file takes all sizes one way
         return img
     if isinstance(img, Image.Image):
         if antialias is False:
