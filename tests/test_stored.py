@@ -157,6 +157,15 @@ def test_a_whole_model_from_version_1_1_of_torch():
         ("_backward", td.autograd.grad),
         ("_printing", td.set_printoptions),
         ("_ops.linalg", td.cdist),
+        *(
+            ("_ops.creation", each)
+            for each in (td.tensor, td.as_tensor, td.from_numpy, td.from_dlpack)
+        ),
+        *(
+            ("_ops.random", each)
+            for each in (td.Generator, td.seed, td.manual_seed, td.initial_seed)
+        ),
+        *(("_ops.random", each) for each in (td.get_rng_state, td.set_rng_state)),
         ("_ops.ordering", td.unique),
         ("_ops.pooling", td.nn.functional.max_unpool2d),
     ],

@@ -146,19 +146,15 @@ from tinydnn._ops.convert import asarray, clone, detach
 from tinydnn._ops.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from tinydnn._ops.creation import (
     arange,
-    as_tensor,
     empty,
     empty_like,
     eye,
-    from_dlpack,
-    from_numpy,
     full,
     full_like,
     linspace,
     logspace,
     ones,
     ones_like,
-    tensor,
     zeros,
     zeros_like,
 )
@@ -182,6 +178,7 @@ from tinydnn._ops.elementary import (
     sqrt,
     trunc,
 )
+from tinydnn._ops.from_data import as_tensor, from_dlpack, from_numpy, tensor
 from tinydnn._ops.gather import (
     gather,
     index_add,
@@ -190,6 +187,15 @@ from tinydnn._ops.gather import (
     masked_select,
     scatter,
     scatter_add,
+)
+from tinydnn._ops.generators import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
 )
 from tinydnn._ops.indexing import narrow, select
 from tinydnn._ops.join import cat, chunk, split, stack, unbind
@@ -236,12 +242,7 @@ from tinydnn._ops.pooling import avg_pool1d, max_pool1d, max_pool2d
 from tinydnn._ops.products import addmv, addr, baddbmm, cross, inner, kron, tensordot
 from tinydnn._ops.promotion import can_cast, promote_types, result_type
 from tinydnn._ops.random import (
-    Generator,
     bernoulli,
-    default_generator,
-    get_rng_state,
-    initial_seed,
-    manual_seed,
     multinomial,
     normal,
     rand,
@@ -251,8 +252,6 @@ from tinydnn._ops.random import (
     randn,
     randn_like,
     randperm,
-    seed,
-    set_rng_state,
 )
 from tinydnn._ops.rearrange import (
     diag,

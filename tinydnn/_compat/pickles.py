@@ -18,6 +18,13 @@ _MOVED = {
 # Each of these left the first module of `_ops` for the second.
 _MOVED_OPS = {
     "cdist": ("linalg", "distance"),
+    "from_dlpack": ("creation", "from_data"),
+    "from_numpy": ("creation", "from_data"),
+    "get_rng_state": ("random", "generators"),
+    "initial_seed": ("random", "generators"),
+    "manual_seed": ("random", "generators"),
+    "seed": ("random", "generators"),
+    "set_rng_state": ("random", "generators"),
     "max_unpool2d": ("pooling", "unpooling"),
     "unique": ("ordering", "searching"),
 }

@@ -11,7 +11,8 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._autograd.tape import Tensor
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import axis_of, numpy_keywords, tensor_list, unwrap
-from tinydnn._ops.creation import tensor, zeros
+from tinydnn._ops.creation import zeros
+from tinydnn._ops.from_data import tensor
 from tinydnn._ops.join import cat, stack
 from tinydnn._ops.promotion import promote_types
 from tinydnn._ops.rearrange import diag, flip, hstack, meshgrid

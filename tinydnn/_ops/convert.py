@@ -11,9 +11,9 @@ from tinydnn import _core
 from tinydnn._autograd.tape import Tensor, record, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.creation import as_tensor
 from tinydnn._ops.foreign import from_pytorch, refuse_other_library
 from tinydnn._ops.formats import copy_as, has_format, preserves, suggested_format
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.storage import UntypedStorage, frombuffer
 from tinydnn._types import Device, as_dtype, check_device
 from tinydnn._types import device as DeviceType

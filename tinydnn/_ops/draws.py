@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from tinydnn._core import dtype as DType
 from tinydnn._ops.arguments import unwrap
-from tinydnn._ops.random import Generator, rand, randn
+from tinydnn._ops.generators import Generator
+from tinydnn._ops.random import rand, randn
 from tinydnn._ops.write import copy_
 
 if TYPE_CHECKING:

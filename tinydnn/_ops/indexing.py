@@ -19,8 +19,9 @@ from tinydnn._autograd.tape import Tensor, node_of, record, record_view, wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.arguments import axis_of, number, unwrap
 from tinydnn._ops.convert import cast, clone
-from tinydnn._ops.creation import as_numpy_data, full, tensor, zeros
+from tinydnn._ops.creation import full, zeros
 from tinydnn._ops.foreign import refuse_other_library
+from tinydnn._ops.from_data import as_numpy_data, tensor
 from tinydnn._ops.views import permute, reshape
 from tinydnn._ops.write import copy_
 

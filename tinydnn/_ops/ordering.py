@@ -11,8 +11,9 @@ from tinydnn._autograd.tape import RESULT, record, wrap
 from tinydnn._core import Array, dtype
 from tinydnn._ops.along import take_along, untake_along
 from tinydnn._ops.arguments import numpy_keywords, operand, unwrap
-from tinydnn._ops.creation import as_tensor, converted, full, linspace, ones
+from tinydnn._ops.creation import full, linspace, ones
 from tinydnn._ops.destination import into
+from tinydnn._ops.from_data import as_tensor, converted
 from tinydnn._ops.indexing import true_positions
 from tinydnn._ops.reduction import ValuesIndices, among_ties
 

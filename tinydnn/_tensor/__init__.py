@@ -19,7 +19,7 @@ from tinydnn._autograd.hooks import RemovableHandle
 from tinydnn._autograd.tape import Node, node_of, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._numpy import array_to_numpy
-from tinydnn._ops import creation
+from tinydnn._ops import creation, from_data
 from tinydnn._ops.arguments import unwrap
 from tinydnn._ops.formats import has_format
 from tinydnn._tensor.casts import Casts
@@ -362,7 +362,7 @@ def _rebuild(
     attributes: dict[str, Any],
     dims: Sequence[int] = (),
 ) -> Self:
-    array = creation.tensor(values)._array
+    array = from_data.tensor(values)._array
     return _leaf(kind, array.permute(dims) if dims else array, requires_grad, attributes)
 
 

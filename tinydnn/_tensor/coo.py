@@ -13,8 +13,9 @@ from tinydnn._autograd.replay import replayed
 from tinydnn._core import dtype as DType
 from tinydnn._ops.along import take_along, untake_along
 from tinydnn._ops.arguments import check_range
-from tinydnn._ops.creation import arange, as_tensor, ones, zeros
+from tinydnn._ops.creation import arange, ones, zeros
 from tinydnn._ops.embedding import bag_sums
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.indexing import take, untake
 from tinydnn._ops.join import stack
 from tinydnn._ops.precision import accepts

@@ -17,6 +17,7 @@ from tinydnn._ops import (
     convert,
     creation,
     elementary,
+    from_data,
     gather,
     indexing,
     join,
@@ -57,7 +58,7 @@ def _matmul(a: Any, b: Any) -> Tensor:
     """With a NumPy array, the dtypes are promoted as they are for the other operators."""
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         dtype = _core.result_type(a, b)
-        a, b = (creation.tensor(x) if isinstance(x, np.ndarray) else x for x in (a, b))
+        a, b = (from_data.tensor(x) if isinstance(x, np.ndarray) else x for x in (a, b))
         a, b = a.to(dtype), b.to(dtype)
     return linalg.matmul(a, b)
 

@@ -12,7 +12,7 @@ from tinydnn._autograd.modes import mode
 from tinydnn._core import dtype as DType
 from tinydnn._display.printing import as_html, describe
 from tinydnn._numpy import array_to_numpy
-from tinydnn._ops import creation
+from tinydnn._ops import from_data
 from tinydnn._tensor.numpy_calls import call_numpy, call_ufunc
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def to_array(
 
 def array_wrap(self: Tensor, array: NDArray[Any], *_: object) -> Tensor:
     """``numpy.exp(tensor)`` and its kin give a tensor."""
-    return creation.tensor(array)
+    return from_data.tensor(array)
 
 
 def array_ufunc(self: Tensor, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:

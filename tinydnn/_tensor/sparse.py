@@ -14,8 +14,8 @@ from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, wrap
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arithmetic
-from tinydnn._ops.creation import tensor
 from tinydnn._ops.formats import preserves
+from tinydnn._ops.from_data import tensor
 from tinydnn._ops.indexing import put_, untake
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor

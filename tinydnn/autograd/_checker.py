@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from tinydnn._autograd.backward import grad
 from tinydnn._autograd.trees import leaves
 from tinydnn._display import jacobians
-from tinydnn._ops.creation import tensor, zeros_like
+from tinydnn._ops.creation import zeros_like
+from tinydnn._ops.from_data import tensor
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
 from tinydnn.autograd.functional import _derivatives

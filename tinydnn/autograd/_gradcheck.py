@@ -16,8 +16,8 @@ from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.trees import leaves, mapped, refilled
 from tinydnn._core import dtype
 from tinydnn._display.jacobians import show_in_notebook
-from tinydnn._ops.creation import tensor
-from tinydnn._ops.random import get_rng_state, set_rng_state
+from tinydnn._ops.from_data import tensor
+from tinydnn._ops.generators import get_rng_state, set_rng_state
 from tinydnn._tensor import Tensor
 from tinydnn.autograd._checker import Checker, GradcheckError, as_tuple, float_outputs
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from tinydnn._core import dtype as DType
-from tinydnn._ops.creation import as_tensor
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.views import broadcast_shapes
 from tinydnn._tensor import Tensor
 from tinydnn._types import Size

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.creation import as_tensor
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._tensor import Tensor
 from tinydnn.distributions import constraints
 from tinydnn.distributions._families import Binary, Relaxed

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from tinydnn._ops.activation import logsigmoid
-from tinydnn._ops.creation import arange, as_tensor
+from tinydnn._ops.creation import arange
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.join import cat
 from tinydnn._ops.views import broadcast_shapes
 from tinydnn._tensor import Tensor

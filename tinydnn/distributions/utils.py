@@ -10,7 +10,7 @@ from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.replay import replayed
 from tinydnn._core import dtype as DType
 from tinydnn._ops.compare import where
-from tinydnn._ops.creation import as_tensor
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.random import rand, randn
 from tinydnn._ops.views import broadcast_tensors
 from tinydnn._tensor import Tensor

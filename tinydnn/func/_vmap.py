@@ -13,8 +13,8 @@ from tinydnn._autograd.backward import SIDE_BRANCH, grad
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, mark_as_views, node_of, record
 from tinydnn._autograd.trees import leaves, matched, refilled
+from tinydnn._ops.generators import get_rng_state, set_rng_state
 from tinydnn._ops.join import cat
-from tinydnn._ops.random import get_rng_state, set_rng_state
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name
 from tinydnn.func._levels import Level, differs_over, hide, show

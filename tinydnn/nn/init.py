@@ -8,8 +8,10 @@ import numpy as np
 
 from tinydnn._autograd.modes import no_grad
 from tinydnn._core import dtype
-from tinydnn._ops.creation import as_tensor, empty
-from tinydnn._ops.random import Generator, randn
+from tinydnn._ops.creation import empty
+from tinydnn._ops.from_data import as_tensor
+from tinydnn._ops.generators import Generator
+from tinydnn._ops.random import randn
 from tinydnn._tensor import Tensor
 
 __all__ = [

@@ -12,7 +12,8 @@ from typing import Any
 
 from tinydnn._autograd.modes import mode, no_grad
 from tinydnn._core import dtype
-from tinydnn._ops.creation import tensor, zeros, zeros_like
+from tinydnn._ops.creation import zeros, zeros_like
+from tinydnn._ops.from_data import tensor
 from tinydnn._ops.join import cat
 from tinydnn._tensor import Tensor
 from tinydnn._tensor.sparse import SparseTensor

@@ -16,7 +16,7 @@ from tinydnn._autograd.tape import Tensor, wrap
 from tinydnn._autograd.trees import leaves, mapped, refilled
 from tinydnn._core import Array, Memory
 from tinydnn._ops.destination import into
-from tinydnn._ops.random import default_generator
+from tinydnn._ops.generators import default_generator
 from tinydnn.onnx._arrays import plain, trail_of
 from tinydnn.onnx._building import is_fixed, kind_of
 from tinydnn.onnx._following import Follower

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tinydnn._autograd.modes import no_grad
-from tinydnn._ops.creation import tensor
+from tinydnn._ops.from_data import tensor
 from tinydnn._tensor import Tensor
 from tinydnn._types import Device
 from tinydnn.nn.modules.batchnorm import _BatchNorm

@@ -10,7 +10,7 @@ from typing import Any
 from tinydnn._autograd.backward import grad
 from tinydnn._autograd.modes import enable_grad, mode
 from tinydnn._autograd.tape import Node, node_of, record_custom
-from tinydnn._ops.random import get_rng_state, set_rng_state
+from tinydnn._ops.generators import get_rng_state, set_rng_state
 from tinydnn._tensor import Tensor
 
 __all__ = ["checkpoint", "checkpoint_sequential"]

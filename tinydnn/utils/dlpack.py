@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tinydnn._ops.creation import from_dlpack
+from tinydnn._ops.from_data import from_dlpack
 from tinydnn._tensor import Tensor
 
 __all__ = ["from_dlpack", "to_dlpack"]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tinydnn import _core
 from tinydnn._autograd.tape import wrap
-from tinydnn._ops.creation import from_numpy
+from tinydnn._ops.from_data import from_numpy
 from tinydnn.word2vec._batch_size import Usage, batch_size
 from tinydnn.word2vec._corpus import Corpus, logger
 from tinydnn.word2vec._frequencies import chances_to_keep, noise_shares, word_counts

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from tinydnn._ops.creation import arange, as_tensor
+from tinydnn._ops.creation import arange
+from tinydnn._ops.from_data import as_tensor
 from tinydnn._ops.join import stack
 from tinydnn._ops.rearrange import pad
 from tinydnn._tensor import Tensor

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinydnn._ops import convert, creation, random
+from tinydnn._ops import convert, creation, from_data, random
 from tinydnn.onnx._building import (
     arange,
     concat,
@@ -40,7 +40,7 @@ def _empty(*shape: Any, size: Any, result: Any) -> Value:
     return full(sizes_of(shape, size), 0, kind_of(result.dtype))
 
 
-@rule(creation.tensor)
+@rule(from_data.tensor)
 def _tensor(data: Any, *, result: Any) -> Value:
     if not isinstance(data, (tuple, list)):
         return cast(data, kind_of(result.dtype))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tinydnn._core import dtype
 from tinydnn._numpy import dtype_from_numpy
-from tinydnn._ops.creation import tensor
+from tinydnn._ops.from_data import tensor
 from tinydnn._ops.join import stack
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name

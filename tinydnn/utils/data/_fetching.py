@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinydnn._core import dtype
-from tinydnn._ops.creation import tensor
+from tinydnn._ops.from_data import tensor
 from tinydnn._tensor import Tensor
 from tinydnn.utils.data._batches import read_samples
 from tinydnn.utils.data._collate import default_collate

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinydnn import _core
-from tinydnn._ops.random import manual_seed
+from tinydnn._ops.generators import manual_seed
 from tinydnn.utils.data._fetching import Fetcher
 from tinydnn.utils.data._transport import Channel
 from tinydnn.utils.data._worker_info import WorkerInfo, set_worker_info, was_asked

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tinydnn import _core
-from tinydnn._ops.random import Generator, default_generator
+from tinydnn._ops.generators import Generator, default_generator
 from tinydnn.utils.data._fetching import Fetcher
 from tinydnn.utils.data._transport import Channel, unpack
 from tinydnn.utils.data._worker import SECONDS_TO_FINISH, End, Failure, work

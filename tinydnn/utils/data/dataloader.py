@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from tinydnn._ops.random import Generator
+from tinydnn._ops.generators import Generator
 from tinydnn.utils.data._collate import default_collate, default_convert
 from tinydnn.utils.data._fetching import Fetcher
 from tinydnn.utils.data._worker_info import get_worker_info

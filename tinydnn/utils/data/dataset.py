@@ -9,7 +9,8 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from tinydnn._ops.random import Generator, default_generator, randperm
+from tinydnn._ops.generators import Generator, default_generator
+from tinydnn._ops.random import randperm
 from tinydnn._tensor import Tensor
 from tinydnn._types import type_name
 from tinydnn.utils.data._batches import read_samples

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sized
 
 import numpy as np
 
-from tinydnn._ops.random import Generator, randperm
+from tinydnn._ops.generators import Generator
+from tinydnn._ops.random import randperm
 from tinydnn.distributed._group import get_rank, get_world_size
 from tinydnn.utils.data.sampler import Sampler
 

@@ -10,8 +10,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from tinydnn._core import dtype
-from tinydnn._ops.creation import tensor
-from tinydnn._ops.random import Generator, rand, randint, randperm
+from tinydnn._ops.from_data import tensor
+from tinydnn._ops.generators import Generator
+from tinydnn._ops.random import rand, randint, randperm
 from tinydnn._tensor import Tensor
 
 __all__ = [
