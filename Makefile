@@ -8,7 +8,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxproces
 
 .PHONY: build demo test fuzz lint format bench bench-word2vec bench-scaling bench-ranks \
 	bench-small-ops bench-ops bench-thresholds bench-loading bench-phrases bench-queries \
-	notebooks docs wheel clean
+	bench-builds notebooks docs wheel clean
 
 build: $(VENV)/.built
 
@@ -41,6 +41,9 @@ bench-word2vec: build $(VENV)/.extra-bench $(VENV)/.fasttext
 bench-phrases bench-queries bench-scaling bench-ranks bench-small-ops bench-ops bench-thresholds: \
 		bench-%: build $(VENV)/.extra-bench
 	$(BIN)/python benchmarks/$(subst -,_,$*).py $(ARGS)
+
+bench-builds: build
+	$(BIN)/python benchmarks/builds.py $(ARGS)
 
 bench-loading: build $(VENV)/.extra-vision
 	$(BIN)/python benchmarks/loading.py $(ARGS)
@@ -85,7 +88,7 @@ $(VENV)/.fasttext: | $(BIN)/python
 	$(BIN)/pip install -q 'fasttext>=0.9.3'
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools CMakeLists.txt cmake/onednn.cmake csrc/bindings/stub_patterns.txt $(CPP)
+$(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(wildcard cmake/*) csrc/bindings/stub_patterns.txt $(CPP)
 	@echo "Compiling tinydnn; the first build takes a few minutes."
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation \
 		--config-settings=build-dir=build -e .

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A name stands for a module or package of tinydnn, with all that is inside.
 PYTHON = [
-    "_core _config _types _numpy version torch_version",
+    "_core _platform _config _types _numpy version torch_version",
     "_autograd",
     "_ops _display",
     "_tensor",
@@ -75,7 +75,7 @@ def test_no_files_import_each_other_in_a_cycle():
 
 
 def test_the_package_has_few_private_files_at_its_top():
-    assert len(list((ROOT / "tinydnn").glob("_*.py"))) <= 5
+    assert len(list((ROOT / "tinydnn").glob("_*.py"))) <= 6
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from twins import mlp, sgd, training
 
 import tinydnn as td
-from tinydnn._config import _cpu_quota
+from tinydnn._platform import cpu_quota
 
 # Products, weight gradients and batch norm go wrong or hang with fewer threads than were planned.
 WORK = """
@@ -137,7 +137,7 @@ def test_a_containers_quota_is_found(tmp_path, groups, files, quota):
     for name, text in {"proc/self/cgroup": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert _cpu_quota(tmp_path) == quota
+    assert cpu_quota(tmp_path) == quota
 
 
 def test_the_default_stays_within_the_quota(python, monkeypatch):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import os
 
 from tinydnn import _core
+from tinydnn._platform import cpu_quota
 
 __version__ = "0.1.0"
 
@@ -29,11 +28,12 @@ def show_config() -> None:
         bf16 = "bf16 primitives"
     else:
         bf16 = "float32 primitives between conversions"
+    version, state = _core.onednn_version(), "on" if _core.onednn_enabled() else "off"
     print(f"tinydnn {__version__}")
-    print(f"oneDNN: {_core.onednn_version()}, {'on' if _core.onednn_enabled() else 'off'}")
+    print(f"oneDNN: {version}, {state}" if version else "oneDNN: not in this build")
     print(f"ISA: {_core.isa()}")
     print(f"bfloat16: {bf16}")
-    print(f"threads: {get_num_threads()}")
+    print(f"threads: {get_num_threads()}{'' if _core.has_openmp() else ' (built without OpenMP)'}")
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -48,35 +48,12 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Ask for repeatable results. At a given number of threads, they always are."""
 
 
-def _read(*parts: str) -> str:
-    with open(os.path.join(*parts)) as file:  # importing pathlib would slow every start
-        return file.read()
-
-
-def _cpu_quota(top: str) -> float:
-    """How many cores' time a container allows: the least of our cgroups and their parents."""
-    quotas = [math.inf]
-    with contextlib.suppress(OSError):
-        for line in _read(top, "proc/self/cgroup").splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            groups = path.split("/")
-            for depth in range(len(groups)):
-                folder = os.path.join(top, "sys/fs/cgroup", controllers, *groups[: depth + 1])
-                with contextlib.suppress(OSError, ValueError):  # no such group here, or "max"
-                    quota, period = " ".join(_read(folder, name) for name in names).split()
-                    quotas += [int(quota) / int(period)] if int(quota) > 0 else []
-    return min(quotas)
-
-
 def share_cores(cores: int, sharers: int, host_processes: int) -> None:
     """Take this process's share of its cores and of the quota, unless the user chose a count."""
     global _default
     if "OMP_NUM_THREADS" not in os.environ and get_num_threads() == _default:
         # Extra threads would use up the CPU quota by spinning, and all would then be throttled.
-        share = min(cores / sharers, _cpu_quota("/") / host_processes, _default)
+        share = min(cores / sharers, cpu_quota("/") / host_processes, _default)
         set_num_threads(max(int(share), 1))
         _default = get_num_threads()
 

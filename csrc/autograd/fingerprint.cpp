@@ -9,7 +9,7 @@ namespace {
 constexpr int kMostWords = 4096;
 
 // Each value starts with a word that tells its kind: one of these, or an object's address.
-enum Kind { kInteger = 1, kFloat, kArray, kSlice, kFunction };
+enum { kInteger = 1, kFloat, kArray, kSlice, kFunction };
 
 PyTypeObject* type_of(nb::object type) {
   return reinterpret_cast<PyTypeObject*>(type.release().ptr());

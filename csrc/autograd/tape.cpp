@@ -79,7 +79,7 @@ void each_reference(Node& node, const Visit& visit) {
   for (Saved& saved : node.saved) visit(saved.value), visit(saved.node);
 }
 
-int traverse(PyObject* self, visitproc visit, void* arg) {
+int traverse_node(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   int stop = 0;
   if (nb::inst_ready(self))
@@ -89,15 +89,15 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   return stop;
 }
 
-int clear(PyObject* self) {
+int clear_node(PyObject* self) {
   each_reference(node_in(self), [](nb::object& object) { nb::object(std::move(object)); });
   return 0;
 }
 
 }  // namespace
 
-PyType_Slot node_slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
-                            {Py_tp_clear, reinterpret_cast<void*>(clear)},
+PyType_Slot node_slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(traverse_node)},
+                            {Py_tp_clear, reinterpret_cast<void*>(clear_node)},
                             {}};
 
 Node::Node(Kind kind, nb::handle name, const Dims& shape, DType dtype)

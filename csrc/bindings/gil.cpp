@@ -1,5 +1,4 @@
 // Running a kernel without the GIL, in a way that survives the end of the process.
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -18,6 +17,19 @@ std::atomic<int> running = 0;
 int64_t runs = 0;
 std::vector<int64_t>& unfinished = *new std::vector<int64_t>;
 
+// Once it is shutting down, Python before 3.14 ends a daemon thread that asks for the GIL, by
+// unwinding its stack. That would abort in our callers, so the thread sleeps here instead.
+void take_gil(PyThreadState* state) {
+  struct Sleeper {
+    bool unwinding = true;
+    ~Sleeper() {
+      while (unwinding) pause();
+    }
+  } sleeper;
+  PyEval_RestoreThread(state);
+  sleeper.unwinding = false;
+}
+
 void run_unlocked(const std::function<void()>& run) {
   const int64_t number = unfinished.emplace_back(runs++);
   ++running;
@@ -29,12 +41,7 @@ void run_unlocked(const std::function<void()>& run) {
     error = std::current_exception();
   }
   --running;
-  try {
-    PyEval_RestoreThread(state);
-  } catch (abi::__forced_unwind&) {
-    // Python ends a daemon thread here once it is shutting down. Unwinding would abort.
-    while (true) pause();
-  }
+  take_gil(state);
   std::erase(unfinished, number);
   if (error) std::rethrow_exception(error);
 }

@@ -74,6 +74,7 @@ NB_MODULE(_core, module) {
       .value("loop", Preference::Loop);
   module.def("num_threads", &num_threads)
       .def("set_num_threads", after_flush(set_num_threads))
+      .def("has_openmp", &has_openmp)
       .def("openmp_places", &openmp_places)
       .def("move_teams", &move_teams)
       .def("confine", [](int planned, int running) { confinement = {planned, running}; })
@@ -88,6 +89,7 @@ NB_MODULE(_core, module) {
       .def("onednn_available", &onednn_available)
       .def("onednn_enabled", &onednn_enabled)
       .def("set_onednn_enabled", after_flush(set_onednn_enabled))
+      .def("layer_kernels_enabled", &layer_kernels_enabled)
       .def("onednn_has_bf16", &native_bf16)
       .def("set_native_bf16", after_flush(set_native_bf16))
       .def("set_preference", after_flush(set_preference))

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "bindings/bindings.h"
+#include "core/platform.h"
 #include "core/queue.h"
 
 namespace tinydnn {
@@ -47,7 +48,7 @@ struct Mapping {
 };
 
 int new_shared_file(int64_t bytes) {
-  const int fd = memfd_create("tinydnn", MFD_CLOEXEC);
+  const int fd = platform::unnamed_file();
   if (fd < 0 || ftruncate(fd, bytes + kSpare)) fail_with_errno(fd);
   return fd;
 }

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <bit>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/platform.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -21,7 +23,7 @@ namespace tinydnn {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kPage = 4 << 10, kHugePage = 2 << 20;
+constexpr int64_t kHugePage = 2 << 20;
 // In malloc's heap, small objects would split the holes that large blocks leave, and the heap would
 // keep growing. Blocks of this size and more are therefore mapped by themselves.
 constexpr int64_t kLeastMapped = 256 << 10;
@@ -40,10 +42,16 @@ int64_t bytes_of(int size_class) {
   return (int64_t(size_class - 8 * shift + 1) << shift) * kAlignment;
 }
 
+// The page after a block stays mapped, in case a primitive's last load reaches into it. On Arm, a
+// page may have up to 64 KiB.
+int64_t with_next_page(int64_t bytes) {
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  return (bytes + 2 * page - 1) & -page;
+}
+
 std::byte* allocate(int64_t bytes) {
   if (bytes < kLeastMapped) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, bytes));
-  // The page after the block stays mapped, in case a primitive's last load reaches into it.
-  const int64_t kept = bytes + kPage, spare = bytes >= 2 * kHugePage ? kHugePage : 0;
+  const int64_t kept = with_next_page(bytes), spare = bytes >= 2 * kHugePage ? kHugePage : 0;
   void* mapped =
       mmap(nullptr, kept + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -52,7 +60,7 @@ std::byte* allocate(int64_t bytes) {
   std::byte* block = static_cast<std::byte*>(mapped) + before;
   if (before) munmap(mapped, before);
   munmap(block + kept, spare - before);
-  madvise(block, bytes, MADV_HUGEPAGE);
+  platform::advise_huge_pages(block, bytes);
   return block;
 }
 
@@ -68,7 +76,7 @@ void mark_usable([[maybe_unused]] std::byte* block, [[maybe_unused]] int size_cl
 void deallocate(std::byte* block, int size_class) {
   const int64_t bytes = bytes_of(size_class);
   mark_usable(block, size_class, bytes);  // whoever gets these addresses next may use them all
-  bytes < kLeastMapped ? std::free(block) : void(munmap(block, bytes + kPage));
+  bytes < kLeastMapped ? std::free(block) : void(munmap(block, with_next_page(bytes)));
 }
 
 class Pool {

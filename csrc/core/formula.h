@@ -1,8 +1,6 @@
 // An elementwise op: its loops over dense vectors, and its traits. loops/formulas.cpp has them all.
 #pragma once
 
-#include <oneapi/dnnl/dnnl_types.h>
-
 #include <array>
 #include <optional>
 
@@ -30,9 +28,13 @@ enum class Typing {
   Select,     // keeps it; the first operand is a condition and has no say
 };
 
+// oneDNN's algorithms, under names that a build without it has too.
+enum class EltwiseKind { Relu, SoftRelu, Logistic, Tanh, Hardswish, Swish, GeluErf, Mish };
+enum class BinaryKind { Add, Sub, Mul, Div };
+
 // The oneDNN eltwise algorithm that computes a formula.
 struct EltwiseAlgorithm {
-  dnnl_alg_kind_t algorithm;
+  EltwiseKind kind;
   float alpha = 0, beta = 0;
   std::optional<Trusted> trusted{};  // the inputs that it gets right; absent if that is all of them
 };
@@ -56,8 +58,8 @@ struct Formula {
   Typing typing;
   int inputs, parameters;
   VectorLoop f32, f64, i64;
-  dnnl_alg_kind_t binary = dnnl_alg_kind_undef;  // oneDNN's binary algorithm for it
-  bool divides = false;  // on integers it then raises if the divisor is zero
+  std::optional<BinaryKind> binary{};  // oneDNN's binary algorithm for it
+  bool divides = false;                // on integers it then raises if the divisor is zero
   std::optional<Activation> activation{};
   // An activation and its gradient formula point at each other.
   const Formula *gradient = nullptr, *gradient_of = nullptr;

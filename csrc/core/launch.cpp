@@ -51,7 +51,7 @@ Cache& cache = *new Cache;
 }  // namespace
 
 int64_t plan_settings() {
-  return 16 * num_threads() + 4 * int(preference()) + 2 * native_bf16() + onednn_enabled();
+  return 16 * num_threads() + 4 * int(preference()) + 2 * native_bf16() + layer_kernels_enabled();
 }
 
 int64_t evicted_plans() { return cache.made - cached_plans(); }

@@ -2,29 +2,21 @@
 // workers are moved after they have started.
 #include "core/places.h"
 
-#include <omp.h>
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
 
+#include "core/openmp.h"
+#include "core/platform.h"
 #include "core/team.h"
 
 namespace tinydnn {
 namespace {
 
-std::mutex mutex;
+std::mutex places_mutex;
 Places chosen;
 std::atomic<int64_t> changes = 0;  // of the places; 0 until `move_teams`
-
-void bind_this_thread(const std::vector<int>& cpus) {
-  std::vector<cpu_set_t> mask(std::ranges::max(cpus) / CPU_SETSIZE + 1);
-  const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  for (int cpu : cpus) CPU_SET_S(cpu, bytes, mask.data());
-  sched_setaffinity(0, bytes, mask.data());  // a refusal costs only speed
-}
 
 }  // namespace
 
@@ -42,7 +34,7 @@ Places openmp_places() {
 void move_teams(Places places) {
   std::erase_if(places, [](const auto& cpus) { return cpus.empty(); });
   if (places.empty()) return;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(places_mutex);
   chosen = std::move(places);
   ++changes;
 }
@@ -51,8 +43,9 @@ void keep_team_in_place(int threads) {
   const int64_t now = changes.load(std::memory_order_relaxed);
   if (!now) return;
   set_up_team(threads, now, [] {
-    const std::lock_guard lock(mutex);
-    bind_this_thread(chosen[omp_get_thread_num() * chosen.size() / omp_get_num_threads()]);
+    const std::lock_guard lock(places_mutex);
+    platform::bind_this_thread(
+        chosen[omp_get_thread_num() * chosen.size() / omp_get_num_threads()]);
   });
 }
 

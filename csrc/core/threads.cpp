@@ -1,12 +1,15 @@
-// The thread count, and keeping OpenMP usable across fork.
+// The thread count, starting a team, and keeping OpenMP usable across fork.
 #include "core/threads.h"
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cstdlib>
+#include <exception>
 #include <set>
 
 #include "core/error.h"
+#include "core/openmp.h"
 #include "core/places.h"
 
 namespace tinydnn {
@@ -38,6 +41,14 @@ int thread_count = [] {
 
 }  // namespace
 
+bool has_openmp() {
+#if defined(_OPENMP) || defined(TINYDNN_LIBGOMP)
+  return true;
+#else
+  return false;
+#endif
+}
+
 int num_threads() {
   // Inside another library's region, OpenMP grants no more.
   if (confinement.alone || omp_in_parallel()) return 1;
@@ -58,6 +69,45 @@ int threads_for(int64_t work) {
   // All or one: libgomp ends and restarts workers whenever the team's size changes.
   const int threads = num_threads();
   return work >= kWorkPerThread * std::min(threads, 8) ? threads : 1;
+}
+
+TeamSize::TeamSize(int threads) : size_(omp_get_max_threads()), dynamic_(omp_get_dynamic()) {
+  if (threads != size_) omp_set_num_threads(threads);
+  // oneDNN computes wrong results if it is granted fewer threads than it asks for.
+  if (dynamic_) omp_set_dynamic(0);
+}
+
+TeamSize::~TeamSize() {
+  if (omp_get_max_threads() != size_) omp_set_num_threads(size_);
+  if (dynamic_) omp_set_dynamic(1);
+}
+
+void run_team([[maybe_unused]] int threads, void (*body)(void*), void* data) {
+#if defined(_OPENMP)
+#pragma omp parallel num_threads(threads)
+  body(data);
+#elif defined(TINYDNN_LIBGOMP)
+  GOMP_parallel(body, data, threads, 0);
+#else
+  body(data);
+#endif
+}
+
+void run_shares(int64_t count, int threads, void (*share)(const void*, int64_t, int64_t),
+                const void* body) {
+  std::exception_ptr error;  // the first thread to fail writes it, and it is read once all are done
+  std::atomic<bool> failed = false;
+  auto work = [&, count, share, body] {
+    const int64_t team = omp_get_num_threads(), member = omp_get_thread_num();
+    const int64_t begin = count * member / team, end = count * (member + 1) / team;
+    try {
+      if (begin < end) share(body, begin, end);
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  };
+  run_team(threads, [](void* erased) { (*static_cast<decltype(work)*>(erased))(); }, &work);
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace tinydnn

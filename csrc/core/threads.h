@@ -1,13 +1,13 @@
 // The OpenMP threads that our loops share with oneDNN.
 #pragma once
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cstdint>
-#include <exception>
 
 namespace tinydnn {
+
+// Without it, there is one thread.
+bool has_openmp();
 
 int num_threads();
 void set_num_threads(int64_t count);
@@ -27,20 +27,20 @@ int threads_for(int64_t work);
 // another library in the process may share the runtime.
 class TeamSize {
  public:
-  explicit TeamSize(int threads) : size_(omp_get_max_threads()), dynamic_(omp_get_dynamic()) {
-    if (threads != size_) omp_set_num_threads(threads);
-    // oneDNN computes wrong results if it is granted fewer threads than it asks for.
-    if (dynamic_) omp_set_dynamic(0);
-  }
+  explicit TeamSize(int threads);
   TeamSize(const TeamSize&) = delete;
-  ~TeamSize() {
-    if (omp_get_max_threads() != size_) omp_set_num_threads(size_);
-    if (dynamic_) omp_set_dynamic(1);
-  }
+  ~TeamSize();
 
  private:
   int size_, dynamic_;
 };
+
+// Calls `body(data)` on each thread of a team of up to `threads`. It must not throw.
+void run_team(int threads, void (*body)(void*), void* data);
+
+// `parallel_for` for a body whose type is erased, so that the parallel region is compiled once.
+void run_shares(int64_t count, int threads,
+                void (*share)(const void* body, int64_t begin, int64_t end), const void* body);
 
 // Calls `body(begin, end)` on one even share of [0, count) for each thread.
 template <class Body>
@@ -48,19 +48,10 @@ void parallel_for(int64_t count, int threads, const Body& body) {
   if (count <= 0) return;
   if (threads > 1 && confinement.running) threads = std::min(threads, confinement.running);
   if (threads == 1 || count == 1) return body(int64_t(0), count);
-  std::exception_ptr error;
-#pragma omp parallel num_threads(threads)
-  {
-    const int64_t team = omp_get_num_threads(), member = omp_get_thread_num();
-    const int64_t begin = count * member / team, end = count * (member + 1) / team;
-    try {
-      if (begin < end) body(begin, end);
-    } catch (...) {
-#pragma omp critical
-      error = std::current_exception();
-    }
-  }
-  if (error) std::rethrow_exception(error);
+  auto share = [](const void* erased, int64_t begin, int64_t end) {
+    (*static_cast<const Body*>(erased))(begin, end);
+  };
+  run_shares(count, threads, share, &body);
 }
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -38,6 +38,8 @@ inline bool reorder(int64_t elements, bool loop_moves_vectors) {
 // For one [m, k] by [k, n] product, of which an operand may be `transposed` in memory.
 inline bool matmul(int64_t m, int64_t n, int64_t k, bool transposed, DType dtype) {
   const double work = double(m * n) * double(k);
+  // For NEON, oneDNN has only a scalar product.
+  if (kArm) return prefers_onednn(false);
   // bf16 would first have to be converted for the loop.
   if (dtype == DType::BFloat16) return prefers_onednn(work >= 1 << 16);
   if (work < 1 << 19 || std::min(m, n) <= 2) return prefers_onednn(false);

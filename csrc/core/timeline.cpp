@@ -2,12 +2,12 @@
 #include "core/timeline.h"
 
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <mutex>
 #include <utility>
+
+#include "core/platform.h"
 
 namespace tinydnn {
 namespace {
@@ -30,7 +30,7 @@ int64_t Span::now() {
 
 void Span::finish() const {
   const int64_t end = now();
-  thread_local const int64_t thread = syscall(SYS_gettid);
+  thread_local const int64_t thread = platform::thread_id();
   std::lock_guard lock(mutex);
   events.push_back({activity_, name_, implementation_, fused_, thread, start_, end});
 }

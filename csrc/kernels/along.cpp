@@ -9,7 +9,7 @@
 namespace tinydnn::kernels {
 namespace {
 
-struct Gather {
+struct GatherAlong {
   std::string op;
   int axis;
 
@@ -19,7 +19,7 @@ struct Gather {
   }
 };
 
-Plan plan_gather(const Problem& problem, const Gather& attributes) {
+Plan plan_gather_along(const Problem& problem, const GatherAlong& attributes) {
   const loops::Along along{attributes.op, attributes.axis, problem["table"], problem["result"],
                            packed(problem["indices"], DType::Int64)};
   Plan plan = staged(loops::gather_along(along), problem.operands,
@@ -28,16 +28,16 @@ Plan plan_gather(const Problem& problem, const Gather& attributes) {
   return plan;
 }
 
-struct Scatter : Gather {
+struct ScatterAlong : GatherAlong {
   bool accumulate;  // whether values with the same index are added up
 
   void fields(auto field) {
-    Gather::fields(field);
+    GatherAlong::fields(field);
     field("accumulate", accumulate);
   }
 };
 
-Plan plan_scatter(const Problem& problem, const Scatter& attributes) {
+Plan plan_scatter_along(const Problem& problem, const ScatterAlong& attributes) {
   Layout table = problem["table"], values = problem["values"];
   if (attributes.accumulate)
     table = table_for_sums(table, values.shape[attributes.axis], values.numel());
@@ -58,17 +58,17 @@ Plan plan_nonzero(const Problem& problem) {
                 {out, mask.contiguous_as(DType::Bool)});
 }
 
-const KernelWith<Gather> kGather{{.name = "gather_along",
-                                  .outputs = {"result"},
-                                  .inputs = {"table", "indices"},
-                                  .has_effects = true},
-                                 plan_gather};
-const KernelWith<Scatter> kScatter{{.name = "scatter_along",
-                                    .outputs = {"table"},
-                                    .inputs = {"values", "indices"},
-                                    .reads_outputs = true,
-                                    .has_effects = true},
-                                   plan_scatter};
+const KernelWith<GatherAlong> kGatherAlong{{.name = "gather_along",
+                                            .outputs = {"result"},
+                                            .inputs = {"table", "indices"},
+                                            .has_effects = true},
+                                           plan_gather_along};
+const KernelWith<ScatterAlong> kScatterAlong{{.name = "scatter_along",
+                                              .outputs = {"table"},
+                                              .inputs = {"values", "indices"},
+                                              .reads_outputs = true,
+                                              .has_effects = true},
+                                             plan_scatter_along};
 const Kernel kNonzero{{.name = "nonzero", .outputs = {"result"}, .inputs = {"mask"}}, plan_nonzero};
 
 // This is a read rather than a kernel call, so that `capture` accepts a mask that is a constant.
@@ -99,7 +99,7 @@ int checked_axis(const char* op, const Array& table, int64_t dim, const Array& i
 Array gather_along(std::string op, const Array& table, int64_t dim, const Array& indices) {
   const int axis = checked_axis(op.c_str(), table, dim, indices);
   Array out = Array::empty(indices.shape, table.dtype);
-  launch(kGather, {&out}, {&table, &indices}, {std::move(op), axis});
+  launch(kGatherAlong, {&out}, {&table, &indices}, {std::move(op), axis});
   return out;
 }
 
@@ -115,7 +115,7 @@ void scatter_along(std::string op, const Array& table, int64_t dim, const Array&
   auto apart = [&](const Array& x) { return table.overlaps(x) ? clone(x, x.dtype) : x; };
   const Array source = apart(values), places = apart(indices);
   const Array broadcast = source.viewed(source.broadcast_to(indices.shape));
-  launch(kScatter, {&table}, {&broadcast, &places}, {{std::move(op), axis}, accumulate});
+  launch(kScatterAlong, {&table}, {&broadcast, &places}, {{std::move(op), axis}, accumulate});
 }
 
 Array nonzero(const Array& mask, bool by_dim) {

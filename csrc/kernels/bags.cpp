@@ -55,7 +55,7 @@ Plan plan_maxima(const Problem& problem, const Padded& attributes) {
                    attributes.padding, loops::bag_maxima);
 }
 
-Plan plan_dots(const Problem& problem, const Padded& attributes) {
+Plan plan_bag_dots(const Problem& problem, const Padded& attributes) {
   return plan_bags(problem, problem["others"].shape[0], problem["source"].shape[0],
                    attributes.padding, loops::bag_dots);
 }
@@ -71,12 +71,12 @@ const KernelWith<Padded> kMaxima{{.name = "bag_maxima",
                                   .has_effects = true},
                                  plan_maxima};
 // It need not run for its checks, which the forward kernel has made.
-const KernelWith<Padded> kDots{{.name = "bag_dots",
-                                .outputs = {"result"},
-                                .inputs = {"source", "indices", "offsets", "others"}},
-                               plan_dots};
+const KernelWith<Padded> kBagDots{{.name = "bag_dots",
+                                   .outputs = {"result"},
+                                   .inputs = {"source", "indices", "offsets", "others"}},
+                                  plan_bag_dots};
 
-void check(const Array& source, const Array& indices, const Array& offsets, int64_t count) {
+void check_bags(const Array& source, const Array& indices, const Array& offsets, int64_t count) {
   if (source.rank() != 2 || !is_float(source.dtype))
     fail(kOp, "weight must be a matrix of floats, got ", source.dtype, " of shape ", source.shape);
   for (const Array* x : {&indices, &offsets})
@@ -93,7 +93,7 @@ void check(const Array& source, const Array& indices, const Array& offsets, int6
 Array bag_sums(const Array& source, const Array& indices, const Array& offsets,
                const Array* weights, int64_t count, int64_t rows, int64_t padding, bool mean,
                bool transposed) {
-  check(source, indices, offsets, count);
+  check_bags(source, indices, offsets, count);
   if (source.shape[0] != (transposed ? count : rows))
     fail(kOp, "shape ", source.shape, " does not fit ", count, " bags over ", rows, " rows");
   if (weights && (weights->shape != indices.shape || !is_float(weights->dtype)))
@@ -105,7 +105,7 @@ Array bag_sums(const Array& source, const Array& indices, const Array& offsets,
 
 std::pair<Array, Array> bag_maxima(const Array& table, const Array& indices, const Array& offsets,
                                    int64_t count, int64_t padding) {
-  check(table, indices, offsets, count);
+  check_bags(table, indices, offsets, count);
   Array out = Array::empty({count, table.shape[1]}, table.dtype);
   Array chosen = Array::empty(out.shape, DType::Int64);
   launch(kMaxima, {&out, &chosen}, {&table, &indices, &offsets}, {padding});
@@ -114,11 +114,11 @@ std::pair<Array, Array> bag_maxima(const Array& table, const Array& indices, con
 
 Array bag_dots(const Array& table, const Array& indices, const Array& offsets, const Array& others,
                int64_t padding) {
-  check(table, indices, offsets, others.rank() ? others.shape[0] : 0);
+  check_bags(table, indices, offsets, others.rank() ? others.shape[0] : 0);
   if (others.rank() != 2 || others.shape[1] != table.shape[1] || !is_float(others.dtype))
     fail(kOp, "a gradient of shape ", others.shape, " does not fit shape ", table.shape);
   Array out = Array::empty(indices.shape, table.dtype);
-  launch(kDots, {&out}, {&table, &indices, &offsets, &others}, {padding});
+  launch(kBagDots, {&out}, {&table, &indices, &offsets, &others}, {padding});
   return out;
 }
 

@@ -24,10 +24,10 @@ const Kernel kCell{{.name = "cell",
                     .outputs = {"h", "c?", "saved"},
                     .inputs = {"from_input", "from_hidden", "state"}},
                    plan_cell};
-const Kernel kGradient{{.name = "cell_gradient",
-                        .outputs = {"input_grad", "hidden_grad?", "state_grad"},
-                        .inputs = {"h_grad?", "c_grad?", "saved", "state"}},
-                       plan_gradient};
+const Kernel kCellGradient{{.name = "cell_gradient",
+                            .outputs = {"input_grad", "hidden_grad?", "state_grad"},
+                            .inputs = {"h_grad?", "c_grad?", "saved", "state"}},
+                           plan_gradient};
 
 Dims widened(const Array& state, int times) {
   Dims shape = state.shape;
@@ -62,7 +62,8 @@ Arrays cell_gradient(const Array* h_grad, const Array* c_grad, const Array& save
     fail("cell_gradient", "the gradients do not fit a state of shape ", state.shape);
   const Array input_grad = empty(state, 3 + lstm);
   const Arrays out{input_grad, lstm ? input_grad : empty(state, 3), empty(state, 1)};
-  launch(kGradient, {&out[0], lstm ? nullptr : &out[1], &out[2]}, {h_grad, c_grad, &saved, &state});
+  launch(kCellGradient, {&out[0], lstm ? nullptr : &out[1], &out[2]},
+         {h_grad, c_grad, &saved, &state});
   return out;
 }
 

@@ -8,6 +8,7 @@
 #include "loops/convolution.h"
 #include "loops/depthwise.h"
 #include "loops/im2col.h"
+#include "loops/tap_products.h"
 #include "loops/winograd.h"
 
 namespace tinydnn::kernels {
@@ -178,6 +179,11 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
                                                : winograd::weight_gradient;
   const winograd::Attempt attempt = planner(r.result, r.input, r.weight, r.windows());
   if (!attempt) return std::nullopt;
+  namespace products = loops::tap_products;
+  const Plan last_resort = (pass == Forward         ? products::convolution
+                            : pass == InputGradient ? products::input_gradient
+                                                    : products::weight_gradient)(
+      r.result, r.input, r.weight, r.windows());
   struct Fallback {
     std::once_flag once;
     Plan plan;
@@ -191,7 +197,7 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
         if (attempt(operands, kept)) return;
         // Planned only now, since oneDNN takes milliseconds to generate code for each new shape.
         std::call_once(again->once, [&] { again->plan = direct(wanted); });
-        if (again->plan.run) again->plan.run(d, nullptr);
+        (again->plan.run ? again->plan : last_resort).run(d, nullptr);
       }};
   return r.staged(pass == WeightGradient ? r.and_bias_gradient(plan) : plan);
 }

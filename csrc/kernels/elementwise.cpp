@@ -48,7 +48,7 @@ Plan plan_elementwise(const Problem& problem, const Elementwise& attributes) {
   // A repair reads the input, which a primitive running in place would have overwritten.
   if (one_dtype && !attributes.in_place)
     if (auto plan = activation_on_onednn(formula, parameters, operands)) return *plan;
-  if (one_dtype && formula.binary != dnnl_alg_kind_undef) {
+  if (one_dtype && formula.binary) {
     auto binary = [&](const Layouts& wanted) { return onednn::binary(formula, wanted); };
     if (auto plan = on_onednn(operands[0].dtype, operands, operands, binary)) return *plan;
   }

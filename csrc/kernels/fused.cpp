@@ -92,7 +92,7 @@ struct FusedConvolution {
 };
 
 template <bool Transposed>
-Plan plan_convolution(const Problem& problem, const FusedConvolution& fused) {
+Plan plan_fused_convolution(const Problem& problem, const FusedConvolution& fused) {
   Problem wanted = contiguous_operands(problem);
   for (Layout* image : {&wanted["result"], &wanted["input"]})
     *image = Layout::channels_last(image->shape, image->dtype);
@@ -120,7 +120,7 @@ struct FusedMatmul {
   }
 };
 
-Plan plan_matmul(const Problem& problem, const FusedMatmul& fused) {
+Plan plan_fused_matmul(const Problem& problem, const FusedMatmul& fused) {
   const Plan plain = plain_plan("matmul", problem);
   if (plain.backend == Backend::Onednn && problem["result"].rank() == 2) {
     Problem wanted = contiguous_operands(problem);
@@ -143,23 +143,23 @@ Plan plan_copy_rows(const Problem& problem) {
 // The links number their registers from the first output on.
 const KernelWith<Chain> kChain{
     {.name = "chain", .outputs = {"results..."}, .inputs = {"inputs..."}}, plan_chain};
-const KernelWith<FusedConvolution> kConvolution{
+const KernelWith<FusedConvolution> kFusedConvolution{
     {.name = "fused_convolution",
      .outputs = {"result"},
      .inputs = {"input", "weight", "bias?", "residual?"},
      .keeps = "weight"},
-    plan_convolution<false>};
-const KernelWith<FusedConvolution> kDeconvolution{
+    plan_fused_convolution<false>};
+const KernelWith<FusedConvolution> kFusedDeconvolution{
     {.name = "fused_deconvolution",
      .outputs = {"result"},
      .inputs = {"input", "weight", "bias?", "residual?"},
      .keeps = "weight"},
-    plan_convolution<true>};
-const KernelWith<FusedMatmul> kMatmul{{.name = "fused_matmul",
-                                       .outputs = {"result"},
-                                       .inputs = {"input", "weight", "bias?", "residual?"},
-                                       .keeps = "weight"},
-                                      plan_matmul};
+    plan_fused_convolution<true>};
+const KernelWith<FusedMatmul> kFusedMatmul{{.name = "fused_matmul",
+                                            .outputs = {"result"},
+                                            .inputs = {"input", "weight", "bias?", "residual?"},
+                                            .keeps = "weight"},
+                                           plan_fused_matmul};
 const Kernel kCopyRows{{.name = "copy_rows", .outputs = {"result"}, .inputs = {"input"}},
                        plan_copy_rows};
 

@@ -31,12 +31,9 @@ Plan plan_layer(const Problem& problem, const Settings& settings) {
               ? Layout::channels_last(operand.shape, operand.dtype)
               : operand.contiguous_as(slot.form == Float32 ? DType::Float32 : operand.dtype));
     }
-  auto make = [&](const Layouts& operands) -> std::optional<Plan> {
-    try {
-      return Make({{&layer, operands, problem.present}}, settings);
-    } catch (const dnnl::error&) {
-      return std::nullopt;
-    }
+  auto make = [&](const Layouts& operands) {
+    return onednn::unless_refused(
+        [&] { return Make({{&layer, operands, problem.present}}, settings); });
   };
   const int outputs = int(layer.outputs.size());
   const DType dtype = wanted[outputs].dtype;

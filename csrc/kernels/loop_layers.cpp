@@ -90,7 +90,7 @@ const KernelWith<loops::Standardize> kStandardizeGradient{
      .outputs = {"input_grad", "scale_grad?", "shift_grad?"},
      .inputs = {"grad", "input", "mean", "variance", "scale?"}},
     plan_standardize<loops::standardize_gradient>};
-const KernelWith<Order> kDistances{
+const KernelWith<Order> kPairDistances{
     {.name = "distances", .outputs = {"result"}, .inputs = {"a", "b"}}, plan_distances};
 const KernelWith<Order> kDistancesGradient{{.name = "distances_gradient",
                                             .outputs = {"a_grad"},
@@ -104,12 +104,12 @@ const KernelWith<loops::Sampling> kSampleGradient{{.name = "sample_gradient",
                                                    .inputs = {"grad", "input", "grid"}},
                                                   plan_sample<loops::sample_gradient, 2>};
 
-const Kernel* const kLayers[] = {
-    &kMix,       &kLargest,           &kStandardize, &kStandardizeGradient,
-    &kDistances, &kDistancesGradient, &kSample,      &kSampleGradient};
+const Kernel* const kLoopLayers[] = {
+    &kMix,           &kLargest,           &kStandardize, &kStandardizeGradient,
+    &kPairDistances, &kDistancesGradient, &kSample,      &kSampleGradient};
 
 }  // namespace
 
-std::span<const Kernel* const> loop_layers() { return kLayers; }
+std::span<const Kernel* const> loop_layers() { return kLoopLayers; }
 
 }  // namespace tinydnn::kernels

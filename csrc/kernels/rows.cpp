@@ -28,27 +28,27 @@ Plan plan_dots(const Problem& problem, const Dots& dots) {
                          source(problem, "y", dots.y_wraps));
 }
 
-struct Mix {
+struct RowMix {
   bool rows_wraps;
 
   void fields(auto field) { field("rows_wraps", rows_wraps); }
 };
 
-Plan plan_mix(const Problem& problem, const Mix& mix) {
+Plan plan_row_mix(const Problem& problem, const RowMix& mix) {
   return loops::row_mix(problem["result"], problem["weights"],
                         source(problem, "rows", mix.rows_wraps));
 }
 
-struct Update : Mix {
+struct RowUpdate : RowMix {
   bool puts;
 
   void fields(auto field) {
-    Mix::fields(field);
+    RowMix::fields(field);
     field("puts", puts);
   }
 };
 
-Plan plan_update(const Problem& problem, const Update& update) {
+Plan plan_update(const Problem& problem, const RowUpdate& update) {
   return loops::row_update(problem["table"], problem["weights"],
                            source(problem, "rows", update.rows_wraps), update.puts);
 }
@@ -59,17 +59,18 @@ const KernelWith<Dots> kDots{{.name = "row_dots",
                               .inputs = {"x", "x_indices?", "y", "y_indices?"},
                               .has_effects = true},
                              plan_dots};
-const KernelWith<Mix> kMix{{.name = "row_mix",
-                            .outputs = {"result"},
-                            .inputs = {"weights", "rows", "rows_indices?"},
-                            .has_effects = true},
-                           plan_mix};
-const KernelWith<Update> kUpdate{{.name = "row_update",
-                                  .outputs = {"table"},
-                                  .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
-                                  .reads_outputs = true,
+const KernelWith<RowMix> kRowMix{{.name = "row_mix",
+                                  .outputs = {"result"},
+                                  .inputs = {"weights", "rows", "rows_indices?"},
                                   .has_effects = true},
-                                 plan_update};
+                                 plan_row_mix};
+const KernelWith<RowUpdate> kUpdate{
+    {.name = "row_update",
+     .outputs = {"table"},
+     .inputs = {"weights", "rows", "rows_indices?", "table_indices"},
+     .reads_outputs = true,
+     .has_effects = true},
+    plan_update};
 
 }  // namespace
 }  // namespace tinydnn::kernels

@@ -34,7 +34,7 @@ using Found = std::optional<EltwiseAlgorithm>;
 Found soft_relu(float beta, float threshold) {
   if (!(beta > 0)) return std::nullopt;
   const float highest = threshold / beta - 1e-5f * std::abs(threshold / beta);
-  return {{dnnl_eltwise_soft_relu, beta, 0, Trusted{-3.5f / beta, highest}}};
+  return {{EltwiseKind::SoftRelu, beta, 0, Trusted{-3.5f / beta, highest}}};
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ std::vector<ActivationEntry> activations() {
       {op<Numeric, 1>("relu", []<class T>(T x) { return x < 0 ? T(0) : x; }),
        op<FloatOnly, 2>("relu_backward", []<class T>(T g, T y) { return y <= 0 ? T(0) : g; }),
        {.gradient_takes = GradientTakes::Either,
-        .post_op = [](float, float) -> Found { return {{dnnl_eltwise_hardswish, 0x1p127f}}; }}},
+        .post_op = [](float, float) -> Found { return {{EltwiseKind::Hardswish, 0x1p127f}}; }}},
       {op<Numeric, 1, 2>("hardtanh",
                          [](auto x, auto low, auto high) { return math::clamp(x, low, high); }),
        op<FloatOnly, 2, 2>(
@@ -60,7 +60,7 @@ std::vector<ActivationEntry> activations() {
                            [](auto g, auto x, auto slope) { return x > 0 ? g : g * slope; }),
        {.forward = [](float slope, float) -> Found {
          if (slope == 0) return std::nullopt;
-         return {{dnnl_eltwise_relu, slope}};
+         return {{EltwiseKind::Relu, slope}};
        }}},
       {op<FloatOnly, 1, 1>("elu",
                            [](auto x, auto alpha) { return x > 0 ? x : alpha * math::expm1(x); }),
@@ -96,11 +96,11 @@ std::vector<ActivationEntry> activations() {
        op<FloatOnly, 2>("sigmoid_backward", [](auto g, auto y) { return g * (1 - y) * y; }),
        {.gradient_takes = GradientTakes::Result,
         .gated = "silu",
-        .forward = [](float, float) -> Found { return {{dnnl_eltwise_logistic}}; }}},
+        .forward = [](float, float) -> Found { return {{EltwiseKind::Logistic}}; }}},
       {op<Float, 1>("tanh", [](auto x) { return math::tanh(x); }),
        op<FloatOnly, 2>("tanh_backward", [](auto g, auto y) { return g * (1 - y * y); }),
        {.gradient_takes = GradientTakes::Result,
-        .forward = [](float, float) -> Found { return {{dnnl_eltwise_tanh}}; }}},
+        .forward = [](float, float) -> Found { return {{EltwiseKind::Tanh}}; }}},
       {op<FloatOnly, 1>("hardsigmoid",
                         []<class T>(T x) { return math::clamp<T>(x + 3, 0, 6) / 6; }),
        op<FloatOnly, 2>("hardsigmoid_backward",
@@ -113,7 +113,7 @@ std::vector<ActivationEntry> activations() {
                           return x <= -3 ? T(0) : (x >= 3 ? g : g * (x * T(1. / 3) + T(0.5)));
                         }),
        {.forward = [](float, float) -> Found {
-         return {{dnnl_eltwise_hardswish, 1.f / 6, 0.5f}};
+         return {{EltwiseKind::Hardswish, 1.f / 6, 0.5f}};
        }}},
       {op<FloatOnly, 1, 2>("softplus",
                            [](auto x, auto beta, auto threshold) {
@@ -128,17 +128,17 @@ std::vector<ActivationEntry> activations() {
        op<FloatOnly, 2>("logsigmoid_backward",
                         [](auto g, auto x) { return g * math::sigmoid(-x); }),
        {.forward = [](float, float) -> Found {
-          return {{dnnl_eltwise_soft_relu, -1, 0, Trusted{.high = 3.5f}}};
+          return {{EltwiseKind::SoftRelu, -1, 0, Trusted{.high = 3.5f}}};
         },
-        .backward = [](float, float) -> Found { return {{dnnl_eltwise_soft_relu, -1}}; }}},
+        .backward = [](float, float) -> Found { return {{EltwiseKind::SoftRelu, -1}}; }}},
       {op<FloatOnly, 1>("silu", [](auto x) { return x * math::sigmoid(x); }),
        op<FloatOnly, 2>("silu_backward",
                         [](auto g, auto x) {
                           const auto gate = math::sigmoid(x);
                           return g * gate * (1 + x * (1 - gate));
                         }),
-       {.forward = [](float, float) -> Found { return {{dnnl_eltwise_swish, 1}}; },
-        .backward = [](float, float) -> Found { return {{dnnl_eltwise_swish, 1}}; }}},
+       {.forward = [](float, float) -> Found { return {{EltwiseKind::Swish, 1}}; },
+        .backward = [](float, float) -> Found { return {{EltwiseKind::Swish, 1}}; }}},
       // oneDNN's gradients of both gelus lose the lower tail, and take twice as long as our loop.
       {op<FloatOnly, 1>("gelu", [](auto x) { return x * normal(x).first; }),
        op<FloatOnly, 2>("gelu_backward",
@@ -147,7 +147,7 @@ std::vector<ActivationEntry> activations() {
                           return g * (cdf + x * density);
                         }),
        {.forward = [](float, float) -> Found {
-         return {{dnnl_eltwise_gelu_erf, 0, 0, Trusted{-4, 1e30f}}};
+         return {{EltwiseKind::GeluErf, 0, 0, Trusted{-4, 1e30f}}};
        }}},
       {op<FloatOnly, 1>("gelu_tanh", [](auto x) { return x * gelu_gate(x); }),
        op<FloatOnly, 2>("gelu_tanh_backward",
@@ -178,10 +178,10 @@ std::vector<ActivationEntry> activations() {
                           return g * (gate + x * (1 - gate * gate) * math::sigmoid(x));
                         }),
        {.forward = [](float, float) -> Found {
-          return {{dnnl_eltwise_mish, 0, 0, Trusted{-4.5f}}};
+          return {{EltwiseKind::Mish, 0, 0, Trusted{-4.5f}}};
         },
         .backward = [](float, float) -> Found {
-          return {{dnnl_eltwise_mish, 0, 0, Trusted{-30, 30}}};
+          return {{EltwiseKind::Mish, 0, 0, Trusted{-30, 30}}};
         }}},
   };
 }

@@ -108,7 +108,7 @@ T clamp(T x, T low, T high) {
   return (low != low) | (high != high) ? low + high : math::clamp(x, low, high);
 }
 
-Formula with_binary(dnnl_alg_kind_t algorithm, Formula formula) {
+Formula with_binary(BinaryKind algorithm, Formula formula) {
   formula.binary = algorithm;
   return formula;
 }
@@ -136,10 +136,10 @@ T log_loss(T p, T target) {
 
 std::vector<Formula> arithmetic() {
   return {
-      with_binary(dnnl_binary_add, op<Common, 2>("add", [](auto a, auto b) { return a + b; })),
-      with_binary(dnnl_binary_sub, op<Numeric, 2>("sub", [](auto a, auto b) { return a - b; })),
-      with_binary(dnnl_binary_mul, op<Common, 2>("mul", [](auto a, auto b) { return a * b; })),
-      with_binary(dnnl_binary_div, op<Float, 2>("div", [](auto a, auto b) { return a / b; })),
+      with_binary(BinaryKind::Add, op<Common, 2>("add", [](auto a, auto b) { return a + b; })),
+      with_binary(BinaryKind::Sub, op<Numeric, 2>("sub", [](auto a, auto b) { return a - b; })),
+      with_binary(BinaryKind::Mul, op<Common, 2>("mul", [](auto a, auto b) { return a * b; })),
+      with_binary(BinaryKind::Div, op<Float, 2>("div", [](auto a, auto b) { return a / b; })),
       op<Common, 3>("add_product", [](auto a, auto b, auto c) { return a + b * c; }),
       dividing("floor_divide", [](auto... operands) { return floor_divide(operands...); }),
       dividing("trunc_divide", [](bool, auto a, auto b) { return trunc_divide(a, b); }),

@@ -95,10 +95,7 @@ struct Tile {
 template <int N, int MostRows, class Body>
 std::span<const Loop> by_height(Body) {
   static constexpr auto loops = []<int... I>(std::integer_sequence<int, I...>) {
-    if constexpr (N == 16)
-      return std::array{&detail::Compiled<Body{}.template operator()<I + 1>()>::avx512...};
-    else
-      return std::array{&detail::Compiled<Body{}.template operator()<I + 1>()>::avx2...};
+    return std::array{compiled_for<4 * N, Body{}.template operator()<I + 1>()>()...};
   }(std::make_integer_sequence<int, MostRows>{});
   return loops;
 }
@@ -108,19 +105,30 @@ std::span<const Loop> dense_loops() {
   return by_height<N, MostRows>([]<int Rows>() { return &Tile<N, Rows, Vectors>::dense; });
 }
 
-// The sums fill up to 25 of AVX-512's 32 registers, or 12 of AVX2's 16.
-std::span<const Loop> dense_loops(int64_t width) {
-  if (vector_bytes() == 32) return width == 8 ? dense_loops<8, 8, 1>() : dense_loops<8, 6, 2>();
-  if (width == 16) return dense_loops<16, 8, 1>();
-  if (width == 32) return dense_loops<16, 8, 2>();
-  if (width == 48) return dense_loops<16, 8, 3>();
-  return width == 64 ? dense_loops<16, 6, 4>() : dense_loops<16, 5, 5>();
-}
-
+// The sums fill up to 25 of AVX-512's 32 registers, or 12 of AVX2's 16. NEON has 32, but needs one
+// for each row's element too.
 template <int N>
-std::span<const Loop> depthwise_loops() {
-  return by_height<N, 8>([]<int Rows>() { return &Tile<N, Rows, 1>::depthwise; });
-}
+struct Loops {
+  static std::span<const Loop> dense(int64_t vectors) {
+    if (vectors == 1) return dense_loops<N, 8, 1>();
+    if constexpr (N == 8) {
+      return dense_loops<N, 6, 2>();
+    } else if constexpr (N == 4) {
+      if (vectors == 2) return dense_loops<N, 8, 2>();
+      return vectors == 3 ? dense_loops<N, 7, 3>() : dense_loops<N, 5, 4>();
+    } else {
+      if (vectors == 2) return dense_loops<N, 8, 2>();
+      if (vectors == 3) return dense_loops<N, 8, 3>();
+      return vectors == 4 ? dense_loops<N, 6, 4>() : dense_loops<N, 5, 5>();
+    }
+  }
+  static std::span<const Loop> depthwise() {
+    return by_height<N, 8>([]<int Rows>() { return &Tile<N, Rows, 1>::depthwise; });
+  }
+};
+
+constexpr int kWidest = kWidestBytes / 4, kNarrowest = std::min(kWidest, 8);
+bool has_widest() { return vector_bytes() == kWidestBytes; }
 
 }  // namespace
 
@@ -138,22 +146,23 @@ Multiplier Multiplier::dense(int64_t pixels, int64_t filters, int64_t depth) {
   Multiplier all;
   each_panel(filters, [&](int64_t first, int64_t width) {
     all.cover({nullptr, 0, pixels, first, std::min(width, filters - first), first * depth},
-              dense_loops(width));
+              has_widest() ? Loops<kWidest>::dense(width / kWidest)
+                           : Loops<kNarrowest>::dense(width / kNarrowest));
   });
   return all;
 }
 
 Multiplier Multiplier::square(int64_t pixels) {
   Multiplier all;
-  all.cover({nullptr, 0, pixels, 0, 16, 0},
-            by_height<16, 8>([]<int Rows>() { return &Tile<16, Rows, 1>::square; }));
+  all.cover({nullptr, 0, pixels, 0, kWidest, 0},
+            by_height<kWidest, 8>([]<int Rows>() { return &Tile<kWidest, Rows, 1>::square; }));
   return all;
 }
 
 Multiplier Multiplier::depthwise(int64_t pixels, int64_t filters) {
   Multiplier all;
   all.cover({nullptr, 0, pixels, 0, filters, 0},
-            vector_bytes() == 32 ? depthwise_loops<8>() : depthwise_loops<16>());
+            has_widest() ? Loops<kWidest>::depthwise() : Loops<kNarrowest>::depthwise());
   return all;
 }
 

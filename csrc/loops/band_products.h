@@ -1,5 +1,5 @@
 // The innermost loops of convolution in bands: a few pixels by a few vectors of filters, whose sums
-// stay in registers from the bias to the activation. They need AVX2 or AVX-512.
+// stay in registers from the bias to the activation. They need AVX2, AVX-512 or NEON.
 #pragma once
 
 #include <span>
@@ -19,8 +19,11 @@ struct Run {
 // `Loop<N>::run`, compiled for this CPU's vectors of N floats.
 template <template <int> class Loop>
 static auto for_this_cpu() {
-  return vector_bytes() == 64 ? &detail::Compiled<Loop<16>::run>::avx512
-                              : &detail::Compiled<Loop<8>::run>::avx2;
+  if constexpr (kWidestBytes == 64)
+    return vector_bytes() == 64 ? compiled_for<64, Loop<16>::run>()
+                                : compiled_for<32, Loop<8>::run>();
+  else
+    return compiled_for<16, Loop<4>::run>();
 }
 
 // An activation that is cheap enough to apply in registers. Each keeps NaN.
@@ -55,7 +58,7 @@ struct Product {
 // and each panel is a matrix [depth, width] in which the width is whole vectors.
 void each_panel(int64_t filters, const auto& visit) {
   const int64_t lanes = vector_bytes() / 4, vectors = (filters + lanes - 1) / lanes;
-  const int64_t most = lanes == 16 ? (vectors == 5 ? 5 : 4) : 2;
+  const int64_t most = lanes == 16 && vectors == 5 ? 5 : vector_registers(vector_bytes()) / 8;
   for (int64_t left = (vectors + most - 1) / most, first = 0; left > 0; --left) {
     const int64_t width = (vectors - first + left - 1) / left;
     visit(first * lanes, width * lanes);

@@ -349,7 +349,8 @@ std::optional<Plan> plan(const Stack& stack, const Layout& result, const Layout*
              {pieces.begin(), pieces.end()},
              stack.residual_start,
              stack.residual_first};
-  if (isa() < Isa::Avx2 || !add_stages(s, stack) || !choose_strips(s)) return std::nullopt;
+  if ((!kArm && isa() < Isa::Avx2) || !add_stages(s, stack) || !choose_strips(s))
+    return std::nullopt;
   // A row of zeros follows the weights. It stands for the padding above and below the images.
   s.zeros = s.packed_size;
   s.packed_size += std::ranges::max(s.stages, {}, &Stage::row_size).row_size;

@@ -33,7 +33,7 @@ struct Moments {
         }
         L::store(&block[c], sum), L::store(&block[channels + c], squares);
       }
-#pragma GCC ivdep
+      INDEPENDENT_ITERATIONS
       for (int64_t c = 0; c < channels; ++c) {
         const double pivot = cast<double>(x[c]) - cast<double>(origin[c]);
         sums[c] += block[c] + double(count) * pivot;

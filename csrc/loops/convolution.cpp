@@ -74,7 +74,7 @@ struct Patches {
         float* line = to + ((plane * height + y - top) * width + skipped) * depth;
         const T* source =
             from + (((image * planes + plane) * in[2] + y) * in[3] + left + skipped) * depth;
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (int64_t i = 0; i < run; ++i) line[i] = cast<float>(source[i]);
       }
     }
@@ -124,7 +124,7 @@ void block(const float* patch, const int64_t* rows, const int64_t* steps, int64_
 }
 
 // Calls `visit.operator()<Vectors>(first)` for blocks that cover the channels.
-template <int N, int Vectors = (N == 16 ? 4 : 2), class Visit>
+template <int N, int Vectors = vector_registers(4 * N) / 8, class Visit>
 void blocks(int64_t channels, const Visit& visit, int64_t first = 0) {
   for (; first + (Vectors - 1) * N < channels; first += Vectors * N)
     visit.template operator()<Vectors>(first);

@@ -2,11 +2,16 @@
 // x modulo the divisor, and added to a later block.
 #include "loops/crc32.h"
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 
 #include "core/cpu.h"
 
 namespace tinydnn {
+
+#ifdef __x86_64__
+
 namespace {
 
 // x to the power of `exponent`, modulo the divisor, with its bits reflected as the data's are.
@@ -41,5 +46,13 @@ std::optional<std::array<char, 64>> fold_for_crc32(std::span<const uint8_t> data
   if (isa() < Isa::Avx2 || data.empty() || data.size() % 64) return std::nullopt;
   return fold(data, state);
 }
+
+#else
+
+std::optional<std::array<char, 64>> fold_for_crc32(std::span<const uint8_t>, uint32_t) {
+  return std::nullopt;
+}
+
+#endif
 
 }  // namespace tinydnn

@@ -24,7 +24,7 @@ void drop(const Runs& runs, Data data, double p, int64_t begin, int64_t end) {
     S *out = as<S>(data[0]) + at, *in = as<S>(data[1]) + at;
     const int64_t n = std::min(length - skipped, end - at);
     auto number = uint32_t(start[0] + skipped * step);
-#pragma GCC ivdep
+    INDEPENDENT_ITERATIONS
     for (int64_t i = 0; i < n; ++i, number += step) out[i] = cast<S>(cast<T>(in[i]) * mask[number]);
     at += n, skipped = 0;
   });

@@ -28,7 +28,7 @@ void apply(int64_t n, T* out, const void* const* inputs, const Parameters& param
            std::index_sequence<I...>, std::index_sequence<P...>) {
   [&](auto*... in) {
     [&](auto... constants) {
-#pragma GCC ivdep
+      INDEPENDENT_ITERATIONS
       for (int64_t i = 0; i < n; ++i) out[i] = as_number<T>(F{}(in[i]..., constants...));
     }(T(parameters[P])...);
   }(static_cast<const T*>(inputs[I])...);

@@ -60,10 +60,12 @@ inline int lanes_for(int64_t channels) {
 // `Loop<T, lanes>::run`, compiled for the instruction set whose vectors have that width. Static,
 // or GCC 12 lets the linker merge it for two files' private loops of the same name.
 template <template <class, int> class Loop, class T>
-static auto with_lanes(int lanes) {
-  if (lanes == 16) return &detail::Compiled<Loop<T, 16>::run>::avx512;
-  if (lanes == 8) return &detail::Compiled<Loop<T, 8>::run>::avx2;
-  return &detail::Compiled<Loop<T, 4>::run>::baseline;
+static auto with_lanes([[maybe_unused]] int lanes) {
+  if constexpr (kWidestBytes == 64) {
+    if (lanes == 16) return compiled_for<64, Loop<T, 16>::run>();
+    if (lanes == 8) return compiled_for<32, Loop<T, 8>::run>();
+  }
+  return compiled_for<16, Loop<T, 4>::run>();
 }
 
 // The same for float32 or bfloat16.

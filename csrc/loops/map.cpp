@@ -23,7 +23,7 @@ void transfer(void* to, Steps to_steps, const void* from, Steps from_steps, int6
     To* out = static_cast<To*>(to) + row * to_steps.row;
     const From* in = static_cast<const From*>(from) + row * from_steps.row;
     if (to_steps.column == 1 && from_steps.column == 1) {
-#pragma GCC ivdep
+      INDEPENDENT_ITERATIONS
       for (int64_t i = 0; i < columns; ++i) out[i] = cast<To>(in[i]);
     } else if (to_steps.column == 1 && from_steps.column == 0) {
       std::fill_n(out, columns, cast<To>(*in));

@@ -1,13 +1,18 @@
 // Each thread counts the true elements in its share of the mask, and then lists them in its place.
 #include "loops/nonzero.h"
 
+#ifdef __x86_64__
 #include <emmintrin.h>
+#endif
 
 #include <atomic>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "core/threads.h"
+#include "loops/vector.h"
 #include "loops/vectorise.h"
 
 namespace tinydnn::loops {
@@ -25,15 +30,26 @@ int64_t count_true(const uint8_t* mask, int64_t n) {
   return total;
 }
 
+// A bit for each of 16 bytes, which is set if the byte is zero.
+uint64_t zero_bits(const uint8_t* mask) {
+  VectorOf<uint8_t, 16>::Type bytes;
+  std::memcpy(&bytes, mask, 16);
+#ifdef __x86_64__
+  return uint64_t(_mm_movemask_epi8(__m128i(bytes == 0)));
+#else
+  // The product gathers the lowest bits of eight bytes into its top byte.
+  auto gather = [](uint64_t x) { return (x & 0x0101010101010101) * 0x0102040810204080 >> 56; };
+  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(bytes == 0);
+  return gather(low) | gather(high) << 8;
+#endif
+}
+
 // Lists the true ones of at most `kBlock` elements, and returns how many they are.
 int64_t list_true(int32_t* found, const uint8_t* mask, int32_t n) {
   int32_t count = 0, i = 0;
   for (; i + 64 <= n; i += 64) {
     uint64_t zeros = 0;
-    for (int part = 0; part < 64; part += 16) {
-      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask + i + part));
-      zeros |= uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128()))) << part;
-    }
+    for (int part = 0; part < 64; part += 16) zeros |= zero_bits(mask + i + part) << part;
     for (uint64_t bits = ~zeros; bits; bits &= bits - 1)
       found[count++] = i + std::countr_zero(bits);
   }

@@ -27,7 +27,7 @@ struct Tiles : NormPool {
 
   // Calls `body(i)` for each element of a tile, which has `n`.
   static void each(int64_t n, const auto& body) {
-#pragma GCC ivdep
+    INDEPENDENT_ITERATIONS
     for (int64_t i = 0; i < n; ++i) body(i);
   }
   int64_t size(int64_t tile) const { return std::min(length, elements - tile * length); }

@@ -143,7 +143,7 @@ void finish_row(const Rows& t, const Coefficients& k, Data data, int64_t line) {
   const T* x = as<T>(data[5]) + line * t.length;
   const float *mean = k.mean, *factor = k.factor, *tilt = k.tilt, *lift = k.lift;
   const bool batch_statistics = t.batch_statistics;
-#pragma GCC ivdep
+  INDEPENDENT_ITERATIONS
   for (int64_t i = 0, n = t.length; i < n; ++i) {
     const float rest = (cast<float>(x[i]) - mean[i]) * tilt[i] + lift[i];
     dx[i] = cast<T>(cast<float>(dx[i]) * factor[i] + (batch_statistics ? rest : 0));

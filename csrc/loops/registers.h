@@ -1,7 +1,9 @@
 // What loops that keep their sums in registers share: unrolling, and moves of part of a vector.
 #pragma once
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 
 #include <cstdint>
 #include <utility>
@@ -29,6 +31,15 @@ struct Partial {
   }
 };
 
+// Keeps a NaN in `x`.
+template <class Floats>
+void clamp_lanes(Floats& x, float low, float high) {
+  x = x < low ? low : x;
+  x = x > high ? high : x;
+}
+
+#ifdef __x86_64__
+
 template <>
 struct Partial<float, 64> {
   [[gnu::target("avx512f")]] static void load(__m512& to, const float* from, int count) {
@@ -49,6 +60,18 @@ struct Partial<float, 32> {
   }
 };
 
+// The instructions return their second operand if either is NaN, so a NaN in `x` stays. The bounds
+// are broadcast here, since GCC builds such vectors on the stack in code that has no target.
+[[gnu::target("avx512f")]] inline void clamp_lanes(__m512& x, float low, float high) {
+  x = _mm512_maskz_max_ps(0xffff, _mm512_set1_ps(low), x);
+  x = _mm512_maskz_min_ps(0xffff, _mm512_set1_ps(high), x);
+}
+[[gnu::target("avx2")]] inline void clamp_lanes(__m256& x, float low, float high) {
+  x = _mm256_min_ps(_mm256_set1_ps(high), _mm256_max_ps(_mm256_set1_ps(low), x));
+}
+
+#endif
+
 // Stores the first `count` lanes, or all N if `count` is larger.
 template <int N>
 void store_lanes(float* to, const typename VectorOf<float, N>::Type& x, int64_t count) {
@@ -58,16 +81,6 @@ void store_lanes(float* to, const typename VectorOf<float, N>::Type& x, int64_t 
     *to = x[0];
   else
     Partial<float, 4 * N>::store(to, x, int(count));
-}
-
-// The instructions return their second operand if either is NaN, so a NaN in `x` stays. The bounds
-// are broadcast here, since GCC builds such vectors on the stack in code that has no target.
-[[gnu::target("avx512f")]] inline void clamp_lanes(__m512& x, float low, float high) {
-  x = _mm512_maskz_max_ps(0xffff, _mm512_set1_ps(low), x);
-  x = _mm512_maskz_min_ps(0xffff, _mm512_set1_ps(high), x);
-}
-[[gnu::target("avx2")]] inline void clamp_lanes(__m256& x, float low, float high) {
-  x = _mm256_min_ps(_mm256_set1_ps(high), _mm256_max_ps(_mm256_set1_ps(low), x));
 }
 
 }  // namespace tinydnn::loops

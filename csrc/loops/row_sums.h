@@ -8,6 +8,7 @@
 
 #include "core/threads.h"
 #include "loops/registers.h"
+#include "loops/vectorise.h"
 
 namespace tinydnn::loops {
 
@@ -15,7 +16,7 @@ using Row = const float*;
 
 template <int Bytes>
 struct Unaligned {
-  static constexpr int kCount = Bytes / 4, kRegisters = Bytes == 64 ? 32 : 16;
+  static constexpr int kCount = Bytes / 4, kRegisters = vector_registers(Bytes);
   using Vector = typename VectorOf<float, kCount>::Unaligned;
   using Mask = typename VectorOf<int32_t, kCount>::Unaligned;
 
@@ -83,7 +84,9 @@ struct Sums {
 template <int Bytes, int M, class Body>
 void for_each_part(int64_t length, const Body& body) {
   using L = Unaligned<Bytes>;
-  in_blocks<std::min((L::kRegisters - M - 1) / M, 19)>(
+  // Each size takes long to compile, so x86-64 without AVX2, which is rare, gets few of them.
+  constexpr int kMost = Bytes == 16 && !kArm ? 4 : 19;
+  in_blocks<std::min((L::kRegisters - M - 1) / M, kMost)>(
       ceil_div(length, L::kCount),
       [&]<int Count>(int64_t vector) { body(Sums<Bytes, M, Count>(vector, length)); });
 }

@@ -26,7 +26,7 @@ void for_groups(Rows rows, int threads, const Group& group) {
 
 template <class T>
 void exponentiate(T* out, const T* in, int64_t n) {
-#pragma GCC ivdep
+  INDEPENDENT_ITERATIONS
   for (int64_t i = 0; i < n; ++i) out[i] = math::exp(in[i]);
 }
 

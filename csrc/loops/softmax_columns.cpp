@@ -10,7 +10,7 @@ namespace {
 template <class Visit>
 void for_elements(const Axis& axis, int64_t first, int64_t width, const Visit& visit) {
   for (int64_t row = 0; row < axis.length; ++row, first += axis.inner) {
-#pragma GCC ivdep
+    INDEPENDENT_ITERATIONS
     for (int64_t i = 0; i < width; ++i) visit(first + i, i);
   }
 }

@@ -15,9 +15,9 @@ struct Registers {
   using Vector = typename VectorOf<T, kLanes>::Type;
   using InMemory = typename VectorOf<T, kLanes>::Aliasing;
   // Other types and widths get fewer tile sizes, because each size takes long to compile.
-  static constexpr bool kTuned = std::is_same_v<T, float> && Bytes > 16;
-  // With six rows, the sums fill 24 of AVX-512's 32 registers, or 12 of 16 on other CPUs.
-  static constexpr int kVectors = kTuned && Bytes == 64 ? 4 : 2;
+  static constexpr bool kTuned = std::is_same_v<T, float> && (kArm || Bytes > 16);
+  // With six rows, the sums fill 24 of the 32 registers of AVX-512 and NEON, or else 12 of 16.
+  static constexpr int kVectors = kTuned ? vector_registers(Bytes) / 8 : 2;
 
   static void load(Vector& to, const T* from, int64_t count = kLanes) {
     if (count < kLanes) return Partial<T, Bytes>::load(to, from, int(count));
@@ -149,9 +149,11 @@ Tiles<T> Tiles<T>::for_this_cpu() {
   using Avx2 = Registers<T, 32>;
   using Avx512 = Registers<T, 64>;
   const int64_t lanes = vector_bytes() / int64_t(sizeof(T));
+  const int64_t vectors = lanes == Avx512::kLanes ? Avx512::kVectors
+                          : lanes == Avx2::kLanes ? Avx2::kVectors
+                                                  : Plain::kVectors;
   return {vectorised<Plain::pack, Avx2::pack, Avx512::pack>(),
-          vectorised<Plain::multiply, Avx2::multiply, Avx512::multiply>(), lanes,
-          lanes * (lanes == Avx512::kLanes ? Avx512::kVectors : Avx2::kVectors)};
+          vectorised<Plain::multiply, Avx2::multiply, Avx512::multiply>(), lanes, lanes * vectors};
 }
 
 template struct Tiles<float>;

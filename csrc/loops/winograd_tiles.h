@@ -9,6 +9,7 @@
 #include "core/layout.h"
 #include "loops/lanes.h"
 #include "loops/pooling.h"
+#include "loops/prefetch.h"
 #include "loops/tiles.h"
 #include "loops/winograd_terms.h"
 
@@ -55,9 +56,7 @@ void put(float* to, typename Lanes<N>::Floats x) {
 }
 
 // Asks for what the next row of tiles will need. The hardware loses track of it between blocks.
-inline void fetch(const float* pixel, int64_t ahead) {
-  asm volatile("prefetcht0 (%0,%1,4)" : : "r"(pixel), "r"(ahead));
-}
+inline void fetch(const float* pixel, int64_t ahead) { prefetch_element(pixel, ahead); }
 
 // Matrices that lie `gap` apart, one for each point or term.
 struct Matrices {

@@ -19,7 +19,8 @@ std::optional<Layout> unexpanded(Layout layout) {
 
 std::optional<Plan> binary(const Formula& formula, const Layouts& operands) {
   using enum dnnl::algorithm;
-  const auto algorithm = dnnl::algorithm(formula.binary);
+  constexpr dnnl::algorithm by_kind[] = {binary_add, binary_sub, binary_mul, binary_div};
+  const auto algorithm = by_kind[int(*formula.binary)];
   Layouts simple = simplified(operands);
   // Only the second source may be broadcast.
   const bool swap = simple[1].is_expanded() && (algorithm == binary_add || algorithm == binary_mul);

@@ -1,5 +1,5 @@
 // Convolution and its two gradients. The input gradient is also the transposed convolution.
-#include "onednn/layers.h"
+#include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {
@@ -17,10 +17,10 @@ struct Descriptors {
   // The names say which of the call's operands play the roles of the forward convolution's.
   Descriptors(const Call& call, const Convolution& settings, const char* input_name,
               const char* weight_name, const char* result_name, Desc bias = {})
-      : input(call.desc(input_name)),
-        result(call.desc(result_name)),
+      : input(describe(call, input_name)),
+        result(describe(call, result_name)),
         bias(bias),
-        weight(call.desc(weight_name)),
+        weight(describe(call, weight_name)),
         stride(dims(settings.stride)),
         dilation(dims(settings.dilation, -1)),
         before(dims(settings.padding_before)),
@@ -48,8 +48,9 @@ std::optional<Plan> convolution(const Call& call, const Convolution& settings) {
 
 std::optional<Plan> fused_convolution(const Call& call, const Convolution& settings,
                                       const Epilogue& epilogue) {
-  const Descriptors c(call, settings, "input", "weight", "result", call.desc("bias"));
-  auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
+  const Descriptors c(call, settings, "input", "weight", "result", describe(call, "bias"));
+  auto arguments =
+      arguments_of(call, {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
   arguments[2].desc = c.weight;
   const auto attr = with_post_ops(epilogue, c.result, arguments);
   return primitive(
@@ -59,8 +60,9 @@ std::optional<Plan> fused_convolution(const Call& call, const Convolution& setti
 
 std::optional<Plan> fused_deconvolution(const Call& call, const Convolution& settings,
                                         const Epilogue& epilogue) {
-  const Descriptors c(call, settings, "result", "weight", "input", call.desc("bias"));
-  auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
+  const Descriptors c(call, settings, "result", "weight", "input", describe(call, "bias"));
+  auto arguments =
+      arguments_of(call, {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS}, 1);
   const Desc weight = arguments[2].desc = c.weight.permute_axes(
       c.weight.get_ndims() == 4 ? std::vector{1, 0, 2, 3} : std::vector{0, 2, 1, 3, 4});
   const auto attr = with_post_ops(epilogue, c.input, arguments);
@@ -79,7 +81,7 @@ std::optional<Plan> fused_deconvolution(const Call& call, const Convolution& set
 
 std::optional<Plan> convolution_input_gradient(const Call& call, const Convolution& settings) {
   const Descriptors c(call, settings, "result", "weight", "input");
-  auto arguments = call.arguments({DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, 1);
+  auto arguments = arguments_of(call, {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, 1);
   arguments[2].desc = c.weight;
   const auto hint = c.hint();  // moving on to another implementation reads it again
   auto make = [&] {
@@ -94,9 +96,9 @@ std::optional<Plan> convolution_input_gradient(const Call& call, const Convoluti
 
 std::optional<Plan> convolution_weight_gradient(const Call& call, const Convolution& settings) {
   if (weight_gradient_is_faulty(call, settings)) return std::nullopt;
-  const Descriptors c(call, settings, "input", "weight_grad", "grad", call.desc("bias_grad"));
-  auto arguments = call.arguments(
-      {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC}, 2);
+  const Descriptors c(call, settings, "input", "weight_grad", "grad", describe(call, "bias_grad"));
+  auto arguments = arguments_of(
+      call, {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC}, 2);
   arguments[0].desc = c.weight;
   return primitive(c.threads, arguments, [&] {
     return dnnl::convolution_backward_weights::primitive_desc(

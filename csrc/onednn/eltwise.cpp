@@ -11,8 +11,16 @@ std::optional<EltwiseAlgorithm> find(FindEltwise finder, const Parameters& param
   return finder ? finder(float(parameters[0]), float(parameters[1])) : std::nullopt;
 }
 
+dnnl::algorithm algorithm_of(EltwiseKind kind) {
+  using enum dnnl::algorithm;
+  constexpr dnnl::algorithm by_kind[] = {eltwise_relu,     eltwise_soft_relu, eltwise_logistic,
+                                         eltwise_tanh,     eltwise_hardswish, eltwise_swish,
+                                         eltwise_gelu_erf, eltwise_mish};
+  return by_kind[int(kind)];
+}
+
 bool pays(const EltwiseAlgorithm& f, int64_t elements, bool backward) {
-  return thresholds::activation(elements, f.algorithm == dnnl_eltwise_tanh, backward);
+  return thresholds::activation(elements, f.kind == EltwiseKind::Tanh, backward);
 }
 
 }  // namespace
@@ -34,7 +42,7 @@ dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory:
   };
   add_residual(Epilogue::Residual::BeforeActivation);
   if (const auto f = post_op(epilogue))
-    ops.append_eltwise(dnnl::algorithm(f->algorithm), f->alpha, f->beta);
+    ops.append_eltwise(algorithm_of(f->kind), f->alpha, f->beta);
   add_residual(Epilogue::Residual::AfterActivation);
   auto attr = attributes();
   attr.set_post_ops(ops);
@@ -49,7 +57,7 @@ std::optional<Eltwise> eltwise(const Formula& formula, const Parameters& paramet
   const auto found = find(is_backward ? traits->backward : traits->forward, parameters);
   if (!found || !pays(*found, count, is_backward)) return std::nullopt;
   const EltwiseAlgorithm& f = *found;
-  const auto algorithm = dnnl::algorithm(f.algorithm);
+  const auto algorithm = algorithm_of(f.kind);
 
   const auto desc = describe(Layout::contiguous({count}, dtype));
   auto forward_pd = [&] {

@@ -7,7 +7,7 @@
 
 #include "core/cpu.h"
 #include "core/team.h"
-#include "onednn/layers.h"
+#include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {

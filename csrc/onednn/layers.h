@@ -4,7 +4,7 @@
 
 #include "core/kernel.h"
 #include "core/threads.h"
-#include "onednn/primitive.h"
+#include "onednn/planners.h"
 
 namespace tinydnn::onednn {
 
@@ -13,22 +13,6 @@ constexpr int64_t kLongestSum = 1 << 17;
 
 // Every operand is described to oneDNN from its real layout, so it refuses those that do not fit.
 struct Call : Problem {
-  dnnl::memory::desc desc(std::string_view name) const { return desc(index(name)); }
-  dnnl::memory::desc desc(int i) const {
-    return present[i] ? describe(operands[i]) : dnnl::memory::desc();
-  }
-  // One argument for each present operand, the first `outputs` of them written.
-  std::vector<Argument> arguments(std::initializer_list<int> names, int outputs) const {
-    std::vector<Argument> result;
-    for (int i = 0; int name : names) {
-      if (present[i] && name != DNNL_ARG_WORKSPACE)
-        result.push_back({name, i, desc(i), i < outputs ? Access::Write : Access::Read});
-      else if (present[i])
-        result.push_back({name, i});
-      ++i;
-    }
-    return result;
-  }
   // Whether the workspace is the one that a backward primitive expects.
   bool fits_workspace(const Plan& plan) const {
     return plan.workspace == (has("workspace") ? (*this)["workspace"].numel() : 0);
@@ -37,7 +21,7 @@ struct Call : Problem {
 
 using Pair = std::array<int64_t, 2>;  // height, width
 
-inline dnnl::memory::dims dims(Pair pair, int64_t add = 0) {
+inline std::vector<int64_t> dims(Pair pair, int64_t add = 0) {
   return {pair[0] + add, pair[1] + add};
 }
 

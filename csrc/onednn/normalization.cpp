@@ -1,5 +1,5 @@
 // Batch and layer normalization.
-#include "onednn/layers.h"
+#include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {
@@ -12,7 +12,7 @@ Flags flags(bool scale, bool shift, bool given_statistics) {
          (given_statistics ? Flags::use_global_stats : Flags::none);
 }
 
-int threads_of(const Call& call) { return threads_for(call.operands[0].numel()); }
+int threads_of_norm(const Call& call) { return threads_for(call.operands[0].numel()); }
 
 // Threads share a single image by channels, while the kernels around this one share it by rows, so
 // each would fetch half of its data from the other's cache. As a batch of rows it is shared alike.
@@ -26,15 +26,16 @@ Call rows_as_batch(Call call) {
 template <class Forward, class Backward>
 std::optional<Plan> gradient(const Call& call, float eps, bool given_statistics) {
   const Flags options = flags(call.has("scale_grad"), call.has("shift_grad"), given_statistics);
-  const auto desc = call.desc("input_grad");
-  auto arguments = call.arguments(
-      {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC,
-       DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE},
-      3);
+  const auto desc = describe(call, "input_grad");
+  auto arguments =
+      arguments_of(call,
+                   {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_DIFF_DST,
+                    DNNL_ARG_SRC, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SCALE},
+                   3);
   // oneDNN 3.2's layer norm insists on being given the shift, which it does not read.
   if (call.has("shift_grad") && std::is_same_v<Forward, dnnl::layer_normalization_forward>)
-    arguments.push_back({DNNL_ARG_SHIFT, call.index("shift_grad"), call.desc("shift_grad")});
-  return primitive(threads_of(call), arguments, [&] {
+    arguments.push_back({DNNL_ARG_SHIFT, call.index("shift_grad"), describe(call, "shift_grad")});
+  return primitive(threads_of_norm(call), arguments, [&] {
     const typename Forward::primitive_desc hint(engine(), forward_training, desc, desc, eps,
                                                 options, attributes());
     return typename Backward::primitive_desc(engine(), backward, desc, desc, desc, eps, options,
@@ -49,13 +50,14 @@ std::optional<Plan> batch_norm(const Call& original, const Norm& settings) {
   const Call call = rows_as_batch(original);
   const bool given = call.has("mean");
   const auto arguments =
-      call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC, DNNL_ARG_SCALE,
-                      DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE},
-                     3);
-  return primitive(threads_of(call), arguments, [&] {
+      arguments_of(call,
+                   {DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC, DNNL_ARG_SCALE,
+                    DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE},
+                   3);
+  return primitive(threads_of_norm(call), arguments, [&] {
     return dnnl::batch_normalization_forward::primitive_desc(
-        engine(), given ? forward_inference : forward_training, call.desc("input"),
-        call.desc("result"), float(settings.eps),
+        engine(), given ? forward_inference : forward_training, describe(call, "input"),
+        describe(call, "result"), float(settings.eps),
         flags(call.has("scale"), call.has("shift"), given), attributes());
   });
 }
@@ -68,13 +70,14 @@ std::optional<Plan> batch_norm_gradient(const Call& call, const BatchNormGradien
 
 std::optional<Plan> layer_norm(const Call& call, const Norm& settings) {
   if (call["result"].shape.back() > 8 * kLongestSum) return std::nullopt;  // in 8 lanes or more
-  const auto arguments = call.arguments({DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE,
-                                         DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
-                                        3);
-  return primitive(threads_of(call), arguments, [&] {
+  const auto arguments = arguments_of(call,
+                                      {DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC,
+                                       DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
+                                      3);
+  return primitive(threads_of_norm(call), arguments, [&] {
     return dnnl::layer_normalization_forward::primitive_desc(
-        engine(), forward_training, call.desc("input"), call.desc("result"), float(settings.eps),
-        flags(call.has("scale"), call.has("shift"), false), attributes());
+        engine(), forward_training, describe(call, "input"), describe(call, "result"),
+        float(settings.eps), flags(call.has("scale"), call.has("shift"), false), attributes());
   });
 }
 

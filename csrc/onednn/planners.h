@@ -2,17 +2,28 @@
 // Operands come outputs first, and have a dtype that `working_type` leaves as it is.
 #pragma once
 
+#include "core/cpu.h"
 #include "core/formula.h"
 #include "core/plan.h"
 
 namespace tinydnn::onednn {
 
-std::string version();
-// Whether oneDNN is on and serves this dtype.
-bool takes(DType dtype);
+// Nothing in a build without oneDNN.
+std::optional<std::string> version();
+// Whether the planners here, and the plans of our own that stand in for them, are tried on `dtype`.
+inline bool takes(DType dtype) {
+  return layer_kernels_enabled() && (dtype == DType::Float32 || is_half(dtype));
+}
 // What its primitives compute `dtype` in. For float16 that is float32, and for bfloat16 too on a
 // CPU without bf16 instructions, where they lack bf16 or emulate it.
-DType working_type(DType dtype);
+inline DType working_type(DType dtype) {
+  return dtype == DType::BFloat16 && native_bf16() ? dtype
+         : is_half(dtype)                          ? DType::Float32
+                                                   : dtype;
+}
+
+// What `plan()` returns, or nothing if oneDNN raises an error about the problem.
+std::optional<Plan> unless_refused(const std::function<std::optional<Plan>()>& plan);
 
 // An activation or its gradient, and the inputs that it gets right.
 struct Eltwise {

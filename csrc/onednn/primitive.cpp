@@ -126,6 +126,27 @@ dnnl::memory::desc describe(const Layout& layout) {
           dnnl::memory::dims(layout.strides.begin(), layout.strides.end())};
 }
 
+dnnl::memory::desc describe(const Call& call, int operand) {
+  return call.present[operand] ? describe(call.operands[operand]) : dnnl::memory::desc();
+}
+
+dnnl::memory::desc describe(const Call& call, std::string_view operand) {
+  return describe(call, call.index(operand));
+}
+
+std::vector<Argument> arguments_of(const Call& call, std::initializer_list<int> names,
+                                   int outputs) {
+  std::vector<Argument> result;
+  for (int i = 0; int name : names) {
+    if (call.present[i] && name != DNNL_ARG_WORKSPACE)
+      result.push_back({name, i, describe(call, i), i < outputs ? Access::Write : Access::Read});
+    else if (call.present[i])
+      result.push_back({name, i});
+    ++i;
+  }
+  return result;
+}
+
 dnnl::primitive_attr attributes() {
   // ONEDNN_DEFAULT_FPMATH_MODE would let float32 products round their inputs to bf16. An attribute
   // cannot forbid that, since it does not reach the convolution inside a deconvolution.
@@ -138,6 +159,7 @@ dnnl::primitive_attr attributes() {
 std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
                               const std::function<dnnl::primitive_desc_base()>& make,
                               const std::function<bool(std::string_view)>& is_faulty) {
+  if (!onednn_available()) return std::nullopt;
   const TeamSize team(threads);  // a primitive is tuned to the team that it is created under
   try {
     const dnnl::primitive_desc_base pd = make();
@@ -166,14 +188,15 @@ std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
   }
 }
 
-bool takes(DType dtype) { return onednn_enabled() && (dtype == DType::Float32 || is_half(dtype)); }
-
-DType working_type(DType dtype) {
-  if (dtype == DType::Float16) return DType::Float32;
-  return dtype == DType::BFloat16 && !native_bf16() ? DType::Float32 : dtype;
+std::optional<Plan> unless_refused(const std::function<std::optional<Plan>()>& plan) {
+  try {
+    return plan();
+  } catch (const dnnl::error&) {
+    return std::nullopt;
+  }
 }
 
-std::string version() {
+std::optional<std::string> version() {
   const dnnl::version_t* v = dnnl::version();
   return std::to_string(v->major) + "." + std::to_string(v->minor) + "." + std::to_string(v->patch);
 }

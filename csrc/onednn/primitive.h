@@ -4,12 +4,16 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "onednn/faults.h"
+#include "onednn/layers.h"
 #include "onednn/planners.h"
 
 namespace tinydnn::onednn {
 
 const dnnl::engine& engine();
 dnnl::memory::desc describe(const Layout& layout);
+// An absent operand has an empty descriptor.
+dnnl::memory::desc describe(const Call& call, int operand);
+dnnl::memory::desc describe(const Call& call, std::string_view operand);
 // Every primitive starts from these. In oneDNN's default scratchpad mode, running a primitive on
 // a thread other than its creator can crash.
 dnnl::primitive_attr attributes();
@@ -23,6 +27,9 @@ struct Argument {
   dnnl::memory::desc desc{};
   Access access = Access::Read;
 };
+
+// One argument for each present operand, the first `outputs` of them written.
+std::vector<Argument> arguments_of(const Call& call, std::initializer_list<int> names, int outputs);
 
 // Attributes that carry out `epilogue` on a result that lies as `result` says. Adds to `arguments`.
 dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory::desc& result,

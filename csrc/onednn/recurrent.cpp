@@ -1,5 +1,5 @@
 // RNN, LSTM and GRU layers.
-#include "onednn/layers.h"
+#include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {
@@ -16,20 +16,20 @@ struct Tensors {
       : inputs(call.index(first_input)), results(call.index(first_result)) {
     const int64_t hidden = call.operands[inputs + 1].shape.back();
     auto state = [&](int i) {
-      return call.present[i] ? call.desc(i).reshape({1, 1, call.operands[i].shape[0], hidden})
+      return call.present[i] ? describe(call, i).reshape({1, 1, call.operands[i].shape[0], hidden})
                              : Desc();
     };
     auto weight = [&](int i) {
       const Dims& shape = call.operands[i].shape;
-      return call.desc(i)
+      return describe(call, i)
           .reshape({1, 1, shape[0] / hidden, hidden, shape.back()})
           .permute_axes({0, 1, 3, 4, 2});
     };
-    input = call.desc(inputs), h = state(inputs + 1), c = state(inputs + 2);
+    input = describe(call, inputs), h = state(inputs + 1), c = state(inputs + 2);
     input_weight = weight(inputs + 3), hidden_weight = weight(inputs + 4);
-    bias =
-        call.desc(inputs + 5).reshape({1, 1, call.operands[inputs + 5].numel() / hidden, hidden});
-    output = call.desc(results), last_h = state(results + 1), last_c = state(results + 2);
+    bias = describe(call, inputs + 5)
+               .reshape({1, 1, call.operands[inputs + 5].numel() / hidden, hidden});
+    output = describe(call, results), last_h = state(results + 1), last_c = state(results + 2);
   }
 
   // `flag` turns an argument's name into its gradient's.
@@ -100,7 +100,7 @@ dnnl::primitive_desc_base describe_layer(const Recurrence& settings, const Tenso
 }
 
 // Threads meet at every time step, so what counts is the work of one.
-int threads_of(const Call& call, const Recurrence& settings, bool gradient) {
+int threads_of_recurrence(const Call& call, const Recurrence& settings, bool gradient) {
   const int64_t batch = call["h"].shape[0];
   const int threads = threads_for(batch * call["hidden_weight"].numel() / 8);
   return recurrence_needs_one_thread(call, settings, gradient, threads) ? 1 : threads;
@@ -113,7 +113,7 @@ std::optional<Plan> recurrent(const Call& call, const Recurrence& settings) {
   std::vector<Argument> arguments;
   values.list(arguments, 0, Access::Read, Access::Write);
   if (call.has("workspace")) arguments.push_back({DNNL_ARG_WORKSPACE, call.index("workspace")});
-  return primitive(threads_of(call, settings, false), arguments,
+  return primitive(threads_of_recurrence(call, settings, false), arguments,
                    [&] { return describe_layer(settings, values, nullptr); });
 }
 
@@ -122,7 +122,7 @@ std::optional<Plan> recurrent_gradient(const Call& call, const Recurrence& setti
   std::vector<Argument> arguments{{DNNL_ARG_WORKSPACE, call.index("workspace")}};
   values.list(arguments, 0, Access::Read, Access::Read);
   gradients.list(arguments, kGradient, Access::Write, Access::Read);
-  const auto plan = primitive(threads_of(call, settings, true), arguments,
+  const auto plan = primitive(threads_of_recurrence(call, settings, true), arguments,
                               [&] { return describe_layer(settings, values, &gradients); });
   return plan && call.fits_workspace(*plan) ? plan : std::nullopt;
 }

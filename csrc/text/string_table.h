@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/platform.h"
+
 namespace tinydnn::text {
 
 // A string and its hash, so that several can be hashed and prefetched before any is looked up.
@@ -73,7 +75,7 @@ struct HugePages {
     void* block = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
-    madvise(block, count * sizeof(T), MADV_HUGEPAGE);
+    platform::advise_huge_pages(block, count * sizeof(T));
     return static_cast<T*>(block);
   }
   void deallocate(T* block, size_t count) {

@@ -68,7 +68,7 @@ def test_calls_have_the_operands_that_their_kernels_declare():
 
     inspected(check)
     assert seen >= {"SGD", "sparse SGD", "Adam", "random", "index_put", "cat"}
-    assert ("attention" in seen) == td.backends.onednn.enabled  # or else its definition runs
+    assert ("attention" in seen) == _core.layer_kernels_enabled()  # or else its definition runs
 
 
 def test_only_kernels_that_declare_it_read_their_outputs():

@@ -4,13 +4,14 @@ import copy
 
 import numpy as np
 import pytest
+from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 from tinydnn import _core, nn
 from tinydnn._ops.activation import _activation, _flat
 
-pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+pytestmark = needs_layer_kernels
 
 ACTIVATIONS = {
     "relu": nn.ReLU(),

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 
-pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+pytestmark = needs_layer_kernels
 
 FORWARD, INPUT, WEIGHT = "convolution", "convolution_input_gradient", "convolution_weight_gradient"
 
@@ -96,6 +97,36 @@ def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, size, opera
     operands = [td.randn(6, 32, 16, 16), td.randn(40, 32, size, size), td.randn(40)]
     operands[operand][5, 3, 1, 1] = value
     assert check(F.conv2d, operands, {})[FORWARD] == "loop:winograd"
+
+
+@pytest.mark.parametrize("spoiled", ["input", "weight", "gradient"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "settings"),
+    [
+        ((3, 35, 13, 15), (37, 35, 3, 3), {"padding": (1, 2)}),
+        ((2, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
+        ((6, 96, 8, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
+    ],
+)
+def test_each_pass_of_winograd_has_a_plan_to_fall_back_on(
+    threads, spoiled, shape, kernel, settings
+):
+    threads(2)
+    x, w, bias = td.randn(shape), td.randn(kernel), td.randn(kernel[0])
+    scale = td.ones_like(F.conv2d(x, w, **settings))
+    if spoiled == "weight":  # plans differ in whether they multiply it by the padding
+        settings, scale = settings | {"padding": 0}, td.ones(1)
+        w[1, 3, 1, 1] = np.inf
+    else:
+        (x if spoiled == "input" else scale)[1, 3, 4, 5] = np.inf
+
+    def layer(*operands):
+        y = F.conv2d(*operands, **settings)
+        if y.requires_grad:
+            y.register_hook(lambda grad: grad * scale.to(grad.dtype))
+        return y
+
+    assert "loop:winograd" in check(layer, [x, w, bias], {}).values()
 
 
 def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 
-pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+pytestmark = needs_layer_kernels
 
 # The input's shape, the weight's, and the settings.
 FEW_CHANNELS = [

@@ -4,11 +4,12 @@ import copy
 
 import numpy as np
 import pytest
+from machines import needs_layer_kernels
 
 import tinydnn as td
 from tinydnn import nn
 
-pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+pytestmark = needs_layer_kernels
 each_kind = pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
 
 

@@ -20,7 +20,10 @@ enabled: bool
 
 
 def is_available() -> bool:
-    """Whether the CPU has AVX2 or better. Without it, oneDNN stays off."""
+    """Whether tinydnn was built with oneDNN, and the CPU is an Arm or has AVX2.
+
+    Otherwise oneDNN stays off, and tinydnn's own loops compute everything.
+    """
     return _core.onednn_available()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tinydnn import _core
 from tinydnn._config import share_cores
+from tinydnn._platform import allowed_cpus
 
 # From MPICH, Open MPI and MVAPICH.
 _MPI_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
@@ -61,7 +62,7 @@ def divide_cores(host: Any) -> None:
     """Take this rank's share of the cores. `host` is the communicator of this machine's ranks."""
     # Where OpenMP binds threads, it has narrowed this thread's affinity to the first place.
     places = _core.openmp_places()
-    cores = {cpu for place in places for cpu in place} or os.sched_getaffinity(0)
+    cores = {cpu for place in places for cpu in place} or allowed_cpus()
     sharers = [rank for rank, theirs in enumerate(host.allgather(cores)) if cores & theirs]
     share_cores(len(cores), len(sharers), host.size)
     if places and len(sharers) > 1:  # or else each would start from the same first place

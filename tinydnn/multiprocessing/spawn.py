@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import multiprocessing
 import signal
 import sys
@@ -13,6 +12,8 @@ from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
+
+from tinydnn._platform import end_with_parent
 
 __all__ = [
     "ProcessContext",
@@ -24,7 +25,6 @@ __all__ = [
     "start_processes",
 ]
 
-_PR_SET_PDEATHSIG = 1
 _SECONDS_BEFORE_KILL = 30
 
 
@@ -127,7 +127,7 @@ class SpawnContext(ProcessContext):
 
 
 def _run(fn: Callable[..., object], index: int, args: Iterable[Any], report: Connection) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGINT)  # so it does not outlive its parent
+    end_with_parent()
     try:
         fn(index, *args)
     except KeyboardInterrupt:

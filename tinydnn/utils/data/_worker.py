@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import gc
 import os
 import pickle
 import queue
 import random
 import signal
-import stat
 import threading
 import time
 import traceback
@@ -20,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinydnn import _core
+from tinydnn import _core, _platform
 from tinydnn._ops.random import manual_seed
 from tinydnn.utils.data._fetching import Fetcher
 from tinydnn.utils.data._transport import Channel
@@ -131,27 +129,10 @@ def _leave_the_parent() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     gc.freeze()  # collecting the parent's objects would copy every page that they are on
     _core.set_num_threads(1)
-    with contextlib.suppress(OSError):  # a refusal costs only speed
-        # Where OpenMP binds threads, it has narrowed the forking thread to the first place.
-        if cores := {cpu for place in _core.openmp_places() for cpu in place}:
-            os.sched_setaffinity(0, cores)
-        # On waking it then does not preempt a thread of training, for which all would wait.
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    _reopen_files()
-
-
-def _reopen_files() -> None:
-    """Forked processes share a file's position, so one's seek would move another's read."""
-    folder = "/proc/self/fd"
-    for fd in map(int, os.listdir(folder) if os.path.isdir(folder) else ()):
-        with contextlib.suppress(OSError):
-            flags = fcntl.fcntl(fd, fcntl.F_GETFL)
-            if stat.S_ISREG(os.fstat(fd).st_mode) and flags & os.O_ACCMODE == os.O_RDONLY:
-                own = os.open(f"{folder}/{fd}", os.O_RDONLY)
-                os.lseek(own, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
-                os.dup2(own, fd, os.get_inheritable(fd))
-                os.close(own)
+    # Where OpenMP binds threads, it has narrowed the forking thread to the first place. And all the
+    # threads of training would wait for one that a worker had preempted.
+    _platform.run_in_background({cpu for place in _core.openmp_places() for cpu in place})
+    _platform.reopen_files()
 
 
 def _seed(seed: int) -> None:
