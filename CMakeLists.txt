@@ -89,9 +89,13 @@ if(TINYDNN_QUICK_BUILD OR TINYDNN_SANITIZE)
   target_compile_definitions(loops PRIVATE flatten=noinline)
 elseif(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # What a loop calls gets the loop's instruction set only by being inlined, and Clang's `flatten`
-  # goes just one call deep.
-  target_compile_options(loops PRIVATE "SHELL:-mllvm -inline-threshold=100000"
-                                       "SHELL:-mllvm -inline-cold-callsite-threshold=100000")
+  # goes just one call deep, so its limits are lifted. It would also unroll a loop over a vector's
+  # lanes before trying to vectorise it, and then often leave it scalar.
+  set(tuning -mllvm -inline-threshold=100000 -mllvm -inline-cold-callsite-threshold=100000
+             -mllvm -locally-hot-callsite-threshold=100000 -mllvm -unroll-full-max-count=7)
+  # These two have no vector loop that calls anything large, and would take minutes to compile.
+  list(FILTER loop_sources EXCLUDE REGEX "/(index|along).cpp$")
+  set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "${tuning}")
 endif()
 
 if(TINYDNN_SANITIZE)

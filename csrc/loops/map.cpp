@@ -89,10 +89,10 @@ int doubted(float x, float result, Trusted trusted) {
 template <class T, bool Backward>
 bool needs_repair(Data operands, int64_t n, Trusted trusted) {
   const T *out = as<T>(operands[0]), *in = as<T>(operands[1 + Backward]);
-  int wrong = 0;
-#pragma omp simd reduction(| : wrong)
+  int wrong = 0;  // the least of the masks, since Clang does not vectorise their union
+#pragma omp simd reduction(min : wrong)
   for (int64_t i = 0; i < n; ++i)
-    wrong |= doubted<Backward>(cast<float>(in[i]), cast<float>(out[i]), trusted);
+    wrong = std::min(wrong, doubted<Backward>(cast<float>(in[i]), cast<float>(out[i]), trusted));
   return wrong;
 }
 

@@ -108,7 +108,7 @@ def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, size, opera
         ((6, 96, 8, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
     ],
 )
-def test_each_pass_of_winograd_has_a_plan_to_fall_back_on(
+def test_each_pass_of_winograd_can_fall_back(
     threads, spoiled, shape, kernel, settings
 ):
     threads(2)
