@@ -96,6 +96,11 @@ elseif(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # These two have no vector loop that calls anything large, and would take minutes to compile.
   list(FILTER loop_sources EXCLUDE REGEX "/(index|along).cpp$")
   set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS "${tuning}")
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # On Arm, GCC moves loads early before it assigns registers, and so spills the sums of a tile. On
+  # x86-64 that pass is off already.
+  list(FILTER loop_sources INCLUDE REGEX "/(tiles|convolution|band_products|rows|bags).cpp$")
+  set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()
 
 if(TINYDNN_SANITIZE)

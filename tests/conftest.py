@@ -29,6 +29,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("layer_kernels") and not tinydnn._core.layer_kernels_enabled():
+        pytest.skip("with oneDNN turned off, layers use their definitions")
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     tinydnn.manual_seed(0)

@@ -6,15 +6,10 @@ what a large machine runs. Any CPU with AVX-512 can also run oneDNN's bf16 primi
 
 import contextlib
 
-import pytest
 from hypothesis import strategies as st
 
 import tinydnn as td
 from tinydnn import _core
-
-needs_layer_kernels = pytest.mark.skipif(
-    not _core.layer_kernels_enabled(), reason="with oneDNN turned off, layers use their definitions"
-)
 
 THREADS = (3, 8, 48)
 thread_counts = st.sampled_from(THREADS) | st.integers(1, 64)

@@ -39,15 +39,24 @@ void uniform(std::byte* out, Stream stream, int64_t, int64_t begin, int64_t end)
   for (int64_t i = begin; i < end; ++i) as<T>(out)[i] = unit<T>(stream[i]);
 }
 
-// Box and Muller's transform.
+// Box and Muller's transform. The draws have a loop of their own, because NEON cannot multiply 64-bit
+// integers, and would otherwise leave the whole loop scalar.
 template <class T>
 void normal(std::byte* out, Stream stream, int64_t, int64_t begin, int64_t end) {
   using Real = Compute<T>;
-  for (int64_t i = begin; i < end; ++i) {
-    const uint64_t bits = stream[i];
-    const Real radius = std::sqrt(-2 * math::log(1 - unit<Real>(bits)));
-    const Real turn = unit<Real>(sizeof(Real) == 8 ? mix(bits) : bits << 32);
-    as<T>(out)[i] = cast<T>(radius * math::cos(turn * Real(2 * std::numbers::pi)));
+  constexpr int64_t kBlock = 256;
+  for (; begin < end; begin += kBlock) {
+    const int64_t n = std::min(kBlock, end - begin);
+    Real shares[kBlock], turns[kBlock];
+    for (int64_t i = 0; i < n; ++i) {
+      const uint64_t bits = stream[begin + i];
+      shares[i] = unit<Real>(bits);
+      turns[i] = unit<Real>(sizeof(Real) == 8 ? mix(bits) : bits << 32);
+    }
+    for (int64_t i = 0; i < n; ++i) {
+      const Real radius = std::sqrt(-2 * math::log(1 - shares[i]));
+      as<T>(out)[begin + i] = cast<T>(radius * math::cos(turns[i] * Real(2 * std::numbers::pi)));
+    }
   }
 }
 

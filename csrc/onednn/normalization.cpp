@@ -69,7 +69,8 @@ std::optional<Plan> batch_norm_gradient(const Call& call, const BatchNormGradien
 }
 
 std::optional<Plan> layer_norm(const Call& call, const Norm& settings) {
-  if (call["result"].shape.back() > 8 * kLongestSum) return std::nullopt;  // in 8 lanes or more
+  constexpr int64_t kLanes = kArm ? 4 : 8;  // the fewest among which it shares a row's sum
+  if (call["result"].shape.back() > kLanes * kLongestSum) return std::nullopt;
   const auto arguments = arguments_of(call,
                                       {DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_SRC,
                                        DNNL_ARG_SCALE, DNNL_ARG_SHIFT},

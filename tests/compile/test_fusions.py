@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 from tinydnn import _core, nn
@@ -24,7 +23,7 @@ LAYERS = {
     "matmul, large": (lambda: nn.Linear(512, 512), (520, 512)),
 }
 layers = pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=needs_layer_kernels) if "conv" in k else k for k in LAYERS]
+    "kind", [pytest.param(k, marks=pytest.mark.layer_kernels) if "conv" in k else k for k in LAYERS]
 )
 
 
@@ -112,7 +111,7 @@ def test_a_layer_takes_in_a_residual_add(kind, block, ending):
     assert only.endswith(ending)
 
 
-@needs_layer_kernels
+@pytest.mark.layer_kernels
 @layers
 def test_batch_norm_is_folded_for_inference(kind):
     layer, x = layer_and_input(kind)
@@ -126,7 +125,7 @@ def test_batch_norm_is_folded_for_inference(kind):
     assert only.endswith("batch_norm + hardswish")
 
 
-@needs_layer_kernels
+@pytest.mark.layer_kernels
 def test_weights_are_packed_once():
     layer, x = layer_and_input("convolution")
     with td.profiler.profile() as eager, td.no_grad():
@@ -135,7 +134,7 @@ def test_weights_are_packed_once():
     assert [row.key for row in replayed(lambda layer, x: layer(x), layer, x)] == ["convolution"]
 
 
-@needs_layer_kernels
+@pytest.mark.layer_kernels
 @pytest.mark.parametrize("kernel", [2, 3, 4])
 def test_a_strided_transposed_convolution_gets_no_scalar_epilogue(kernel):
     rows = replayed(

@@ -4,14 +4,13 @@ import copy
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 from tinydnn import _core, nn
 from tinydnn._ops.activation import _activation, _flat
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 
 ACTIVATIONS = {
     "relu": nn.ReLU(),

@@ -4,13 +4,12 @@ import copy
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 from tinydnn import nn
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 
 ACTIVATIONS = [nn.Identity, nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU, nn.Sigmoid, nn.LeakyReLU]
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 from tinydnn import nn
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 
 attention = F.scaled_dot_product_attention
 causal_or_not = pytest.mark.parametrize("causal", [False, True], ids=["full", "causal"])

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 
 FORWARD, INPUT, WEIGHT = "convolution", "convolution_input_gradient", "convolution_weight_gradient"
 
@@ -108,9 +107,7 @@ def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, size, opera
         ((6, 96, 8, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
     ],
 )
-def test_each_pass_of_winograd_can_fall_back(
-    threads, spoiled, shape, kernel, settings
-):
+def test_each_pass_of_winograd_can_fall_back(threads, spoiled, shape, kernel, settings):
     threads(2)
     x, w, bias = td.randn(shape), td.randn(kernel), td.randn(kernel[0])
     scale = td.ones_like(F.conv2d(x, w, **settings))

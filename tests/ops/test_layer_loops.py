@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 import tinydnn.nn.functional as F
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 
 # The input's shape, the weight's, and the settings.
 FEW_CHANNELS = [

@@ -4,12 +4,11 @@ import copy
 
 import numpy as np
 import pytest
-from machines import needs_layer_kernels
 
 import tinydnn as td
 from tinydnn import nn
 
-pytestmark = needs_layer_kernels
+pytestmark = pytest.mark.layer_kernels
 each_kind = pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
 
 
