@@ -63,6 +63,10 @@ endif()
 
 nanobind_add_module(_core NOMINSIZE ${binding_sources})
 target_link_libraries(_core PRIVATE loops kernels)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # glibc ends a thread with GCC's unwinder. If libc++'s came first, a daemon thread would crash.
+  target_link_libraries(_core PRIVATE gcc_s)
+endif()
 
 # Outside the loops, most of a file's time goes to the same headers and templates, so several files
 # are compiled as one. Their private names must therefore differ.

@@ -5,6 +5,7 @@ from os import environ
 
 import pytest
 from hypothesis import HealthCheck, settings
+from machines import ONEDNN_AVX2
 
 import tinydnn
 
@@ -32,6 +33,8 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("layer_kernels") and not tinydnn._core.layer_kernels_enabled():
         pytest.skip("with oneDNN turned off, layers use their definitions")
+    if item.get_closest_marker("onednn_avx2") and not ONEDNN_AVX2:
+        pytest.skip("it expects the primitives that oneDNN has for AVX2")
 
 
 @pytest.fixture(autouse=True)

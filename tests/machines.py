@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 import tinydnn as td
 from tinydnn import _core
 
+FOUR_LANES = not _core.isa().startswith("AVX")
+ONEDNN_AVX2 = _core.onednn_available() and not FOUR_LANES
+
 THREADS = (3, 8, 48)
 thread_counts = st.sampled_from(THREADS) | st.integers(1, 64)
 

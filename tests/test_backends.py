@@ -1,6 +1,8 @@
 """What runs on oneDNN, and on which CPUs."""
 
+import platform
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ import tinydnn as td
 from tinydnn import _core
 from tinydnn.backends import onednn
 
-needs_onednn = pytest.mark.skipif(not onednn.is_available(), reason="oneDNN needs AVX2")
+needs_x86 = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="it limits the instruction set of x86-64"
+)
 
 PROGRAM = """
 import tinydnn as td, tinydnn.nn.functional as F
@@ -50,7 +54,7 @@ def result(log):
     return [float(word) for word in log.splitlines()[-1].split()[1:]]
 
 
-@needs_onednn
+@pytest.mark.onednn_avx2
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("isa", ["ALL", "AVX2"])
 def test_large_tensors_run_on_fast_primitives_and_agree_with_the_loops(python, dtype, isa):
@@ -94,7 +98,7 @@ step("chain", nn.Sequential(
 """
 
 
-@needs_onednn
+@pytest.mark.onednn_avx2
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("isa", ["ALL", "AVX2"])
 def test_layers_run_on_primitives_and_a_chain_reorders_only_weights(python, dtype, isa):
@@ -115,6 +119,7 @@ def test_layers_run_on_primitives_and_a_chain_reorders_only_weights(python, dtyp
     assert max(np.prod([int(n) for n in dims.split("x")]) for dims in reordered) <= 32 * 16 * 9
 
 
+@needs_x86
 def test_a_cpu_without_avx2_uses_the_loops(python):
     code = PROGRAM.format(dtype="bfloat16")
     old = python(code, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA="SSE41")
@@ -122,7 +127,7 @@ def test_a_cpu_without_avx2_uses_the_loops(python):
     assert result(old) == pytest.approx(result(python(code)), rel=1e-3)
 
 
-@needs_onednn
+@pytest.mark.onednn_avx2
 def test_the_switch_changes_the_plan_and_is_restored():
     def backend():
         td.ones(300, 300) @ td.ones(300, 300)
@@ -137,10 +142,44 @@ def test_the_switch_changes_the_plan_and_is_restored():
         assert backend() == "loop"
 
 
-def test_show_config_follows_set_num_threads(threads, capsys):
-    threads(3)
-    td.show_config()
-    assert re.search(r"oneDNN: 3\.\d+.*ISA: .*threads: 3", capsys.readouterr().out, re.S)
+def test_where_onednn_is_not_available_layers_still_run_our_own_plans(python):
+    code = """
+import tinydnn as td
+td.backends.onednn.enabled = True
+assert td.backends.onednn.enabled == td.backends.onednn.is_available()
+x = td.randn(2, 32, 16, 16)
+with td.profiler.profile() as profile:
+    td.nn.Conv2d(32, 32, 3)(x), td.nn.LSTM(16, 8)(x[0])
+    td.nn.functional.scaled_dot_product_attention(x, x, x)
+print(*(row.implementation for row in profile.key_averages()))
+"""
+    plans = python(code, ONEDNN_MAX_CPU_ISA="SSE41", TINYDNN_ONEDNN="1").split()
+    assert {"loop:winograd", "loop:recurrent", "loop:attention"} <= set(plans)
+
+
+@needs_x86
+@pytest.mark.parametrize("limit", ["ALL", "AVX2", "SSE41"])
+def test_the_loops_use_the_widest_vectors_that_are_allowed(python, limit):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    expected = "AVX2" if {"avx2", "fma"} <= flags and limit != "SSE41" else "x86-64"
+    if limit == "ALL" and {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags:
+        expected = "AVX-512"
+    config = python("import tinydnn; tinydnn.show_config()", ONEDNN_MAX_CPU_ISA=limit)
+    assert f"ISA: {expected}" in config
+
+
+def test_show_config_names_the_libraries_that_are_loaded(python):
+    code = """
+import tinydnn
+tinydnn.set_num_threads(3)
+tinydnn.show_config()
+print(open("/proc/self/maps").read())
+"""
+    output = python(code)
+    runtimes = set(re.findall(r"/(lib[gi]?omp)", output))
+    assert len(runtimes) <= 1  # oneDNN and our loops share their threads
+    assert f"threads: {'3' if runtimes else '1 (built without OpenMP)'}\n" in output
+    assert ("oneDNN: 3." if "/libdnnl" in output else "oneDNN: not in this build") in output
 
 
 def test_a_strided_pointwise_convolution_of_three_channels_stays_in_its_memory(python):

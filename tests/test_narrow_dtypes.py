@@ -21,7 +21,9 @@ def assert_same_floats(ours, expected):
 
 
 def test_every_float16_widens_exactly():
-    assert_same_floats(tinydnn.tensor(EVERY_HALF).float().numpy(), EVERY_HALF.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, NumPy reports the signalling NaNs
+        expected = EVERY_HALF.astype(np.float32)
+    assert_same_floats(tinydnn.tensor(EVERY_HALF).float().numpy(), expected)
 
 
 def test_float32_rounds_to_the_nearest_float16_with_ties_to_even():

@@ -35,15 +35,27 @@ struct Roles {
     // They compute in float32, at half the rate of bf16 instructions.
     const DType like = depthwise && dtype == DType::Float64 ? DType::Float32 : dtype;
     if (!onednn::takes(like) || onednn::working_type(like) != DType::Float32) return false;
+    return fits_groups() && (depthwise ? is_depthwise() : settings.groups == 1);
+  }
+
+  // Whether the operands' channels and batches agree. It makes them channels-last.
+  bool fits_groups() {
     for (Layout* each : {&result, &input, &weight}) {
       if (each->rank() != 4 || each->numel() == 0) return false;
       *each = Layout::channels_last(each->shape, working);
     }
-    const int64_t groups = depthwise ? weight.shape[0] : 1;
-    return settings.groups == groups && input.shape[1] == groups * weight.shape[1] &&
-           (!depthwise || weight.shape[1] == 1) && result.shape[1] == weight.shape[0] &&
+    const int64_t groups = settings.groups;
+    return groups > 0 && input.shape[1] == groups * weight.shape[1] &&
+           weight.shape[0] % groups == 0 && result.shape[1] == weight.shape[0] &&
            input.shape[0] == result.shape[0] &&
            (!has_bias || wanted[bias].shape == Dims{weight.shape[0]});
+  }
+  bool is_depthwise() const { return settings.groups == weight.shape[0] && weight.shape[1] == 1; }
+
+  // For the plans that take either order, which spares them a copy.
+  void accept_contiguous_weight() {
+    const Layout& given = actual[pass == WeightGradient ? "weight_grad" : "weight"];
+    if (given.is_contiguous()) weight = given.contiguous_as(DType::Float32);
   }
 
   Pair size() const { return {weight.shape[2], weight.shape[3]}; }
@@ -137,15 +149,19 @@ std::optional<Plan> as_transposed(Roles& r) {
   return r.staged(forward ? flipping : r.and_bias_gradient(flipping));
 }
 
-std::optional<Plan> by_channels(Roles& r) {
-  const loops::Windows windows = r.windows();
+bool depthwise_pays(const Roles& r) {
   const bool dilated = r.settings.dilation != Pair{1, 1}, of_weight = r.pass == WeightGradient;
-  if (r.working == DType::Float32 &&
-      (r.pass == Forward || thresholds::depthwise_gradient(r.input.shape[1], dilated, of_weight)))
-    return std::nullopt;
+  return r.working == DType::Float64 ||
+         (r.pass != Forward &&
+          !thresholds::depthwise_gradient(r.input.shape[1], dilated, of_weight));
+}
+
+Plan by_channels(Roles& r) {
+  const loops::Windows windows = r.windows();
   r.weight = Layout::ordered(r.weight.shape, r.working, {2, 3, 0, 1});
   if (r.pass == Forward) return r.staged(loops::depthwise(r.result, r.input, windows));
-  if (!of_weight) return r.staged(loops::depthwise_input_gradient(r.result, r.input, windows));
+  if (r.pass == InputGradient)
+    return r.staged(loops::depthwise_input_gradient(r.result, r.input, windows));
   const Plan plan = loops::depthwise_weight_gradient(r.result, r.input, windows);
   return r.staged(r.and_bias_gradient(on_operands(plan, {0, 2, 3})));
 }
@@ -163,7 +179,20 @@ std::optional<Plan> direct_convolution(Pass pass, const Problem& problem,
     if (Roles roles{pass, problem, settings}; roles.prepare())
       if (auto plan = planner(roles)) return plan;
   Roles roles{pass, problem, settings};
-  return roles.prepare(true) ? by_channels(roles) : std::nullopt;
+  return roles.prepare(true) && depthwise_pays(roles) ? std::optional(by_channels(roles))
+                                                      : std::nullopt;
+}
+
+Plan general_convolution(Pass pass, const Problem& problem, const onednn::Convolution& settings) {
+  Roles r{pass, problem, settings};
+  if (!onednn::takes(r.dtype) || !r.fits_groups()) return {"declined", nullptr};
+  if (r.is_depthwise()) return by_channels(r);
+  r.accept_contiguous_weight();
+  namespace products = loops::tap_products;
+  const products::Convolution all{r.result, r.input, r.weight, r.windows(), settings.groups};
+  if (pass == Forward) return r.staged(products::forward(all));
+  if (pass == InputGradient) return r.staged(products::input_gradient(all));
+  return r.staged(r.and_bias_gradient(on_operands(products::weight_gradient(all), {0, 2, 3})));
 }
 
 std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
@@ -171,19 +200,14 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
                                          const std::function<Plan(const Problem&)>& direct) {
   Roles r{pass, problem, settings};
   if (!r.prepare()) return std::nullopt;
-  const Layout& given = problem[pass == WeightGradient ? "weight_grad" : "weight"];
-  if (given.is_contiguous()) r.weight = given.contiguous_as(DType::Float32);
+  r.accept_contiguous_weight();
   namespace winograd = loops::winograd;
   const auto planner = pass == Forward         ? winograd::convolution
                        : pass == InputGradient ? winograd::input_gradient
                                                : winograd::weight_gradient;
   const winograd::Attempt attempt = planner(r.result, r.input, r.weight, r.windows());
   if (!attempt) return std::nullopt;
-  namespace products = loops::tap_products;
-  const Plan last_resort = (pass == Forward         ? products::convolution
-                            : pass == InputGradient ? products::input_gradient
-                                                    : products::weight_gradient)(
-      r.result, r.input, r.weight, r.windows());
+  const Plan general = general_convolution(pass, r.wanted, settings);
   struct Fallback {
     std::once_flag once;
     Plan plan;
@@ -196,8 +220,11 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
         Kept* kept = context.kept && context.kept->operand == 2 ? context.kept : nullptr;
         if (attempt(operands, kept)) return;
         // Planned only now, since oneDNN takes milliseconds to generate code for each new shape.
-        std::call_once(again->once, [&] { again->plan = direct(wanted); });
-        (again->plan.run ? again->plan : last_resort).run(d, nullptr);
+        std::call_once(again->once, [&] {
+          again->plan = direct(wanted);
+          if (!again->plan.run) again->plan = general;  // oneDNN has been turned off meanwhile
+        });
+        again->plan.run(d, nullptr);
       }};
   return r.staged(pass == WeightGradient ? r.and_bias_gradient(plan) : plan);
 }

@@ -19,4 +19,7 @@ std::optional<Plan> winograd_convolution(Pass pass, const Problem& problem,
                                          const onednn::Convolution& settings,
                                          const std::function<Plan(const Problem&)>& direct);
 
+// A plan for any shape, for where neither these nor oneDNN have one.
+Plan general_convolution(Pass pass, const Problem& problem, const onednn::Convolution& settings);
+
 }  // namespace tinydnn::kernels

@@ -64,20 +64,34 @@ Plan plan_pooling(const Problem& problem, const onednn::Pooling& settings) {
   return plan_layer<repaired_pooling>(problem, settings);
 }
 
+// Whether all the images are alike, and the other operands have an element for each channel.
+bool fits_channels(const Call& call) {
+  const Layout& x = call["input"];
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    const Layout& each = call.operands[i];
+    const bool fits = each.rank() == 4 ? each.shape == x.shape && each.dtype == x.dtype
+                                       : each.shape == Dims{x.shape[1]};
+    if (call.present[i] && !fits) return false;
+  }
+  return true;
+}
+
 // Where the primitive's sums would drift and the loop has too few channels, the layer's definition
 // runs.
-std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Layout& x, bool pays,
-                                          const std::function<Plan()>& loop) {
-  if (!primitive) return std::nullopt;  // it has checked the operands
+std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const Call& call,
+                                          bool pays, const std::function<Plan()>& loop) {
+  // A primitive has checked the operands.
+  if (!primitive && (onednn_available() || !fits_channels(call))) return std::nullopt;
+  const Layout& x = call["input"];
   const bool drifts = x.numel() / x.shape[1] > onednn::kLongestSum;
-  if (x.shape[1] >= 4 && (!pays || drifts)) return loop();
+  if (x.shape[1] >= 4 && (!primitive || !pays || drifts)) return loop();
   return drifts ? std::nullopt : primitive;
 }
 
 std::optional<Plan> batch_norm(const Call& call, const onednn::Norm& settings) {
   const Layout& x = call["input"];
   const bool pays = thresholds::batch_norm(x.numel(), x.shape[1]);
-  return primitive_unless_loop(onednn::batch_norm(call, settings), x, pays, [&] {
+  return primitive_unless_loop(onednn::batch_norm(call, settings), call, pays, [&] {
     const Plan moments = loops::channel_moments(x);
     const Plan loop = loops::norm_activate(x, {.eps = settings.eps});
     return loop.with_run([=](Data d, const double*) {
@@ -93,7 +107,7 @@ std::optional<Plan> batch_norm_gradient(const Call& call,
                                         const onednn::BatchNormGradient& settings) {
   const Layout& x = call["input"];
   const bool pays = thresholds::batch_norm_gradient(x.shape[1]);
-  return primitive_unless_loop(onednn::batch_norm_gradient(call, settings), x, pays, [&] {
+  return primitive_unless_loop(onednn::batch_norm_gradient(call, settings), call, pays, [&] {
     const Plan loop = loops::norm_activate_gradient(
         x, {.eps = settings.eps, .batch_statistics = settings.batch_statistics});
     return loop.with_run([=](Data d, const double*) {
@@ -107,7 +121,8 @@ template <auto Make, Pass Which>
 Plan plan_convolution(const Problem& problem, const Convolution& settings) {
   auto direct = [settings](const Problem& given) {
     const auto own = direct_convolution(Which, given, settings);
-    return own ? *own : plan_layer<Make>(given, settings);
+    const Plan plan = own ? *own : plan_layer<Make>(given, settings);
+    return plan.run ? plan : general_convolution(Which, given, settings);
   };
   const auto fast = winograd_convolution(Which, problem, settings, direct);
   return fast ? *fast : direct(problem);

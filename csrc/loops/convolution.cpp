@@ -209,8 +209,11 @@ struct Total {
     for (int64_t c = 0; c < channels; c += N) {
       typename L::Floats total = {};
       for (int64_t share = 0; share < shares; ++share) total += L::load(sums + share * gap + c);
-      if (channels >= N) L::store(out + L::start(c, channels), total);
-      for (int64_t i = 0; channels < N && i < channels; ++i) out[i] = total[i];
+      // The last vector overlaps the one before it, unless the channels were padded.
+      if (channels >= kNarrowest)
+        L::store(out + L::start(c, channels), total);
+      else
+        for (int64_t i = 0; i < std::min<int64_t>(N, channels - c); ++i) out[c + i] = total[i];
     }
   }
 };

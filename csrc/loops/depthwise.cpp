@@ -124,8 +124,9 @@ Plan by_rows(auto loop, const Sizes& s, const Layout& written, int threads) {
 }  // namespace
 
 Plan depthwise(const Layout& result, const Layout& input, const Windows& windows) {
-  return by_rows(vectorised<result_rows<double>>(), {result, input, windows}, result,
-                 threads_of(result, windows));
+  const auto loop = input.dtype == DType::Float64 ? vectorised<result_rows<double>>()
+                                                  : vectorised<result_rows<float>>();
+  return by_rows(loop, {result, input, windows}, result, threads_of(result, windows));
 }
 
 Plan depthwise_input_gradient(const Layout& result, const Layout& input, const Windows& windows) {

@@ -9,7 +9,7 @@ namespace tinydnn::loops {
 // The operands are all float32 or all float64. The images are channels-last, and the weight lies as
 // [height, width, channels].
 
-// result <- input, weight, bias? In float64 only, since oneDNN's kernel serves float32.
+// result <- input, weight, bias?
 Plan depthwise(const Layout& result, const Layout& input, const Windows& windows);
 // input's gradient <- result's gradient, weight
 Plan depthwise_input_gradient(const Layout& result, const Layout& input, const Windows& windows);

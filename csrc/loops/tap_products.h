@@ -1,6 +1,5 @@
-// Any convolution in one group, as a matrix product for each tap and row of pixels. Winograd's
-// method falls back on it for values that are not finite, where neither oneDNN nor a faster loop
-// serves.
+// Any convolution, as a matrix product for each tap, group and row of pixels. It runs where neither
+// oneDNN nor a more specialised loop serves, as for most shapes on a CPU with NEON alone.
 #pragma once
 
 #include "core/plan.h"
@@ -9,15 +8,17 @@
 namespace tinydnn::loops::tap_products {
 
 // The layouts are the forward convolution's. All are float32, and the images are channels-last.
+struct Convolution {
+  Layout result, input, weight;
+  Windows windows;
+  int64_t groups;
+};
 
 // result <- input, weight, bias?
-Plan convolution(const Layout& result, const Layout& input, const Layout& weight,
-                 const Windows& windows);
+Plan forward(const Convolution& convolution);
 // input's gradient <- result's gradient, weight
-Plan input_gradient(const Layout& result, const Layout& input, const Layout& weight,
-                    const Windows& windows);
-// weight's gradient, an operand that it leaves alone <- result's gradient, input
-Plan weight_gradient(const Layout& result, const Layout& input, const Layout& weight,
-                     const Windows& windows);
+Plan input_gradient(const Convolution& convolution);
+// weight's gradient <- result's gradient, input
+Plan weight_gradient(const Convolution& convolution);
 
 }  // namespace tinydnn::loops::tap_products

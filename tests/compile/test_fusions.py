@@ -126,6 +126,7 @@ def test_batch_norm_is_folded_for_inference(kind):
 
 
 @pytest.mark.layer_kernels
+@pytest.mark.onednn_avx2
 def test_weights_are_packed_once():
     layer, x = layer_and_input("convolution")
     with td.profiler.profile() as eager, td.no_grad():

@@ -65,6 +65,9 @@ def fusions(model, x, forward=lambda model, x: [model(x)], tolerance=2e-5):
     for found, wanted in zip(ours, run(model, x, False, forward)[0], strict=True):
         limit = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
         np.testing.assert_allclose(found, wanted, rtol=0, atol=limit)
+    pools = any("MaxPool" in type(each).__name__ for each in model.modules())
+    if pools and not td.backends.onednn.is_available():
+        pytest.skip("the values are right, but only oneDNN's pooling is fused")
     return sorted(row.fused for row in rows if row.key.startswith("norm_pool"))
 
 

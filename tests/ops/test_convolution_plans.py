@@ -1,7 +1,10 @@
 """Convolutions by Winograd's method, by the matrix of their windows, and as one product."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from machines import FOUR_LANES, ONEDNN_AVX2
 
 import tinydnn as td
 import tinydnn.nn.functional as F
@@ -9,6 +12,11 @@ import tinydnn.nn.functional as F
 pytestmark = pytest.mark.layer_kernels
 
 FORWARD, INPUT, WEIGHT = "convolution", "convolution_input_gradient", "convolution_weight_gradient"
+IMPORT_TESTS = f"""
+import runpy, sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+tests = runpy.run_path({__file__!r})
+"""
 
 
 def run(layer, operands, settings):
@@ -98,15 +106,15 @@ def test_winograd_keeps_infinities_and_nan_in_their_windows(threads, size, opera
     assert check(F.conv2d, operands, {})[FORWARD] == "loop:winograd"
 
 
+FALLING_BACK = [
+    ((3, 35, 13, 15), (37, 35, 3, 3), {"padding": (1, 2)}),
+    ((2, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
+    ((6, 96, 8, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
+]
+
+
 @pytest.mark.parametrize("spoiled", ["input", "weight", "gradient"])
-@pytest.mark.parametrize(
-    ("shape", "kernel", "settings"),
-    [
-        ((3, 35, 13, 15), (37, 35, 3, 3), {"padding": (1, 2)}),
-        ((2, 96, 24, 23), (96, 96, 5, 3), {"stride": (2, 1), "padding": (2, 1)}),
-        ((6, 96, 8, 36), (96, 96, 3, 8), {"stride": (1, 3), "padding": (1, 3)}),
-    ],
-)
+@pytest.mark.parametrize(("shape", "kernel", "settings"), FALLING_BACK)
 def test_each_pass_of_winograd_can_fall_back(threads, spoiled, shape, kernel, settings):
     threads(2)
     x, w, bias = td.randn(shape), td.randn(kernel), td.randn(kernel[0])
@@ -124,6 +132,40 @@ def test_each_pass_of_winograd_can_fall_back(threads, spoiled, shape, kernel, se
         return y
 
     assert "loop:winograd" in check(layer, [x, w, bias], {}).values()
+
+
+def test_winograd_falls_back_on_our_own_products_where_onednn_is_not_available(python):
+    code = f"""
+import tinydnn as td
+{IMPORT_TESTS}
+for spoiled in "input", "weight", "gradient":
+    for case in tests["FALLING_BACK"]:
+        tests["test_each_pass_of_winograd_can_fall_back"](td.set_num_threads, spoiled, *case)
+"""
+    python(code, ONEDNN_MAX_CPU_ISA="SSE41")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_convolution_has_a_plan_where_onednn_is_not_available(python, seed):
+    code = f"""
+import numpy as np, tinydnn as td
+{IMPORT_TESTS}
+rng, plans = np.random.default_rng({seed}), set()
+for _ in range(15):
+    td.set_num_threads(int(rng.choice([1, 3, 20])))
+    size, stride, dilation = (rng.integers(1, most, 2) for most in (5, 4, 3))
+    groups, channels, filters = map(int, map(rng.choice, ([1, 2, 3], [1, 5, 19], [1, 7, 70])))
+    reach = dilation * (size - 1) + 1
+    shape = (rng.integers(1, 5), groups * channels, *reach + rng.integers(14, size=2))
+    settings = dict(stride=stride, dilation=dilation, padding=rng.integers(reach + 2))
+    settings = dict(groups=groups, **{{name: each.tolist() for name, each in settings.items()}})
+    kernel = (groups * filters, channels, *size)
+    operands = [td.randn(each) for each in (shape, kernel, kernel[:1])]
+    found = tests["check"](td.nn.functional.conv2d, operands, settings)
+    plans |= {{(name, found[tests[name]]) for name in ("FORWARD", "INPUT", "WEIGHT")}}
+print(sum(plan == "loop:tap_products" for _, plan in plans))
+"""
+    assert python(code, ONEDNN_MAX_CPU_ISA="SSE41") == "3\n"
 
 
 def test_winograd_does_not_overflow_where_the_direct_sum_would_not(threads):
@@ -149,7 +191,9 @@ def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel,
     threads(count)
     plans = check_both_ways(shape, kernel, settings)
     assert plans[INPUT] == "loop:col2im"
-    assert plans[WEIGHT] == "loop:im2col" or shape[0] == 1
+    # Seven filters are more than one vector of four lanes, which suits the direct loop.
+    direct = FOUR_LANES and plans[WEIGHT] == "loop:convolution"
+    assert plans[WEIGHT] == "loop:im2col" or shape[0] == 1 or direct
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -165,7 +209,8 @@ def test_the_window_matrix_matches_the_definition(threads, count, shape, kernel,
 def test_few_filters_are_a_transposed_convolution(threads, count, shape, kernel, settings):
     threads(count)
     plans = check_both_ways(shape, kernel, settings)
-    assert (plans[FORWARD], plans[WEIGHT]) == ("loop:col2im", "loop:convolution")
+    assert plans[WEIGHT] == "loop:convolution"
+    assert plans[FORWARD] == "loop:col2im" or (FOUR_LANES and kernel[0] == 4)
 
 
 @pytest.mark.parametrize(("batch", "filters"), [(1, 1), (9, 1), (9, 4), (3, 21)])
@@ -182,8 +227,8 @@ def test_the_weight_gradient_of_a_1x1_kernel_is_one_product(filters):
 
 def test_without_bf16_instructions_they_serve_bfloat16(python):
     code = f"""
-import runpy, tinydnn as td
-tests = runpy.run_path({__file__!r})
+import tinydnn as td
+{IMPORT_TESTS}
 td.set_num_threads(2)
 for size, stride, plan in (3, 1, "winograd"), (3, 2, "col2im"), (16, 1, "gemm"):
     shapes = (6, 16, 16, 16), (16, 16, size, size), (16,)
@@ -208,7 +253,8 @@ def test_depthwise_loops_match_the_definition(threads, seed):
     assert plans[FORWARD] == plans[INPUT] == plans[WEIGHT] == "loop:depthwise"
     plans = check(F.conv2d, operands, settings)
     assert plans[WEIGHT] == "loop:depthwise"
-    assert (plans[INPUT] == "loop:depthwise") == (dilation.max() > 1)
+    if ONEDNN_AVX2 or dilation.max() > 1:
+        assert (plans[INPUT] == "loop:depthwise") == (dilation.max() > 1)
 
 
 @pytest.mark.parametrize("count", [1, 3, 20])

@@ -83,7 +83,8 @@ def test_nan_reaches_only_the_windows_that_hold_it():
     assert y.isnan().sum() == 20 * 3 * 2
 
 
-def test_without_bf16_instructions_the_loops_serve_bfloat16(python):
+@pytest.mark.parametrize("isa", ["AVX2", "SSE41"])
+def test_without_bf16_instructions_the_loops_serve_bfloat16(python, isa):
     code = f"""
 import runpy, tinydnn as td
 tests = runpy.run_path({__file__!r})
@@ -92,7 +93,7 @@ for shape, kernel, settings in tests["FEW_CHANNELS"] + tests["MANY_CHANNELS"]:
     x, w, b = (td.randn(each).bfloat16() for each in (shape, kernel, kernel[:1]))
     assert tests["check"](x, w, b, settings, tolerance=2**-8)
 """
-    python(code, ONEDNN_MAX_CPU_ISA="AVX2")
+    python(code, ONEDNN_MAX_CPU_ISA=isa)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(td.float32, 2e-6), (td.bfloat16, 2**-7)])
