@@ -142,6 +142,23 @@ def test_the_switch_changes_the_plan_and_is_restored():
         assert backend() == "loop"
 
 
+@pytest.mark.skipif(_core.isa() != "NEON" or not onednn.enabled, reason="it needs oneDNN on Arm")
+def test_on_arm_only_onednns_portable_code_runs():
+    nn, x = td.nn, td.randn(2, 32, 32, 16).permute(0, 3, 1, 2).requires_grad_()
+    model = nn.Sequential(
+        *(nn.Conv2d(16, 16, 1), nn.BatchNorm2d(16), nn.SiLU(), nn.MaxPool2d(2), nn.LayerNorm(16))
+    )
+    with td.profiler.profile() as profile:
+        y = model(x * x)
+        (slope,) = td.autograd.grad(y, x, y.detach().cos())
+    plans = " ".join(row.implementation for row in profile.key_averages())
+    assert set(re.findall(r"onednn:([a-z]+)", plans)) == {"simple", "nspc"}
+    exact = model.double()(x.double() ** 2)
+    td.testing.assert_close(y, exact.float(), rtol=1e-4, atol=1e-4)
+    (expected,) = td.autograd.grad(exact, x, exact.detach().cos())
+    td.testing.assert_close(slope, expected, rtol=1e-3, atol=1e-3)
+
+
 def test_where_onednn_is_not_available_layers_still_run_our_own_plans(python):
     code = """
 import tinydnn as td

@@ -168,7 +168,8 @@ def test_scipy_minimizes_with_our_derivatives(method):
     def value_and_slope(values):
         x = td.tensor(values, requires_grad=True)
         value = valley(x)
-        return value.detach(), td.autograd.grad(value, x)[0]
+        # From 1.18, SciPy takes a value's `dtype` for NumPy's, so the value must be a number.
+        return value.item(), td.autograd.grad(value, x)[0]
 
     curvature = (lambda x: hessian(valley, td.tensor(x)).numpy()) if "trust" in method else None
     found = optimize.minimize(value_and_slope, td.zeros(4), method=method, jac=True, hess=curvature)

@@ -37,7 +37,8 @@ def test_forked_children_compute_too(python, first):
 td.set_num_threads(3)
 {first}
 import multiprocessing, joblib
-with multiprocessing.get_context("fork").Pool(2) as pool:
+multiprocessing.set_start_method("fork")  # not the default from Python 3.14
+with multiprocessing.Pool(2) as pool:
     print(*pool.map(works, range(2)), works())
 print(*joblib.Parallel(2, "multiprocessing")(joblib.delayed(works)() for _ in range(2)))
 print(*joblib.Parallel(2)(joblib.delayed(td.dot)(td.ones(n), td.ones(n)) for n in (1, 10**5)))

@@ -83,7 +83,7 @@ std::optional<Plan> convolution_input_gradient(const Call& call, const Convoluti
   const Descriptors c(call, settings, "result", "weight", "input");
   auto arguments = arguments_of(call, {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS}, 1);
   arguments[2].desc = c.weight;
-  const auto hint = c.hint();  // moving on to another implementation reads it again
+  const auto hint = c.hint();
   auto make = [&] {
     return dnnl::convolution_backward_data::primitive_desc(engine(), kDirect, c.input, c.any_weight,
                                                            c.result, c.stride, c.dilation, c.before,
@@ -100,10 +100,12 @@ std::optional<Plan> convolution_weight_gradient(const Call& call, const Convolut
   auto arguments = arguments_of(
       call, {DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS, DNNL_ARG_DIFF_DST, DNNL_ARG_SRC}, 2);
   arguments[0].desc = c.weight;
+  dnnl::convolution_forward::primitive_desc hint;
   return primitive(c.threads, arguments, [&] {
+    hint = c.hint();
     return dnnl::convolution_backward_weights::primitive_desc(
         engine(), kDirect, c.input, c.any_weight, c.bias, c.result, c.stride, c.dilation, c.before,
-        c.after, c.hint(), attributes());
+        c.after, hint, attributes());
   });
 }
 

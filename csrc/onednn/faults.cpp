@@ -57,6 +57,13 @@ bool older_than(int major, int minor, int patch) {
   return std::tie(loaded.major, loaded.minor, loaded.patch) < std::tie(major, minor, patch);
 }
 
+// On Arm, only its portable C++ runs, which is the same on every CPU. The guards here, and the
+// ranges in which activations are trusted, were found on x86-64 and say nothing of its kernels for
+// SVE or of Arm's Compute Library. Its `gemm:jit` is a scalar product there.
+bool is_unproven(std::string_view implementation) {
+  return kArm && !implementation.starts_with("simple") && !implementation.starts_with("nspc");
+}
+
 // With AVX-512, spare threads share a long inner axis of a transposed left operand, and all batches
 // then add into one buffer (36f355e077).
 bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads) {

@@ -20,6 +20,9 @@ inline bool contains(std::string_view text, std::string_view part) {
 // Whether the library that is loaded is older than this release.
 bool older_than(int major, int minor, int patch = 0);
 
+// Whether the implementation is one that our tests cannot vouch for on this kind of CPU.
+bool is_unproven(std::string_view implementation);
+
 // Each of these says whether oneDNN, or the named implementation, must not get the problem.
 bool matmul_splits_batches_wrongly(const Layout& out, const Layout& a, int threads);
 bool matmul_is_faulty(std::string_view implementation, const Layout& out, const Layout& a,

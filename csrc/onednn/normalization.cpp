@@ -35,9 +35,10 @@ std::optional<Plan> gradient(const Call& call, float eps, bool given_statistics)
   // oneDNN 3.2's layer norm insists on being given the shift, which it does not read.
   if (call.has("shift_grad") && std::is_same_v<Forward, dnnl::layer_normalization_forward>)
     arguments.push_back({DNNL_ARG_SHIFT, call.index("shift_grad"), describe(call, "shift_grad")});
+  typename Forward::primitive_desc hint;
   return primitive(threads_of_norm(call), arguments, [&] {
-    const typename Forward::primitive_desc hint(engine(), forward_training, desc, desc, eps,
-                                                options, attributes());
+    hint = typename Forward::primitive_desc(engine(), forward_training, desc, desc, eps, options,
+                                            attributes());
     return typename Backward::primitive_desc(engine(), backward, desc, desc, desc, eps, options,
                                              hint, attributes());
   });

@@ -40,8 +40,9 @@ std::optional<Plan> pooling_gradient(const Call& call, const Pooling& settings) 
   if (pooling_is_faulty(call, settings, true)) return std::nullopt;
   const auto arguments =
       arguments_of(call, {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_DST, DNNL_ARG_WORKSPACE}, 1);
+  dnnl::pooling_forward::primitive_desc hint;
   const auto plan = primitive(threads_of(call, "grad"), arguments, [&] {
-    const auto hint = forward_pooling(call, settings, "input_grad", "grad");
+    hint = forward_pooling(call, settings, "input_grad", "grad");
     return dnnl::pooling_backward::primitive_desc(
         engine(), hint.get_algorithm(), describe(call, "input_grad"), describe(call, "grad"),
         dims(settings.stride), dims(settings.size), dims(settings.dilation, -1),

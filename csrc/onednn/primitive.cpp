@@ -163,7 +163,7 @@ std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
   const TeamSize team(threads);  // a primitive is tuned to the team that it is created under
   try {
     const dnnl::primitive_desc_base pd = make();
-    while (is_faulty && is_faulty(pd.impl_info_str()))
+    while (is_unproven(pd.impl_info_str()) || (is_faulty && is_faulty(pd.impl_info_str())))
       if (dnnl_primitive_desc_next_impl(pd.get()) != dnnl_success) return std::nullopt;
     const std::string implementation = pd.impl_info_str();
     // The recurrent primitives call their fast implementation `ref` too.

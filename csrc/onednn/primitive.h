@@ -36,7 +36,8 @@ dnnl::primitive_attr with_post_ops(const Epilogue& epilogue, const dnnl::memory:
                                    std::vector<Argument>& arguments);
 
 // The best implementation whose name `is_faulty` does not reject. Nothing if oneDNN has none, or
-// only a slow reference one.
+// only a slow reference one. A backward primitive's hint must outlive this call, because moving on
+// to another implementation reads it again.
 std::optional<Plan> primitive(int threads, std::vector<Argument> arguments,
                               const std::function<dnnl::primitive_desc_base()>& make,
                               const std::function<bool(std::string_view)>& is_faulty = {});
