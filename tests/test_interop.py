@@ -158,6 +158,7 @@ def test_scikit_learn_takes_tensors():
     assert abs(decomposition.PCA(1).fit(x).components_[0, 0]) > 0.99
 
 
+@pytest.mark.filterwarnings("ignore:numpy.isfortran")  # SciPy 1.18's own call, under NumPy 2.6
 @pytest.mark.parametrize("method", ["L-BFGS-B", "trust-exact"])
 def test_scipy_minimizes_with_our_derivatives(method):
     from scipy import optimize

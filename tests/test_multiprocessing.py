@@ -203,6 +203,7 @@ def sent(x):
 sent(torch.ones(1)), sent(torch.ones(1).share_memory_()), sent(torch.ones(1))
 import torch.multiprocessing as mp
 sent(torch.ones(1))
+mp.set_start_method("fork")  # not the default from Python 3.14
 queue = mp.SimpleQueue()
 (child := mp.Process(target=queue.put, args=(torch.ones(1),))).start()
 child.join()

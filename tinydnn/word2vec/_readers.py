@@ -83,6 +83,8 @@ class LineSentence(Reader):
             with open_text(source, self.encoding) as file:
                 yield file
             return
+        if not hasattr(source, "seekable"):  # as Python 3.10's SpooledTemporaryFile, around a file
+            source = getattr(source, "_file", source)
         if source.seekable():
             source.seek(0)
         if isinstance(source.read(0), str):
