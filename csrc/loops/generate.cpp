@@ -39,8 +39,8 @@ void uniform(std::byte* out, Stream stream, int64_t, int64_t begin, int64_t end)
   for (int64_t i = begin; i < end; ++i) as<T>(out)[i] = unit<T>(stream[i]);
 }
 
-// Box and Muller's transform. The draws have a loop of their own, because NEON cannot multiply 64-bit
-// integers, and would otherwise leave the whole loop scalar.
+// Box and Muller's transform. The draws have a loop of their own, because NEON cannot multiply
+// 64-bit integers, and would otherwise leave the whole loop scalar.
 template <class T>
 void normal(std::byte* out, Stream stream, int64_t, int64_t begin, int64_t end) {
   using Real = Compute<T>;

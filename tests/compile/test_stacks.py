@@ -91,7 +91,8 @@ def test_joined_and_upsampled_pieces_are_read_where_they_lie(threads):
     threads(2)
     inputs = td.randn(2, 13, 30, 40), td.randn(2, 11, 15, 10)
     (fused,) = stacks(inverted(), *inputs, forward=forward)
-    assert "resampling" in fused and "cat" in fused
+    assert "cat" in fused
+    assert ("resampling" in fused) == td.backends.onednn.is_available()  # only its kernel is fused
 
 
 def test_some_channels_take_a_residual_and_the_others_are_joined_to_them(threads):

@@ -84,6 +84,7 @@ def test_backward_through_vmap_matches_a_loop(case, dtype):
     for in_dims in sharings(len(inputs)):
         given = [x[0] if d is None else x for x, d in zip(inputs, in_dims, strict=True)]
         given = [x.clone().requires_grad_() for x in given]
+        looped(floats(case), in_dims)(*given)  # a record makes its layer once, with random weights
         found = []
         for function in (vmap(floats(case), in_dims), looped(floats(case), in_dims)):
             total = sum(y.sin().sum() for y in function(*given))
