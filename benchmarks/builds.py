@@ -53,6 +53,7 @@ def from_package(package: Path, build: Builder, case: Case, threads: int) -> Ste
     sys.path.insert(0, str(package.parent))
     sys.meta_path.insert(0, PathFinder)  # an editable install's finder would otherwise come first
     assert Path(import_module("tinydnn._core").__file__ or "").parent == package
+    import_module("tinydnn").manual_seed(0)  # so that both drop the same elements
     return build(case, threads)
 
 
