@@ -9,7 +9,7 @@ import pytest
 from twins import mlp, sgd, training
 
 import tinydnn as td
-from tinydnn._config import _cpu_quota
+from tinydnn._platform import cpu_quota
 
 # Products, weight gradients and batch norm go wrong or hang with fewer threads than were planned.
 WORK = """
@@ -37,7 +37,8 @@ def test_forked_children_compute_too(python, first):
 td.set_num_threads(3)
 {first}
 import multiprocessing, joblib
-with multiprocessing.get_context("fork").Pool(2) as pool:
+multiprocessing.set_start_method("fork")  # not the default from Python 3.14
+with multiprocessing.Pool(2) as pool:
     print(*pool.map(works, range(2)), works())
 print(*joblib.Parallel(2, "multiprocessing")(joblib.delayed(works)() for _ in range(2)))
 print(*joblib.Parallel(2)(joblib.delayed(td.dot)(td.ones(n), td.ones(n)) for n in (1, 10**5)))
@@ -137,7 +138,7 @@ def test_a_containers_quota_is_found(tmp_path, groups, files, quota):
     for name, text in {"proc/self/cgroup": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert _cpu_quota(tmp_path) == quota
+    assert cpu_quota(tmp_path) == quota
 
 
 def test_the_default_stays_within_the_quota(python, monkeypatch):

@@ -23,7 +23,7 @@ void transfer(void* to, Steps to_steps, const void* from, Steps from_steps, int6
     To* out = static_cast<To*>(to) + row * to_steps.row;
     const From* in = static_cast<const From*>(from) + row * from_steps.row;
     if (to_steps.column == 1 && from_steps.column == 1) {
-#pragma GCC ivdep
+      INDEPENDENT_ITERATIONS
       for (int64_t i = 0; i < columns; ++i) out[i] = cast<To>(in[i]);
     } else if (to_steps.column == 1 && from_steps.column == 0) {
       std::fill_n(out, columns, cast<To>(*in));
@@ -89,10 +89,10 @@ int doubted(float x, float result, Trusted trusted) {
 template <class T, bool Backward>
 bool needs_repair(Data operands, int64_t n, Trusted trusted) {
   const T *out = as<T>(operands[0]), *in = as<T>(operands[1 + Backward]);
-  int wrong = 0;
-#pragma omp simd reduction(| : wrong)
+  int wrong = 0;  // the least of the masks, since Clang does not vectorise their union
+#pragma omp simd reduction(min : wrong)
   for (int64_t i = 0; i < n; ++i)
-    wrong |= doubted<Backward>(cast<float>(in[i]), cast<float>(out[i]), trusted);
+    wrong = std::min(wrong, doubted<Backward>(cast<float>(in[i]), cast<float>(out[i]), trusted));
   return wrong;
 }
 

@@ -7,7 +7,7 @@
 
 #include "core/cpu.h"
 #include "core/team.h"
-#include "onednn/layers.h"
+#include "onednn/primitive.h"
 
 namespace tinydnn::onednn {
 namespace {
@@ -55,6 +55,13 @@ bool reads_past_odd_channels(std::string_view implementation, const Call& call,
 bool older_than(int major, int minor, int patch) {
   const dnnl::version_t& loaded = *dnnl::version();
   return std::tie(loaded.major, loaded.minor, loaded.patch) < std::tie(major, minor, patch);
+}
+
+// On Arm, only its portable C++ runs, which is the same on every CPU. The guards here, and the
+// ranges in which activations are trusted, were found on x86-64 and say nothing of its kernels for
+// SVE or of Arm's Compute Library. Its `gemm:jit` is a scalar product there.
+bool is_unproven(std::string_view implementation) {
+  return kArm && !implementation.starts_with("simple") && !implementation.starts_with("nspc");
 }
 
 // With AVX-512, spare threads share a long inner axis of a transposed left operand, and all batches

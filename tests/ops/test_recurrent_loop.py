@@ -8,7 +8,7 @@ import pytest
 import tinydnn as td
 from tinydnn import nn
 
-pytestmark = pytest.mark.skipif(not td.backends.onednn.enabled, reason="layers use definitions")
+pytestmark = pytest.mark.layer_kernels
 each_kind = pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
 
 
