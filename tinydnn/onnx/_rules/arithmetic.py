@@ -44,11 +44,15 @@ def _fmod(a: Value, b: Value) -> Value:
     return each("Mod", a, b, fmod=1)
 
 
+def _differ_in_sign(a: Value, b: Value) -> Value:
+    return each("Sign", a) * each("Sign", b) < 0
+
+
 def _remainder(a: Value, b: Value) -> Value:
     if not _is_float(a):
         return each("Mod", a, b)
     rest = _fmod(a, b)
-    return where(each("Sign", rest) * each("Sign", b) < 0, rest + b, rest)
+    return where(_differ_in_sign(rest, b), rest + b, rest)
 
 
 def log1p(x: Value) -> Value:
@@ -154,7 +158,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None, result: Any) -> Va
         return trunc(a / b)
     # The quotient may round up to a whole number, as 1 / 0.1 does, so the remainder goes first.
     rest = _fmod(a, b)
-    whole = each("Round", (a - rest) / b) - (each("Sign", rest) * each("Sign", b) < 0)
+    whole = each("Round", (a - rest) / b) - _differ_in_sign(rest, b)
     return where(each("Equal", b, 0), a / b, whole)
 
 

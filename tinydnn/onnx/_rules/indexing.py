@@ -173,8 +173,5 @@ def _embedding_bag(input: Value, weight: Value, offsets: Value | None, *settings
         if graph().opset < 18:
             refuse_op("in mode 'max' at opset_version 17")
         return build.where(counts > 0, totals(rows, -math.inf, "max"), 0)
-    return (
-        totals(rows, 0, "add") / each("Max", counts, 1)
-        if mode == "mean"
-        else totals(rows, 0, "add")
-    )
+    sums = totals(rows, 0, "add")
+    return sums / each("Max", counts, 1) if mode == "mean" else sums
