@@ -6,6 +6,7 @@
 #include "kernels/recurrent.h"
 #include "kernels/staging.h"
 #include "loops/batch_norm.h"
+#include "loops/lanes.h"
 #include "loops/norm_pool.h"
 #include "loops/pooling.h"
 #include "onednn/layers.h"
@@ -84,7 +85,7 @@ std::optional<Plan> primitive_unless_loop(std::optional<Plan> primitive, const C
   if (!primitive && (onednn_available() || !fits_channels(call))) return std::nullopt;
   const Layout& x = call["input"];
   const bool drifts = x.numel() / x.shape[1] > onednn::kLongestSum;
-  if (x.shape[1] >= 4 && (!primitive || !pays || drifts)) return loop();
+  if (x.shape[1] >= loops::kFewestLanes && (!primitive || !pays || drifts)) return loop();
   return drifts ? std::nullopt : primitive;
 }
 
