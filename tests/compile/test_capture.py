@@ -5,6 +5,7 @@ import gc
 import types
 import weakref
 
+import numpy as np
 import pytest
 from twins import REPLAYED, batch, mlp, points, replays, settle, sgd, training, twin, weights
 
@@ -48,6 +49,7 @@ READS = [
     lambda x: x[x > 0],
     lambda x: print(x),
     lambda x: x.numpy(),
+    lambda x: np.average(x),
 ]
 
 

@@ -29,6 +29,22 @@ def test_an_integer_quotient_of_one_is_not_reordered():
     exported.assert_agrees(*pair)
 
 
+@pytest.mark.parametrize("dtype", [tinydnn.uint8, tinydnn.int8, tinydnn.int32])
+@pytest.mark.parametrize("number", [-3, 300, 2**32 + 5])
+def test_an_integer_beyond_the_dtype_keeps_its_value(dtype, number):
+    def model(x, n):
+        return [
+            (x // y, x % y, x.fmod(y), x.div(y, rounding_mode="trunc"), x * y, x + y, x < y)
+            for y in (number, n)
+        ], (x.clamp(max=number), x.maximum(n), x.min(n), x.clone().floor_divide_(number))
+
+    inputs = (
+        tinydnn.tensor([0, 1, 7, 100, tinydnn.iinfo(dtype).max], dtype=dtype),
+        tinydnn.tensor(number),
+    )
+    Exported(model, *inputs).assert_agrees(*inputs)
+
+
 def filled_rows(x):
     y = x * 1
     y[x[..., 0] > 0] = x[0, 0]

@@ -196,6 +196,36 @@ def test_a_refusal_has_the_users_line(model, reason):
     assert not is_in_onnx_export()
 
 
+@pytest.mark.parametrize("from_numpy", [False, True])
+def test_a_write_that_numpy_could_read_back_is_refused(from_numpy):
+    def model(x):
+        if from_numpy:
+            shared = tinydnn.from_numpy(array := np.zeros(3, np.float32))
+        else:
+            array = (shared := tinydnn.zeros(3)).numpy()
+        shared[:] = x
+        return x * float(array[0])
+
+    with pytest.raises(RuntimeError, match="NumPy may also read"):
+        Exported(model, randn(3))
+
+
+def test_a_constant_is_stored_as_it_was_when_the_model_read_it():
+    def model(x):
+        shared = tinydnn.from_numpy(array := np.zeros(3, np.float32))
+        before = x + shared
+        array[0] = 5
+        return before, x + shared
+
+    Exported(model, randn(3)).assert_agrees(randn(3))
+
+
+def test_a_formatted_size_is_its_name():
+    texts = []
+    Exported(lambda x: texts.append(f"{x.size(0):d}") or x + 1, randn(2, 3), axes=[BOTH])
+    assert texts[0] == "batch"
+
+
 def test_a_write_that_cannot_be_followed_is_refused():
     with pytest.raises(RuntimeError, match="shares memory with one that was written"):
         Exported(through_another_alias, randn(2, 3))

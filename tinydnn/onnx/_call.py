@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tinydnn._autograd.caller import users_line
 from tinydnn._autograd.modes import no_grad
 from tinydnn._autograd.replay import warn
 from tinydnn._autograd.trees import leaves, refilled
@@ -17,7 +18,7 @@ from tinydnn.onnx import _file
 from tinydnn.onnx._building import kind_of
 from tinydnn.onnx._following import Follower
 from tinydnn.onnx._graph import FLOAT64, INT64, Graph, Packed, Value, cast, constant
-from tinydnn.onnx._refusal import refuse_state, running, users_line
+from tinydnn.onnx._refusal import refuse_state, running
 from tinydnn.onnx._sizes import Atom, Dynamic, Guard, Sizes, Symbol
 from tinydnn.onnx._state import in_mode, module_of, restoring
 from tinydnn.onnx._tracing import Tracer

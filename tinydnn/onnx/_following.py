@@ -24,6 +24,7 @@ class Follower:
         self._names = {_place(array): name for name, array in dense.items()}
         self._first_new = _core.storages_made()
         self._overwritten: set[int] = set()  # the ids of memory that began as constants
+        self.exposed: set[int] = set()  # and of memory that NumPy may have a view of
         self.trails: dict[Trail, Tensor] = {}
 
     def close(self) -> None:
@@ -123,7 +124,13 @@ class Follower:
         """`before` is the whole of the target's base, from before the example was written."""
         base = target.base
         if base.value is None:
-            self._overwritten.add(Memory(base.plain).id)
+            memory = Memory(base.plain)
+            if memory.borrowed or memory.id in self.exposed:
+                refuse(
+                    "the model writes in place to a tensor that NumPy may also read, where export "
+                    "cannot follow it; clone() the tensor first"
+                )
+            self._overwritten.add(memory.id)
         for twin in base.twins:
             twin.is_in_doubt = twin is not base
         base.value, base.written, base.run = value, (target.steps, value), graph().run

@@ -7,13 +7,12 @@ import threading
 from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
-from tinydnn._autograd.caller import Line, frames_to_user
+from tinydnn._autograd.caller import frames_to_user, users_line
 
 if TYPE_CHECKING:
     from tinydnn.onnx._graph import Graph
 
 _OPS = ("tinydnn._ops", "tinydnn._tensor")
-_LIBRARIES = {"tinydnn", "numpy", "copy", "contextlib", "functools", "pickle"}
 _WRAPPERS = ("call", "method", "<lambda>")
 
 
@@ -25,14 +24,6 @@ class _Running(threading.local):
 
 
 running = _Running()
-
-
-def users_line() -> Line:
-    """The innermost running line that belongs to none of the libraries that call ops."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
 def located(reason: str) -> str:

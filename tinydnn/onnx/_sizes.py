@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from tinydnn._autograd.caller import Line
-from tinydnn.onnx._refusal import is_inside_tinydnn, located, refuse, running_op, users_line
+from tinydnn._autograd.caller import Line, users_line
+from tinydnn.onnx._refusal import is_inside_tinydnn, located, refuse, running_op
 
 Int: TypeAlias = Any  # an int or a Symbol
 Terms = dict[tuple[str, ...], int]  # the factor of each sorted product of atoms
@@ -312,7 +312,7 @@ class Dynamic:
         return bool(self != 0)
 
     def __format__(self, spec: str) -> str:
-        return format(self.example, spec) if spec else str(self)
+        return str(self) if self.sizes.is_open else format(self.example, spec)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return self.refuse() if self.sizes.is_open else (self.__class__, (self.example,))

@@ -152,8 +152,11 @@ class Tracer:
             self.overwritten.append((array, copy))
 
     def exposed(self, array: Array) -> None:
-        if not running.on_example and self._follower.is_tainted(array):
+        if running.on_example:
+            return
+        if self._follower.is_tainted(array):
             refuse_read()
+        self._follower.exposed.add(Memory(array).id)
 
 
 def _inside(function: Callable[[Any], Any], tree: Any) -> Any:

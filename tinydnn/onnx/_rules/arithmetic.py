@@ -13,10 +13,24 @@ from tinydnn import _core
 from tinydnn._numpy import dtype_from_numpy
 from tinydnn._ops import arithmetic, compare, composite, elementary, special
 from tinydnn.onnx._building import kind_of, where
-from tinydnn.onnx._graph import BOOL, FLOAT64, INT64, Value, cast, each, floor_divide
+from tinydnn.onnx._graph import BOOL, FLOAT64, INT64, Kind, Value, cast, each, floor_divide
 from tinydnn.onnx._refusal import refuse_op
 from tinydnn.onnx._rules.table import rule
-from tinydnn.onnx._sizes import example
+from tinydnn.onnx._sizes import Dynamic, example
+
+
+def operands(result: Any, *given: Any) -> list[Value]:
+    """In the result's dtype, or in int64 if an integer among them might not fit that."""
+    kind = kind_of(result.dtype)
+    if kind.kind in "iu" and not all(_fits(x, kind) for x in given):
+        kind = INT64
+    return [cast(x, kind) for x in given]
+
+
+def _fits(x: Any, kind: Kind) -> bool:
+    if isinstance(x, Value):
+        return np.can_cast(x.kind, kind)
+    return not isinstance(x, Dynamic) and np.iinfo(kind).min <= x <= np.iinfo(kind).max
 
 
 def promoted(op: Any, formula: str | Callable[..., Value], count: int) -> None:
@@ -25,7 +39,7 @@ def promoted(op: Any, formula: str | Callable[..., Value], count: int) -> None:
 
     @rule(op)
     def emit(*args: Any, result: Any) -> Value:
-        return function(*(cast(x, kind_of(result.dtype)) for x in args[:count]))
+        return function(*operands(result, *args[:count]))
 
 
 def _is_float(x: Value) -> bool:
@@ -149,10 +163,11 @@ def sub(input: Any, other: Any, *, alpha: Any, result: Any) -> Value:
 
 @rule(arithmetic.div)
 def div(input: Any, other: Any, *, rounding_mode: str | None, result: Any) -> Value:
-    a, b = (cast(x, kind_of(result.dtype)) for x in (input, other))
+    a, b = operands(result, input, other)
     if not rounding_mode:
         return a / b
     if not _is_float(a):  # not a plain Div of a constant, for the reason in _graph.py's _atom
+        a, b = cast(a, INT64), cast(b, INT64)  # rounding `a` to a multiple could overflow
         return floor_divide(a, b) if rounding_mode == "floor" else (a + b * 0) / b
     if rounding_mode == "trunc":
         return trunc(a / b)
@@ -171,7 +186,7 @@ def _round(x: Value, *, decimals: int) -> Value:
 
 @rule(arithmetic.clamp)
 def clamp(input: Value, low: Any, high: Any, *, result: Any) -> Value:
-    x = cast(input, kind_of(result.dtype))
+    x = operands(result, input, *(bound for bound in (low, high) if bound is not None))[0]
     bounds = [None if bound is None else cast(bound, x.kind) for bound in (low, high)]
     if _is_float(x) and all(bound is None or not bound.rank for bound in bounds):
         # Without a bound, Clip would make infinity finite.

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from tinydnn._autograd.caller import users_line
 from tinydnn._ops import attention, einsum, fused, linalg
 from tinydnn._ops.dropout import dropout
 from tinydnn._tensor import Tensor
 from tinydnn.nn.modules import transformer
 from tinydnn.onnx._building import kind_of, matmul, swap
 from tinydnn.onnx._graph import Shape, Value, broadcast, cast, graph, measured, node, widened
-from tinydnn.onnx._refusal import users_line
 from tinydnn.onnx._rules.table import decomposition, rule
 from tinydnn.onnx._sizes import Guard
 

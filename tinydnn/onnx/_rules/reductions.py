@@ -10,6 +10,7 @@ from tinydnn.onnx import _building as build
 from tinydnn.onnx._building import axes_of, axis_of, kind_of, reduce, replaced
 from tinydnn.onnx._graph import BOOL, INT64, Value, cast, each, node, nodes, widened
 from tinydnn.onnx._refusal import refuse_op
+from tinydnn.onnx._rules.arithmetic import operands
 from tinydnn.onnx._rules.table import rule
 from tinydnn.onnx._sizes import Int
 
@@ -41,7 +42,7 @@ def _position(op: str, x: Value, dim: int | None, keepdim: bool) -> Value:
 def _extreme(op: str) -> Any:
     def emit(x: Value, dim: Any, keepdim: bool, *, other: Value | None, result: Any) -> Any:
         if other := other or (dim if isinstance(dim, Value) else None):
-            return each(op, cast(x, kind_of(result.dtype)), other)
+            return each(op, *operands(result, x, other))
         values = reduce(op, x, dim, keepdim)
         return values if dim is None else (values, _position(op, x, dim, keepdim))
 

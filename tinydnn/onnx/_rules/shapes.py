@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tinydnn._autograd.caller import users_line
 from tinydnn._core import dtype as DType
 from tinydnn._ops import arguments, convert, join, patches, rearrange, strided, views
 from tinydnn._tensor import Tensor
 from tinydnn.onnx import _building as build
 from tinydnn.onnx._building import END, axes_of, axis_of, kind_of, replaced, size_of, sizes_of
 from tinydnn.onnx._graph import INT64, Value, broadcast, cast, graph, node, nodes, widened
-from tinydnn.onnx._refusal import refuse, refuse_op, users_line
+from tinydnn.onnx._refusal import refuse, refuse_op
 from tinydnn.onnx._rules.table import decomposition, rule
 from tinydnn.onnx._sizes import Int, Symbol, example, larger, same, smaller
 
