@@ -212,6 +212,14 @@ class Wrapping(IterableDataset):
         return iter(self.inner)
 
 
+class Resuming(IterableDataset):
+    def __init__(self):
+        self.rest = iter(range(4))
+
+    def __iter__(self):
+        return self.rest
+
+
 def divide(worker):
     info = td.utils.data.get_worker_info()
     info.dataset.start, info.dataset.step = worker, info.num_workers
@@ -239,6 +247,13 @@ def test_a_stream_gives_each_sample_once(stream, initialize, expected, persisten
     loader = DataLoader(stream, 2, num_workers=2, **options)
     next(iter(loader))
     assert [each.tolist() for each in itertools.chain(loader, loader)] == expected * 2
+
+
+@pytest.mark.parametrize(("stream", "workers"), [(Wrapping(Plain()), 0), (Resuming(), 1)])
+def test_an_undivided_stream_gets_at_most_one_worker(stream, workers):
+    batches = iter(DataLoader(stream, 2, num_workers=2))
+    assert len(multiprocessing.active_children()) == workers
+    assert next(batches).tolist() == [0, 1]
 
 
 def test_a_stream_that_may_be_repeated_gives_a_warning():
@@ -283,6 +298,66 @@ def test_data_that_is_only_looked_up_gets_no_workers(dataset, options, workers):
     batches = iter(DataLoader(dataset, num_workers=2, **options))
     assert len(multiprocessing.active_children()) == workers
     assert len(list(batches)) == len(dataset)
+
+
+class Writing:
+    def __init__(self, write, rows):
+        self.write, self.rows = write, rows
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        return self.write(self.rows[index])
+
+
+def halved(row):
+    row /= 2
+    return row
+
+
+def shifted(row):
+    row[0] = row[1] + row[0]
+    return row
+
+
+def ended(row):
+    row.append(0)
+    return np.array(row)
+
+
+def grown(batch):
+    for sample in batch:
+        sample["ids"] = sample["ids"] + [0]
+    return td.tensor([sample["ids"] for sample in batch])
+
+
+@pytest.mark.parametrize(
+    ("dataset", "collate"),
+    [
+        (Writing(halved, td.ones(2, 2)), None),
+        (Writing(halved, np.ones((2, 2))), None),
+        (Writing(shifted, td.ones(2, 2)), None),
+        (Writing(ended, [[1], [2]]), None),
+        (Writing(lambda row: td.div(row, 2, out=row), td.ones(2, 2)), None),
+        ([{"ids": [1]}, {"ids": [2]}], grown),
+        (Resuming(), None),
+    ],
+)
+def test_what_a_dataset_changes_lasts_for_one_epoch(dataset, collate):
+    loader = DataLoader(dataset, 2, num_workers=2, collate_fn=collate)
+    first, second = ([batch.tolist() for batch in loader] for _ in range(2))
+    assert first
+    assert second == first
+
+
+@pytest.mark.parametrize("options", [{"batch_size": None}, {"collate_fn": lambda batch: batch[0]}])
+@pytest.mark.parametrize("ones", [td.ones, np.ones])
+def test_a_write_to_a_batch_does_not_reach_the_dataset(options, ones):
+    rows = ones((2, 3))
+    for batch in DataLoader(rows, num_workers=2, **options):
+        batch *= 2
+    assert rows.sum() == 6
 
 
 def test_images_in_memory_get_workers_only_for_slow_transforms():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinydnn._autograd.trees import mapped
 from tinydnn._core import dtype
 from tinydnn._ops.from_data import tensor
 from tinydnn._tensor import Tensor
@@ -28,6 +29,11 @@ class Fetcher:
             return self._collate(self.dataset[item])
         return self._batch(item)
 
+    def fetch_copy(self, item: Any) -> Any:
+        """A batch that shares no memory with the dataset, as one from a worker would not."""
+        batch = self.fetch(item)
+        return batch if self._collate is default_collate else mapped(_copied, batch)
+
     def _batch(self, indices: Any) -> Any:
         dataset = self.dataset
         while reads_like(dataset, Subset) and (places := _as_integers(indices)) is not None:
@@ -41,6 +47,12 @@ class Fetcher:
         if gathers and (rows := _as_integers(indices)):
             return list(dataset[tensor(rows, dtype=dtype.int64)])
         return self._collate(read_samples(dataset, indices))
+
+
+def _copied(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        return leaf.clone()
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
 def reads_like(dataset: object, kind: type[Dataset[Any]]) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a loader's workers would pay, judged by the names that the dataset's code uses.
+"""How many workers a loader needs, judged by what the dataset's code names and whether it writes.
 
 Timing or a trial read would judge better, but workers have their own random numbers and their own
 copies of the dataset. So the choice must be the same on every run, and must not run users' code.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dis
 import functools
 import inspect
 import multiprocessing
@@ -39,15 +40,19 @@ def _words(text: str) -> frozenset[str]:
 
 
 # These cost no more than sending their results would, draw no random numbers and read no files.
+# None changes its argument, since with workers such a change would end with the epoch.
 _QUICK = _words("""
-    FloatTensor IndexError LongTensor Tensor append arange array as_tensor asarray astype bool cat
+    FloatTensor IndexError LongTensor Tensor arange array as_tensor asarray astype bool cat
     clone concatenate contiguous copy detach dict div double dtype enumerate expand_dims flatten
     float float32 float64 from_numpy full functional get int int32 int64 is_tensor isinstance item
-    items keys len list long max min newaxis nn ones one_hot pad pad_sequence permute range reshape
-    rnn shape size slice sort sorted squeeze stack str sum tensor to tolist transpose tuple type
+    items iter keys len list long max min newaxis nn ones one_hot pad pad_sequence permute range
+    reshape rnn shape size slice sorted squeeze stack str sum tensor to tolist transpose tuple type
     uint8 unsqueeze utils values view zeros zeros_like zip T
 """)
 _SEEDING = _words("get_state initial_seed int manual_seed random seed")
+_WRITES = _words("""
+    DELETE_ATTR DELETE_SUBSCR STORE_ATTR STORE_GLOBAL STORE_SLICE STORE_SUBSCR
+""")
 _DICTS = dict, collections.OrderedDict, collections.defaultdict
 _MOST_DEPTH = 8
 _NEVER_ASK = _words("numpy pandas PIL scipy sklearn tinydnn") | sys.stdlib_module_names - {
@@ -55,15 +60,18 @@ _NEVER_ASK = _words("numpy pandas PIL scipy sklearn tinydnn") | sys.stdlib_modul
 }
 
 
-def uses_workers(dataset: Any, collate: Any, initialize: Any) -> bool:
+def worker_count(wanted: int, dataset: Any, collate: Any, initialize: Any) -> int:
     if multiprocessing.current_process().daemon:  # which may not have children
-        return False
-    only_seeds = initialize is None or _uses_only(_SEEDING, initialize)
-    if not isinstance(dataset, IterableDataset):
-        collates_quickly = collate in (default_collate, default_convert)
-        collates_quickly = collates_quickly or _uses_only(_QUICK, collate)
-        return not (only_seeds and collates_quickly and _is_in_memory(dataset))
-    return not only_seeds or _asks_for_worker([dataset, initialize], {})
+        return 0
+    if initialize is not None and not _uses_only(_SEEDING, initialize):
+        return wanted
+    is_stream = isinstance(dataset, IterableDataset)
+    if is_stream and _asks_for_worker([dataset, initialize], {}):
+        return wanted
+    collates_quickly = collate in (default_collate, default_convert) or _uses_only(_QUICK, collate)
+    if collates_quickly and _is_in_memory(dataset):
+        return 0
+    return 1 if is_stream else wanted  # each further one would repeat the stream
 
 
 def _is_in_memory(value: Any, depth: int = 0) -> bool:
@@ -84,6 +92,8 @@ def _is_in_memory(value: Any, depth: int = 0) -> bool:
     if reads_like(value, StackDataset):
         parts = value.datasets
         return all(map(inner, parts.values() if isinstance(parts, dict) else parts))
+    if isinstance(value, IterableDataset):
+        return _uses_only(_QUICK, kind.__iter__, value, depth + 1)
     if reads_batches(value):
         return bool(value._batches_are_quick())
     read_many = inspect.getattr_static(value, "__getitems__", None)
@@ -96,6 +106,8 @@ def _uses_only(allowed: frozenset[str], function: Any, owner: Any = None, depth:
     `owner` is its ``self``.
     """
     if not isinstance(function, FunctionType) or depth > _MOST_DEPTH:
+        return False
+    if allowed is _QUICK and _may_write(function.__code__):
         return False
     scope = _scope(function)
     for name in {*_names(function.__code__), *function.__code__.co_freevars}:
@@ -140,6 +152,21 @@ def _asks_for_worker(value: Any, seen: dict[int, object], depth: int = 0) -> boo
     elif not isinstance(value, Tensor) and (hasattr(type(value), "__iter__") or callable(value)):
         parts = [type(value), *getattr(value, "__dict__", {}).values()]
     return any(_asks_for_worker(each, seen, depth + 1) for each in parts)
+
+
+@functools.lru_cache
+def _may_write(code: CodeType) -> bool:
+    """Whether it assigns to an item or an attribute, or uses ``+=``, its kin or ``out=``."""
+    for each in dis.get_instructions(code):
+        is_augmented = each.opname == "BINARY_OP" and each.argrepr.endswith("=")
+        if is_augmented or each.opname in _WRITES or each.opname.startswith("INPLACE_"):
+            return True
+        if each.opname == "STORE_DEREF" and each.argval in code.co_freevars:
+            return True
+    return any(
+        _may_write(each) if isinstance(each, CodeType) else type(each) is tuple and "out" in each
+        for each in code.co_consts
+    )
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -52,10 +52,10 @@ def _base_seed(generator: Generator) -> int:
 class Workers:
     """The processes, which end when this object does. Each answers its tasks in order."""
 
-    def __init__(self, loader: Any, fetcher: Fetcher) -> None:
+    def __init__(self, loader: Any, fetcher: Fetcher, count: int) -> None:
         method = loader.multiprocessing_context or "fork"
         context: Any = multiprocessing.get_context(method) if isinstance(method, str) else method
-        self.count, self.depth = loader.num_workers, loader.prefetch_factor or 2
+        self.count, self.depth = count, loader.prefetch_factor or 2
         self.pending: collections.deque[int] = collections.deque()  # the worker of each task
         self.passes: weakref.WeakSet[WorkerBatches] = weakref.WeakSet()
         self._processes: list[BaseProcess] = []
@@ -166,17 +166,17 @@ def _end(pid: int, processes: list[BaseProcess], channels: list[Channel], stuck:
 class WorkerBatches(Iterator[Any]):
     """One pass over a loader. Workers take the batches in turn, so timing decides nothing."""
 
-    def __init__(self, loader: Any, fetcher: Fetcher) -> None:
+    def __init__(self, loader: Any, fetcher: Fetcher, count: int) -> None:
         self._source, self._timeout = loader._index_sampler, loader.timeout
         self._persistent, self._streams = loader.persistent_workers, fetcher.streams
-        self._workers = workers = self._workers_for(loader, fetcher)
+        self._workers = workers = self._workers_for(loader, fetcher, count)
         self._items = iter(()) if self._streams else iter(self._source)
         self._is_over, self._was_divided = False, not self._streams or workers.count == 1
         self._error: Exception | None = None  # the sampler's, to raise after the batches before it
         for turn in range(workers.depth * workers.count):
             self._ask(turn % workers.count, is_first=turn < workers.count)
 
-    def _workers_for(self, loader: Any, fetcher: Fetcher) -> Workers:
+    def _workers_for(self, loader: Any, fetcher: Fetcher, count: int) -> Workers:
         workers: Workers | None = loader._workers
         # A pass that has not ended keeps its workers, as in `zip(loader, loader)`.
         if workers and workers.are_running and all(each._is_over for each in workers.passes):
@@ -184,7 +184,7 @@ class WorkerBatches(Iterator[Any]):
             while workers.pending:
                 self._answer()
         else:
-            workers = Workers(loader, fetcher)
+            workers = Workers(loader, fetcher, count)
         loader._workers = workers if self._persistent else None
         workers.passes.add(self)
         return workers

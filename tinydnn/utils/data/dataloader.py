@@ -22,8 +22,8 @@ class DataLoader(Generic[_Sample]):
     """Iterates over a dataset in batches, or sample by sample if `batch_size` is None.
 
     With `num_workers`, that many processes load the batches, which always come in order. No worker
-    is started for data that is only looked up in memory, or for an IterableDataset that does not
-    divide itself with ``get_worker_info``. `pin_memory` changes nothing.
+    is started for data that is only looked up in memory, and at most one for an IterableDataset
+    that does not divide itself with ``get_worker_info``. `pin_memory` changes nothing.
     """
 
     multiprocessing_context: Any = None
@@ -106,14 +106,17 @@ class DataLoader(Generic[_Sample]):
 
     def _get_iterator(self) -> Iterator[Any]:
         fetcher = Fetcher(self.dataset, self.collate_fn, self._auto_collation)
-        if self.num_workers:
-            from tinydnn.utils.data._placement import uses_workers
+        if not self.num_workers:
+            return _Batches(self._index_sampler, fetcher.fetch)
+        from tinydnn.utils.data._placement import worker_count
 
-            if uses_workers(self.dataset, self.collate_fn, self.worker_init_fn):
-                from tinydnn.utils.data._workers import WorkerBatches
+        if count := worker_count(
+            self.num_workers, self.dataset, self.collate_fn, self.worker_init_fn
+        ):
+            from tinydnn.utils.data._workers import WorkerBatches
 
-                return WorkerBatches(self, fetcher)
-        return _Batches(self._index_sampler, fetcher)
+            return WorkerBatches(self, fetcher, count)
+        return _Batches(self._index_sampler, fetcher.fetch_copy)
 
     @property
     def _auto_collation(self) -> bool:
@@ -130,8 +133,8 @@ class DataLoader(Generic[_Sample]):
 class _Batches(Iterator[Any]):
     """One pass over a loader. Unlike a generator, it can go on after a sample raises an error."""
 
-    def __init__(self, source: Any, fetcher: Fetcher) -> None:
-        self._source, self._fetch, self._items = source, fetcher.fetch, iter(source)
+    def __init__(self, source: Any, fetch: Callable[[Any], Any]) -> None:
+        self._source, self._fetch, self._items = source, fetch, iter(source)
 
     def __len__(self) -> int:
         return len(self._source)
