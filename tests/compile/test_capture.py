@@ -59,6 +59,23 @@ def test_reading_a_value_raises_at_the_line(read):
         td.capture(read)(*points())
 
 
+def test_a_write_to_an_array_that_may_be_new_in_each_call_raises():
+    step = td.capture(lambda x: td.from_numpy(np.zeros(1, np.float32)).add_(x))
+    with pytest.raises(RuntimeError, match="made with from_numpy"):
+        step(td.ones(1))
+
+
+def test_a_parameter_that_leaves_the_optimizer_is_no_longer_updated():
+    step = td.capture(training(model := mlp(), optimizer := sgd(model)))
+    for _ in range(4):
+        step(*batch())
+    left = optimizer.param_groups[0]["params"].pop()
+    before = left.tolist()
+    for _ in range(4):
+        step(*batch())
+    assert left.tolist() == before
+
+
 def test_a_scheduler_inside_raises():
     train = training(model := mlp(), optimizer := sgd(model))
     scheduler = td.optim.lr_scheduler.StepLR(optimizer, 100)

@@ -31,6 +31,10 @@ class Notes:
         """Say that the step is about to use these tensors' ``.grad``, or only to replace it."""
         raise NotImplementedError
 
+    def use_groups(self, groups: list[dict[str, Any]]) -> None:
+        """Say that the step updates the parameters that an optimizer has in these groups."""
+        raise NotImplementedError
+
     def refuse(self, reason: str) -> None:
         """Raise, since the step cannot be replayed."""
         raise NotImplementedError

@@ -22,6 +22,10 @@ def refuse(line: Line, reason: str) -> NoReturn:
     raise RuntimeError(f"capture: at {line.file}:{line.number} {reason}")
 
 
+def parameter_ids(groups: list[dict[str, Any]]) -> list[int]:
+    return [id(each) for group in groups for each in group["params"]]
+
+
 class Owner(NamedTuple):
     """A tensor whose ``.grad`` the step uses, as it was when the step first did."""
 
@@ -37,6 +41,7 @@ class Recorder(Notes):
         self.calls: list[Call] = []
         self.numbers: list[float] = []
         self.live: dict[tuple[int, object], tuple[Settings, range]] = {}  # and their numbers
+        self.groups: list[tuple[list[dict[str, Any]], list[int]]] = []  # each optimizer's
         self.inputs: list[Block] = []
         self.owners: dict[int, Owner] = {}
         self.blocks: dict[int, tuple[Block, Memory]] = {}  # by the memory's id
@@ -70,6 +75,9 @@ class Recorder(Notes):
             if grad is not None:
                 grad._array = self.as_input(grad)._array
 
+    def use_groups(self, groups: list[dict[str, Any]]) -> None:
+        self.groups.append((groups, parameter_ids(groups)))
+
     def refuse(self, reason: str) -> NoReturn:
         refuse(users_line(), reason)
 
@@ -82,6 +90,11 @@ class Recorder(Notes):
             and (storage := _core.storage_id(array)) < self.first_new
         ):
             self.versioned[storage] = Memory(array)
+        elif written and block.kind == "held" and Memory(array).id >= self.first_new:
+            self.refuse(  # we cannot tell whether each call would have had a new array
+                "the step writes to a tensor that it has made with from_numpy() or as_tensor(); "
+                "use tensor(), which copies, or make the tensor outside the step"
+            )
         return Ref(block, array.offset - start, array.shape, array.strides, array.dtype)
 
     def _block(self, array: Array, written: bool) -> Block:

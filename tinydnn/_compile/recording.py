@@ -12,7 +12,7 @@ from tinydnn._autograd.capturing import Notes, capturing
 from tinydnn._autograd.modes import enable_grad
 from tinydnn._autograd.tape import Node, node_of, record, wrap
 from tinydnn._compile.graph import Block, Graph
-from tinydnn._compile.recorder import Recorder, refuse
+from tinydnn._compile.recorder import Recorder, parameter_ids, refuse
 from tinydnn._compile.structure import Leaves, filled
 from tinydnn._core import Memory
 from tinydnn._tensor import Tensor
@@ -160,6 +160,7 @@ class Recording:
         for ref in self._results:
             captured.add_result(_core.Place(given.index(ref.block), ref.offset, ref.layout()))
         self._numbers, self._borrowed = recorder.numbers, recorder.borrowed
+        self._groups = recorder.groups
         self._live = [
             (s.read, s.group, slice(at.start, at.stop)) for s, at in recorder.live.values()
         ]
@@ -172,6 +173,9 @@ class Recording:
 
     def is_stale(self) -> bool:
         """Whether it can never apply again."""
+        for groups, ids in self._groups:
+            if parameter_ids(groups) != ids:
+                return True
         return self._generation != Notes.generation or self._captured.is_stale()
 
     def applies(self) -> bool:

@@ -28,7 +28,9 @@ class Composed(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` computes the loss to return."""
         if capturing.notes:
-            capturing.notes.refuse(f"{type(self).__name__} works out each step's size in Python")
+            capturing.notes.refuse(
+                f"{type(self).__name__} works out each step's size in Python; use compile"
+            )
         with enable_grad():
             loss = None if closure is None else closure()
         with no_grad():

@@ -96,6 +96,7 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         if capturing.notes:
+            capturing.notes.use_groups(self.param_groups)
             capturing.notes.use_gradients(self._params())
         for group in self.param_groups:
             params = group["params"]
