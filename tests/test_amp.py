@@ -211,8 +211,10 @@ def test_each_thread_has_its_own_setting():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(RuntimeError, match="CPU only"):
-        autocast("cuda")
+    with pytest.warns(UserWarning, match="no GPU"), autocast("cuda", tinydnn.float16):
+        assert not is_autocast_enabled()
+    with pytest.raises(RuntimeError, match="cpux"):
+        autocast("cpux")
     with pytest.raises(ValueError, match=r"dtype must be tinydnn\.bfloat16"):
         autocast("cpu", dtype=tinydnn.float64)
     with pytest.raises(ValueError, match="device_type"):

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from tinydnn import _core
 from tinydnn._autograd.modes import Scope, mode, popping_mode, push_mode
+from tinydnn._autograd.replay import warn
 from tinydnn._core import dtype as DType
-from tinydnn._types import check_device
+from tinydnn._types import device
 
 __all__ = ["GradScaler", "autocast"]
 
@@ -37,13 +38,13 @@ class autocast(Scope):
     ) -> None:
         if not isinstance(device_type, str):
             raise ValueError(f"autocast: device_type must be the string 'cpu', got {device_type!r}")
-        if enabled:
-            check_device(device_type)
-            if dtype not in (None, DType.bfloat16, DType.float32):
-                raise ValueError(f"autocast: dtype must be tinydnn.bfloat16, got {dtype!r}")
-        # Turning it off for a GPU, as portable programs do, leaves the CPU's setting alone.
-        self._applies = device_type.partition(":")[0] == "cpu"
-        self._enabled = bool(enabled) and dtype is not DType.float32
+        # As in PyTorch, the setting for a GPU leaves the CPU's alone.
+        self._applies = device(device_type).type == "cpu"
+        if enabled and not self._applies:
+            warn(f"autocast: there is no GPU, so {device_type!r} is off; the CPU's is 'cpu'")
+        elif enabled and dtype not in (None, DType.bfloat16, DType.float32):
+            raise ValueError(f"autocast: dtype must be tinydnn.bfloat16, got {dtype!r}")
+        self._enabled = self._applies and bool(enabled) and dtype is not DType.float32
         if self._enabled and not _core.onednn_has_bf16():
             _warn_once()
 

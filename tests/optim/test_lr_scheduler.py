@@ -1,5 +1,6 @@
 """Learning-rate schedulers."""
 
+import copy
 import io
 
 import numpy as np
@@ -87,6 +88,15 @@ def assert_same_as_pytorch(experiment):
 @pytest.mark.parametrize("kind", ["SGD", "Adam"])
 def test_schedules_match_pytorch(name, settings, kind):
     assert_same_as_pytorch(lambda lib: run(make(lib, name, settings, two_groups(lib, kind)), 14))
+
+
+@pytest.mark.parametrize(("name", "settings"), SETTINGS + COMPOUND)
+def test_a_schedule_resumes_from_pytorch(name, settings):
+    theirs, ours = (make(lib, name, settings) for lib in (pytest.importorskip("torch"), td))
+    run(theirs, 4)
+    ours.optimizer.load_state_dict(theirs.optimizer.state_dict())
+    ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+    np.testing.assert_allclose(run(ours, 8), run(theirs, 8), rtol=1e-12, atol=1e-15)
 
 
 @pytest.mark.parametrize(("name", "settings"), SETTINGS)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from tinydnn import amp
@@ -17,12 +16,7 @@ class autocast(amp.autocast):
     def __init__(
         self, enabled: bool = True, dtype: DType | None = None, cache_enabled: bool = True
     ) -> None:
-        if enabled:
-            warnings.warn(
-                "cuda.amp.autocast: there is no GPU, so it is off; the CPU's is autocast('cpu')",
-                stacklevel=2,
-            )
-        super().__init__("cuda", enabled=False)
+        super().__init__("cuda", dtype, enabled)
 
 
 class GradScaler(amp.GradScaler):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import inspect
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -70,6 +71,10 @@ class MultiStepLR(_Scaling):
     ) -> None:
         self.milestones, self.gamma = sorted(milestones), gamma
         super().__init__(optimizer, last_epoch)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.milestones = sorted(Counter(self.milestones).elements())  # PyTorch saves a Counter
 
     def _factor(self) -> float:
         return self.gamma ** self.milestones.count(self.last_epoch)
