@@ -7,6 +7,14 @@ Use it as you would use ``torch``. To run a PyTorch program without changing it,
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
+try:
+    from tinydnn._core import dtype
+except ModuleNotFoundError:
+    raise ImportError(
+        f"Python found tinydnn's source in {__path__[0]}, without its compiled part. If you have "
+        "installed tinydnn, work in a folder outside the clone; if not, install it with pip first."
+    ) from None
+
 from tinydnn import (
     accelerator,
     amp,
@@ -349,7 +357,6 @@ from tinydnn._types import LackingDtype as _LackingDtype
 from tinydnn._types import (
     Size,
     device,
-    dtype,
     finfo,
     get_default_device,
     get_default_dtype,

@@ -53,7 +53,7 @@ class Generator:
         if (array.shape, array.dtype) != ((2,), DType.int64):
             raise RuntimeError(
                 f"set_state: a {array.dtype.name} tensor of shape {array.shape} is not a state "
-                "that get_state() returned"
+                "that tinydnn's get_state() returned. One from PyTorch cannot be used; set a seed"
             )
         _core.copy_into(self._state, array)
         return self

@@ -39,7 +39,7 @@ _MODEL_OPTIONS = {
     "epochs": "passes over the corpus",
     "workers": "threads",
     "seed": "gives the same vectors at any number of threads",
-    "encoding": "the corpus's",
+    "encoding": "the encoding of the corpus",
 }
 _SUBWORD_OPTIONS = {
     "min_n": "characters in the shortest n-gram",
@@ -50,6 +50,7 @@ _SUBWORD_OPTIONS = {
 _AS_FLAGS = {
     "leave out binary=True": "pass --no-binary",
     "binary=True": "--binary",
+    "; if save() wrote it, use load()": "",
     "no_header=True": "--no-header",
     "hs=1": "--hs 1",
     "name its encoding": "name its --encoding",
@@ -62,6 +63,13 @@ _AS_FLAGS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}; see {self.prog} --help")
+
+    def parse_known_args(self, *args: Any, **kwargs: Any) -> Any:
+        """A command refuses unknown flags itself, so that the error points to its own help."""
+        parsed, unknown = super().parse_known_args(*args, **kwargs)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return parsed, unknown
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -120,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
         "--binary", action=argparse.BooleanOptionalAction, help="word2vec's format, by any suffix"
     )
     source.add_argument("--no-header", action="store_true", help="GloVe's text format")
-    source.add_argument("--encoding", default="utf-8", help="of all files that are read (utf-8)")
+    source.add_argument("--encoding", default="utf-8", help="the encoding of all files (utf-8)")
     source.add_argument("--limit", type=_positive, help="use only this many of the first words")
 
     similar = commands.add_parser("similar", parents=[source], help="print a word's neighbours")
@@ -212,7 +220,8 @@ def _evaluate(args: argparse.Namespace) -> None:
         if is_analogies:
             accuracy, (*_, total) = vectors.evaluate_word_analogies(path, **options)
             asked = len(total["correct"]) + len(total["incorrect"])
-            print(f"{path}: accuracy {accuracy:.4f} on {asked:,} analogies of known words")
+            score = f"accuracy {accuracy:.4f} on {asked:,} analogies of known words"
+            print(f"{path}: {score if asked else 'no analogy has only known words'}")
         else:
             pearson, spearman, unknown = vectors.evaluate_word_pairs(
                 path, args.delimiter, **options

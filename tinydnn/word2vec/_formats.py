@@ -21,7 +21,7 @@ from tinydnn.word2vec._files import FilePath, explained, open_file, open_text, w
 _Contents = tuple[int | None, int, Iterator[tuple[str, Floats]]]
 
 _CHUNK = 1 << 20
-_IF_BINARY = "if the file is binary, pass binary=True"
+_IF_BINARY = "if the file is binary, pass binary=True; if save() wrote it, use load()"
 # As in gensim, only a space ends a word and only a line feed ends a line, so a word may hold any
 # other whitespace. Between a binary file's entries, readers skip line feeds.
 _UNWRITABLE = {False: re.compile(r"[ \n]"), True: re.compile(r" |\A\n")}

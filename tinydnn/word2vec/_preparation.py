@@ -25,7 +25,7 @@ def add_flags(train: argparse.ArgumentParser, positive: Callable[[str], int]) ->
 
     flag = train.add_argument_group("phrases", "Each of these turns them on.").add_argument
     flag("--phrases", action="store_true", help="join words that go together, as in new_york")
-    flag("--phrase-passes", type=positive, help="a second finds phrases of phrases (1)")
+    flag("--phrase-passes", type=positive, help="number of passes; 2 finds longer phrases (1)")
     flag("--phrase-min-count", type=positive, help="rarer pairs are not joined (5)")
     flag("--phrase-threshold", type=float, help="a higher one joins fewer (10; for npmi, 0.5)")
     flag("--phrase-scoring", choices=["default", "npmi"], help="how a pair is scored")
