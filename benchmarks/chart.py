@@ -22,7 +22,7 @@ def main() -> None:
     names, values = zip(*sorted(ratios().items(), key=lambda item: item[1]), strict=True)
     axes.bar_label(axes.barh(names, values), fmt=" %.1f")
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xlabel("times faster than PyTorch, on two cores of an AMD Zen 4")
+    axes.set_xlabel("times faster than PyTorch, on two cores of an AMD Zen 3")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 
