@@ -215,6 +215,8 @@ def test_mistakes_are_named():
         assert not is_autocast_enabled()
     with pytest.raises(RuntimeError, match="cpux"):
         autocast("cpux")
+    with autocast("npu", enabled=False):  # turning it off needs no such device
+        assert not is_autocast_enabled()
     with pytest.raises(ValueError, match=r"dtype must be tinydnn\.bfloat16"):
         autocast("cpu", dtype=tinydnn.float64)
     with pytest.raises(ValueError, match="device_type"):

@@ -39,9 +39,10 @@ class autocast(Scope):
         if not isinstance(device_type, str):
             raise ValueError(f"autocast: device_type must be the string 'cpu', got {device_type!r}")
         # As in PyTorch, the setting for a GPU leaves the CPU's alone.
-        self._applies = device(device_type).type == "cpu"
+        self._applies = device_type.partition(":")[0] == "cpu"
         if enabled and not self._applies:
-            warn(f"autocast: there is no GPU, so {device_type!r} is off; the CPU's is 'cpu'")
+            kind = device(device_type).type
+            warn(f"autocast: there is no GPU, so {kind!r} is off; the CPU's is 'cpu'")
         elif enabled and dtype not in (None, DType.bfloat16, DType.float32):
             raise ValueError(f"autocast: dtype must be tinydnn.bfloat16, got {dtype!r}")
         self._enabled = self._applies and bool(enabled) and dtype is not DType.float32
